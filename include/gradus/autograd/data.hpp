@@ -1,0 +1,98 @@
+#pragma once
+
+#include "gradus/autograd/map.hpp"
+
+// Tensor's construction and data access.
+namespace gradus {
+
+template <Element T, Device D>
+Tensor<T, D>::Tensor(std::shared_ptr<detail::Storage> storage, Index offset, const Shape& shape, const Strides& strides)
+    : impl_(std::make_shared<Impl>(Impl{std::move(storage), offset, shape, strides, nullptr})) {}
+
+template <Element T, Device D>
+Tensor<T, D> Tensor<T, D>::empty(const Shape& shape) {
+  const Index bytes = detail::checked_numel("empty", shape) * Index{sizeof(T)};
+  return {std::make_shared<detail::Storage>(D::allocator(), bytes), 0, shape, detail::row_major_strides(shape)};
+}
+
+template <Element T, Device D>
+Tensor<T, D> Tensor<T, D>::from(const Shape& shape, std::span<const T> values) {
+  require(detail::checked_numel("from", shape) == std::ssize(values), "from",
+          "the values must fill the shape; got {} for {}", values.size(), shape);
+  Tensor tensor = empty(shape);
+  D::upload(tensor.mutable_data(), values.data(), static_cast<Index>(values.size_bytes()));
+  return tensor;
+}
+
+template <Element T, Device D>
+Tensor<T, D> Tensor<T, D>::borrow(const Shape& shape, std::span<T> values) {
+  require(detail::checked_numel("borrow", shape) == std::ssize(values), "borrow",
+          "the values must fill the shape; got {} for {}", values.size(), shape);
+  return {std::make_shared<detail::Storage>(values.data(), static_cast<Index>(values.size_bytes())), 0, shape,
+          detail::row_major_strides(shape)};
+}
+
+template <Element T, Device D>
+T* Tensor<T, D>::mutable_data() const {
+  ++impl().storage->version;
+  return static_cast<T*>(impl_->storage->data()) + impl_->offset;
+}
+
+template <Element T, Device D>
+std::size_t Tensor<T, D>::contiguous_size() const {
+  require(is_contiguous(), "span", "the tensor must be contiguous; got shape {} with strides {}", shape(), strides());
+  return static_cast<std::size_t>(numel());
+}
+
+template <Element T, Device D>
+T Tensor<T, D>::item() const {
+  require(numel() == 1, "item", "the tensor must have one element; got {}", shape());
+  T value{};
+  D::download(&value, data(), sizeof value);
+  return value;
+}
+
+template <Element T, Device D>
+T Tensor<T, D>::at(const Shape& position) const {
+  Index shift = 0;
+  bool inside = position.rank() == rank();
+  for (int axis = 0; inside && axis < rank(); ++axis) {
+    const Index index = position[axis] < 0 ? position[axis] + shape()[axis] : position[axis];
+    inside = index >= 0 && index < shape()[axis];
+    if (inside) shift += index * strides()[axis];
+  }
+  require(inside, "at", "the position must lie inside the tensor; got {} in {}", position, shape());
+  return view({}, {}, shift).item();
+}
+
+template <Element T, Device D>
+std::vector<T> Tensor<T, D>::to_vector() const {
+  if constexpr (std::same_as<T, bool>) {  // std::vector<bool> has no memory to copy into.
+    const auto flags = detail::copy_as<std::int32_t>(*this).to_vector();
+    return {flags.begin(), flags.end()};
+  } else {
+    std::vector<T> values(static_cast<std::size_t>(numel()));
+    D::download(values.data(), detail::dense(*this).data(), numel() * Index{sizeof(T)});
+    return values;
+  }
+}
+
+template <Element T, Device D>
+template <Element From>
+const Tensor<T, D>& Tensor<T, D>::copy_(const Tensor<From, D>& source) const {
+  detail::require_writable("copy_", *this);
+  require(!(source.needs_grad() && is_grad_enabled()), "copy_",
+          "no gradient flows through a write in place; detach the source, or build the result with cat or where");
+  detail::require_broadcasts_to("copy_", source.shape(), shape());
+  detail::map_into(*this, detail::Identity{}, detail::apart_from(*this, source));
+  return *this;
+}
+
+template <Element T, Device D>
+const Tensor<T, D>& Tensor<T, D>::fill_(Scalar auto value) const {
+  detail::require_writable("fill_", *this);
+  detail::map_into(*this, detail::Constant<Wide<T>>{static_cast<Wide<T>>(static_cast<T>(value))});
+  return *this;
+}
+
+}  // namespace gradus

@@ -1,0 +1,190 @@
+#pragma once
+
+#include <type_traits>
+
+#include "gradus/autograd/data.hpp"
+
+// Where gradients gather, and Tensor's autograd members.
+namespace gradus {
+namespace detail {
+
+template <Element T, Device D>
+class GradNode final : public Node {
+ public:
+  using Value = Tensor<T, D>;
+
+  GradNode(const char* op_name, const Shape& tensor_shape) : Node(op_name), shape(tensor_shape) {}
+
+  /// The first contribution is kept as it is, though other nodes may hold it too. `is_ours` promises that none does.
+  void add(Value contribution, bool is_ours) {
+    require(contribution.shape() == shape, autograd_state().running_op,
+            "a gradient must have its input's shape; got {} for {}", contribution.shape(), shape);
+    if (!gradient.defined()) {
+      gradient = std::move(contribution);
+      owns_gradient_ = is_ours;
+    } else if (is_writable()) {
+      map_into(gradient, Sum{}, gradient, apart_from(gradient, contribution));
+    } else {
+      gradient = map<T>("backward", Sum{}, gradient, contribution);
+    }
+  }
+
+  /// The gradient so far as contiguous memory that is ours to change; uninitialised if there is none yet.
+  const Value& writable() {
+    if (!gradient.defined()) {
+      gradient = Value::empty(shape);
+    } else if (!is_writable()) {
+      gradient = copy_as<T>(gradient);
+    }
+    owns_gradient_ = true;
+    return gradient;
+  }
+
+  /// The gradient, which the node then no longer holds unless it has to keep it.
+  Value take() { return keeps_gradient() ? gradient : std::exchange(gradient, {}); }
+
+  void clear() {
+    gradient = earlier_ = {};
+    owns_gradient_ = false;
+  }
+
+  void begin_pass() override {
+    if (!keeps_gradient()) clear();  // A failed pass may have left a part.
+    // Hooks and inputs must see this pass alone. A plain leaf adds straight to what it has.
+    if (keeps_gradient() && (!is_leaf() || !hooks.empty()) && !earlier_.defined()) std::swap(earlier_, gradient);
+  }
+
+  void finish_pass() override {
+    if (gradient.defined()) {
+      for (const auto& [id, hook] : std::vector(hooks)) {  // A copy, since a hook may remove itself.
+        if (Value replacement = hook(gradient); replacement.defined()) {
+          gradient = {};
+          add(std::move(replacement), false);
+        }
+      }
+      owns_gradient_ = owns_gradient_ && is_leaf() && hooks.empty();
+      if (record) record->propagate(*this);
+    }
+    if (earlier_.defined()) add(std::exchange(earlier_, {}), true);
+    if (keeps_gradient() && gradient.defined()) writable();  // Clipping scales it in place.
+  }
+
+  const Shape shape;
+  Value gradient;
+  bool is_retained = false;
+  std::vector<std::pair<Index, std::function<Value(const Value&)>>> hooks;
+  Index next_hook_id = 0;
+
+ private:
+  bool keeps_gradient() const { return is_leaf() || is_retained; }
+  bool is_writable() const { return owns_gradient_ || Internals::is_exclusive(gradient); }
+
+  Value earlier_;
+  bool owns_gradient_ = false;
+};
+
+}  // namespace detail
+
+/// An input's gradient, as an op's backward sees it. It is false when that input needs none.
+template <Element T, Device D = Cpu>
+class Grad {
+ public:
+  explicit Grad(detail::Node* node) : node_(static_cast<detail::GradNode<T, D>*>(node)) {}
+
+  explicit operator bool() const { return node_ != nullptr; }
+  const Shape& shape() const { return node_->shape; }
+
+  void operator+=(Tensor<T, D> contribution) const {
+    if (node_ != nullptr) node_->add(std::move(contribution), false);
+  }
+
+  /// As +=, for a contiguous part of a larger tensor that nothing else will read or write.
+  void adopt(Tensor<T, D> contribution) const {
+    if (node_ != nullptr) node_->add(std::move(contribution), true);
+  }
+
+  /// For a kernel that writes every element.
+  Destination<T> destination() const requires Floating<T> {
+    if (node_ == nullptr) return {};
+    const bool accumulate = node_->gradient.defined();
+    return {node_->writable().mutable_data(), accumulate};
+  }
+
+  /// For adding to some elements: the gradient so far, or zeros.
+  Tensor<T, D> accumulator() const {
+    return node_->gradient.defined() ? node_->writable() : node_->writable().fill_(0);
+  }
+
+ private:
+  detail::GradNode<T, D>* node_;
+};
+
+template <Element T, Device D>
+detail::GradNode<T, D>& Tensor<T, D>::node(const char* op) const {
+  require(impl().node != nullptr, op,
+          "the tensor must need a gradient; got one of shape {} that was made under NoGrad, detached, or computed "
+          "from no tensor marked requires_grad()", shape());
+  return *impl_->node;
+}
+
+template <Element T, Device D>
+Tensor<T, D> Tensor<T, D>::requires_grad(bool enabled) const requires Floating<T> {
+  if (enabled == needs_grad()) return *this;
+  require(is_leaf(), "requires_grad", "only a leaf can stop needing a gradient; use detach()");
+  impl().node = enabled ? std::make_shared<detail::GradNode<T, D>>(nullptr, shape()) : nullptr;
+  return *this;
+}
+
+template <Element T, Device D>
+void Tensor<T, D>::backward(BackwardOptions options) const requires Floating<T> {
+  require(numel() == 1, "backward", "without a gradient, the tensor must have one element; got {}", shape());
+  backward(empty(shape()).fill_(1), options);
+}
+
+template <Element T, Device D>
+void Tensor<T, D>::backward(const Tensor& gradient, BackwardOptions options) const requires Floating<T> {
+  auto& root = node("backward");
+  require(gradient.shape() == shape(), "backward", "the gradient must have the tensor's shape; got {} for {}",
+          gradient.shape(), shape());
+  detail::run_backward(impl_->node, options.retain_graph, [&] { root.add(gradient.detach(), false); });
+}
+
+template <Element T, Device D>
+Tensor<T, D> Tensor<T, D>::grad() const requires Floating<T> {
+  require(node("grad").gradient.defined(), "grad", "no gradient has reached this tensor of shape {}; {}", shape(),
+          is_leaf() ? "run backward on a loss that depends on it" : "call retain_grad() on it before backward");
+  return impl_->node->gradient;
+}
+
+template <Element T, Device D>
+void Tensor<T, D>::zero_grad() const {
+  if (needs_grad()) impl_->node->clear();
+}
+
+template <Element T, Device D>
+Tensor<T, D> Tensor<T, D>::retain_grad() const requires Floating<T> {
+  node("retain_grad").is_retained = true;
+  return *this;
+}
+
+template <Element T, Device D>
+template <std::invocable<const Tensor<T, D>&> Hook>
+Index Tensor<T, D>::register_hook(Hook hook) const requires Floating<T> {
+  auto& target = node("register_hook");
+  target.hooks.emplace_back(target.next_hook_id, [hook = std::move(hook)](const Tensor& gradient) mutable -> Tensor {
+    if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Tensor&>>) {
+      hook(gradient);
+      return {};
+    } else {
+      return hook(gradient);
+    }
+  });
+  return target.next_hook_id++;
+}
+
+template <Element T, Device D>
+void Tensor<T, D>::remove_hook(Index id) const requires Floating<T> {
+  std::erase_if(node("remove_hook").hooks, [id](const auto& entry) { return entry.first == id; });
+}
+
+}  // namespace gradus

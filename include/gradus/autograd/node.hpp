@@ -1,0 +1,108 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "gradus/autograd/grad_mode.hpp"
+#include "gradus/core/error.hpp"
+
+namespace gradus::detail {
+
+/// What an op leaves behind: the closure that computes its gradient, and the nodes of its inputs.
+struct Record {
+  Record() = default;
+  Record(const Record&) = delete;
+  Record& operator=(const Record&) = delete;
+  virtual ~Record() = default;
+
+  /// Sends the gradient that has gathered in `output` on to the inputs.
+  virtual void propagate(class Node& output) = 0;
+
+  std::vector<std::shared_ptr<Node>> inputs;  // Null where an input needs no gradient.
+  Record* next_to_delete = nullptr;
+};
+
+/// Deleting a record releases nodes, which delete their records. Queueing them turns that recursion into a loop.
+struct DeleteRecord {
+  void operator()(Record* record) const {
+    thread_local Record* queue = nullptr;
+    thread_local bool draining = false;
+    record->next_to_delete = std::exchange(queue, record);
+    if (std::exchange(draining, true)) return;
+    while (queue != nullptr) delete std::exchange(queue, queue->next_to_delete);
+    draining = false;
+  }
+};
+
+/// A tensor's place in the graph, whatever its element type and device. It owns the gradient and not the value,
+/// so a graph has no cycles.
+class Node {
+ public:
+  explicit Node(const char* op_name) : op(op_name) {}
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  virtual ~Node() = default;
+
+  bool is_leaf() const { return op == nullptr; }
+
+  /// Before a pass: sets aside what earlier passes left.
+  virtual void begin_pass() = 0;
+  /// Once every consumer has contributed: runs the hooks, propagates, and keeps or drops the gradient.
+  virtual void finish_pass() = 0;
+
+  const char* const op;                          // Null for a leaf.
+  std::unique_ptr<Record, DeleteRecord> record;  // Null for a leaf, and once backward has freed it.
+  int consumers = 0;                             // Used only while a graph is being sorted.
+};
+
+/// The nodes that `root` depends on, each after all its consumers.
+inline std::vector<std::shared_ptr<Node>> consumers_first(const std::shared_ptr<Node>& root) {
+  const auto for_each_input = [](const Node& node, auto visit) {
+    if (!node.record) return;
+    for (const auto& input : node.record->inputs) {
+      if (input) visit(input);
+    }
+  };
+  std::vector<Node*> unvisited{root.get()};
+  while (!unvisited.empty()) {
+    const Node* node = unvisited.back();
+    unvisited.pop_back();
+    for_each_input(*node, [&](const auto& input) {
+      if (input->consumers++ == 0) unvisited.push_back(input.get());
+    });
+  }
+  std::vector<std::shared_ptr<Node>> order{root};
+  for (std::size_t next = 0; next < order.size(); ++next) {
+    for_each_input(*order[next], [&](const auto& input) {
+      if (--input->consumers == 0) order.push_back(input);
+    });
+  }
+  return order;
+}
+
+/// Reverse-mode differentiation. `seed` gives the root its gradient.
+template <std::invocable Seed>
+void run_backward(const std::shared_ptr<Node>& root, bool keeps_graph, Seed seed) {
+  std::vector<std::shared_ptr<Node>> order = consumers_first(root);
+  for (const auto& node : order) {
+    if (node->is_leaf() || node->record) continue;
+    fail(node->op, "an earlier backward freed this op's graph; run the forward pass again, or set retain_graph");
+  }
+
+  struct Restore {
+    AutogradState before = autograd_state();
+    ~Restore() { autograd_state() = before; }
+  } const restore;
+  autograd_state() = {.recording = false, .keeps_graph = keeps_graph};
+
+  for (const auto& node : order) node->begin_pass();
+  seed();
+  for (auto& node : order) {
+    autograd_state().running_op = node->is_leaf() ? "backward" : node->op;
+    node->finish_pass();
+    if (!keeps_graph) node->record.reset();
+    node.reset();
+  }
+}
+
+}  // namespace gradus::detail

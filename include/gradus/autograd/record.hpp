@@ -1,0 +1,114 @@
+#pragma once
+
+#include <tuple>
+#include <utility>
+
+#include "gradus/autograd/gradient.hpp"
+
+// How an op joins the graph, ours or a user's:
+//
+//   auto y = /* compute without recording */;
+//   return record("cube", y, inputs(x), [x = Saved(x)](const auto& dy, auto dx) { dx += dy * 3 * *x * *x; });
+namespace gradus {
+
+/// A tensor kept for backward. Reading it after its values have changed is an error.
+template <Element T, Device D>
+class Saved {
+ public:
+  Saved() = default;
+  explicit Saved(Tensor<T, D> tensor) : tensor_(std::move(tensor)), version_(tensor_.defined() ? tensor_.version() : 0) {}
+
+  const Tensor<T, D>& operator*() const {
+    if (tensor_.defined() && tensor_.version() != version_) {
+      fail(detail::autograd_state().running_op,
+           "a tensor of shape {} that backward needs was changed in place after the forward pass", tensor_.shape());
+    }
+    return tensor_;
+  }
+  const Tensor<T, D>* operator->() const { return &**this; }
+
+ private:
+  Tensor<T, D> tensor_;
+  Index version_ = 0;
+};
+
+/// The tensors that an op's result depends on. Undefined ones are allowed.
+template <Element... T, Device... D>
+std::tuple<const Tensor<T, D>&...> inputs(const Tensor<T, D>&... tensors) { return {tensors...}; }
+
+/// Whether an op on these tensors would be recorded, and so whether anything needs saving.
+template <Element... T, Device... D>
+bool will_record(const Tensor<T, D>&... tensors) { return is_grad_enabled() && (tensors.needs_grad() || ...); }
+
+namespace detail {
+
+template <Element T, Device D>
+std::shared_ptr<Node> node_of(const Tensor<T, D>& x) { return x.needs_grad() ? Internals::node(x) : nullptr; }
+
+/// `backward(gradient, input nodes)`
+template <Floating T, Device D, class Backward>
+struct Closure final : Record {
+  explicit Closure(Backward function) : backward(std::move(function)) {}
+  void propagate(Node& output) override { backward(static_cast<GradNode<T, D>&>(output).take(), inputs); }
+
+  Backward backward;
+};
+
+template <Floating T, Device D>
+[[gnu::noinline]] Tensor<T, D> attach(const char* op, Tensor<T, D> result, Record* closure,
+                                      std::vector<std::shared_ptr<Node>> nodes) {
+  std::unique_ptr<Record, DeleteRecord> owned(closure);
+  // If the closure saved the result, the node must go on another handle, or the two would keep each other alive.
+  if (!Internals::is_only_handle(result)) result = result.detach();
+  owned->inputs = std::move(nodes);
+  Internals::node(result) = std::make_shared<GradNode<T, D>>(op, result.shape());
+  Internals::node(result)->record = std::move(owned);
+  return result;
+}
+
+/// `record` for any number of inputs of one type: `backward(gradient, grads)` gets a vector.
+template <Element T, Device D, class Backward>
+Tensor<T, D> record_list(const char* op, Tensor<T, D> result, const std::vector<Tensor<T, D>>& list, Backward backward) {
+  if constexpr (Floating<T>) {
+    if (std::any_of(list.begin(), list.end(), [](const auto& x) { return will_record(x); })) {
+      std::vector<std::shared_ptr<Node>> nodes;
+      nodes.reserve(list.size());
+      for (const auto& x : list) nodes.push_back(node_of(x));
+      auto run = [backward = std::move(backward)](const Tensor<T, D>& gradient, const auto& input_nodes) {
+        std::vector<Grad<T, D>> grads;
+        grads.reserve(input_nodes.size());
+        for (const auto& node : input_nodes) grads.emplace_back(node.get());
+        backward(gradient, grads);
+      };
+      return attach(op, std::move(result), new Closure<T, D, decltype(run)>(std::move(run)), std::move(nodes));
+    }
+  }
+  return result;
+}
+
+template <class... Grads, class Backward, class Gradient, std::size_t... kInput>
+void call_with_grads(Backward& backward, Gradient&& gradient, const std::vector<std::shared_ptr<Node>>& nodes,
+                     std::index_sequence<kInput...> /*inputs*/) {
+  backward(std::forward<Gradient>(gradient), Grads(nodes[kInput].get())...);
+}
+
+}  // namespace detail
+
+/// Returns `result` as the output of `op`, a string that outlives the graph. During backward,
+/// `backward(gradient, Grad...)` gets the result's gradient, which it must not change, and one Grad for each input.
+template <Element T, Device D, Element... In, Device... InDevice, class Backward>
+Tensor<T, D> record(const char* op, Tensor<T, D> result, std::tuple<const Tensor<In, InDevice>&...> sources,
+                    Backward backward) {
+  if constexpr (Floating<T>) {
+    if (std::apply([](const auto&... x) { return will_record(x...); }, sources)) {
+      auto run = [backward = std::move(backward)](Tensor<T, D> gradient, const auto& nodes) mutable {
+        detail::call_with_grads<Grad<In, InDevice>...>(backward, std::move(gradient), nodes, std::index_sequence_for<In...>{});
+      };
+      auto nodes = std::apply([](const auto&... x) { return std::vector{detail::node_of(x)...}; }, sources);
+      return detail::attach(op, std::move(result), new detail::Closure<T, D, decltype(run)>(std::move(run)), std::move(nodes));
+    }
+  }
+  return result;
+}
+
+}  // namespace gradus

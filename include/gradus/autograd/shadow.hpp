@@ -1,0 +1,47 @@
+#pragma once
+
+#include "gradus/autograd/tensor.hpp"
+
+// A bf16 layer keeps float parameters, and multiplies with a bf16 copy that is made again only after they change.
+namespace gradus::detail {
+
+/// A parameter of a layer that computes in T: the wide type, or T itself in a model for inference only.
+template <class W, class T>
+concept WeightOf = Floating<W> && (std::same_as<W, T> || std::same_as<W, Wide<T>>);
+
+/// The weight's values as T, outside the graph.
+template <Floating T, WeightOf<T> W, Device D>
+Tensor<T, D> read_as(const Tensor<W, D>& weight) {
+  if constexpr (std::same_as<T, W>) {
+    return weight;
+  } else {
+    const auto& storage = Internals::storage(weight);
+    if (storage->is_borrowed()) return copy_as<T>(weight);  // Its owner's writes are not counted.
+    const std::lock_guard lock(storage->shadow_mutex);
+    const Shape all{storage->bytes() / Index{sizeof(W)}};
+    if (!storage->shadow) storage->shadow = Internals::storage(Tensor<T, D>::empty(all));
+    if (std::exchange(storage->shadow_version, storage->version) != storage->version) {
+      map_into(Internals::over<T, D>(storage->shadow, 0, all, {1}), Identity{}, Internals::over<W, D>(storage, 0, all, {1}));
+    }
+    return Internals::over<T, D>(storage->shadow, Internals::offset(weight), weight.shape(), weight.strides());
+  }
+}
+
+/// A contiguous parameter, open for writing. The writer must also fill `shadow` unless it is null.
+template <std::floating_point P>
+struct WritableWeights {
+  P* values;
+  bf16* shadow;
+};
+
+template <std::floating_point P, Device D>
+WritableWeights<P> open_for_update(const Tensor<P, D>& weight) {
+  Storage& storage = *Internals::storage(weight);
+  const bool is_current = storage.shadow && storage.shadow_version == storage.version;
+  P* const values = weight.mutable_data();
+  if (!is_current) return {values, nullptr};
+  storage.shadow_version = storage.version;
+  return {values, static_cast<bf16*>(storage.shadow->data()) + Internals::offset(weight)};
+}
+
+}  // namespace gradus::detail

@@ -1,0 +1,8 @@
+#pragma once
+
+// Tensor, complete. Its interface is in tensor_class.hpp.
+#include "gradus/autograd/data.hpp"
+#include "gradus/autograd/gradient.hpp"
+#include "gradus/autograd/record.hpp"
+#include "gradus/autograd/tensor_class.hpp"
+#include "gradus/autograd/views.hpp"

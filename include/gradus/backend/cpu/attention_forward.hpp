@@ -1,0 +1,118 @@
+#pragma once
+
+#include "gradus/backend/cpu/attention_tile.hpp"
+#include "gradus/backend/cpu/gemv.hpp"
+
+namespace gradus::cpu::detail {
+
+/// The online softmax: turns scores into e^(score - largest so far), and rescales what earlier tiles summed.
+template <Floating T, std::floating_point A>
+[[gnu::flatten]] void soften(const ScoreTile<T>& tile, A* scores, A* largest, A* total, A* out_columns) {
+  using L = Lanes<A>;
+  using R = typename L::R;
+  const Index keys = tile.keys;
+  for (Index lane = 0; lane < tile.queries; lane += L::kSize) {
+    const R before = L::load(largest + lane);
+    R top = before;
+    for (Index key = 0; key < keys; ++key) top = L::max(top, L::load(scores + key * kQueryTile + lane));
+    L::store(largest + lane, top);
+    const R shift = select(top == R(-kInfinity<A>), R(0), top);  // A query that has seen only masked keys
+    R sum = 0;
+    for (Index key = 0; key < keys; ++key) {
+      const R weight = exp(L::load(scores + key * kQueryTile + lane) - shift);
+      L::store(scores + key * kQueryTile + lane, weight);
+      sum += weight;
+    }
+    const R rescale = exp(before - shift);
+    L::store(total + lane, L::load(total + lane) * rescale + sum);
+    for (Index d = 0; tile.first_key > 0 && d < tile.p.head_dim; ++d) {
+      L::store(out_columns + d * kQueryTile + lane, L::load(out_columns + d * kQueryTile + lane) * rescale);
+    }
+  }
+}
+
+/// Every `parts`-th query tile, from `part`, of the heads that share one key head.
+template <Floating T>
+void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Index part, Index parts) {
+  using A = Wide<T>;
+  const Index dim = p.head_dim, group = p.heads / p.kv_heads;
+  Scratch scratch(2 * Scratch::bytes_for<A>(p.keys * dim) + Scratch::bytes_for<A>((2 * dim + kKeyTile + 2) * kQueryTile));
+  A* const keys = scratch.take<A>(p.keys * dim);
+  A* const values = scratch.take<A>(p.keys * dim);
+  A* const query_columns = scratch.take<A>(dim * kQueryTile);
+  A* const out_columns = scratch.take<A>(dim * kQueryTile);
+  A* const scores = scratch.take<A>(kKeyTile * kQueryTile);
+  A* const largest = scratch.take<A>(kQueryTile);
+  A* const total = scratch.take<A>(kQueryTile);
+  gather_rows(p.k.at(batch, kv_head, 0), p.k.time_stride, p.keys, dim, keys, dim, p.scale);
+  gather_rows(p.v.at(batch, kv_head, 0), p.v.time_stride, p.keys, dim, values, dim);
+
+  for (Index head = kv_head * group; head < (kv_head + 1) * group; ++head) {
+    for (Index first = part * kQueryTile; first < p.queries; first += parts * kQueryTile) {
+      ScoreTile<T> tile{p, batch, head, first, smaller(kQueryTile, p.queries - first)};
+      tile.gather_columns(p.q, query_columns);
+      std::fill_n(largest, kQueryTile, -kInfinity<A>);
+      std::fill_n(total, kQueryTile, A(0));
+      while (tile.advance()) {
+        tile.score(keys, dim, query_columns, scores);
+        soften(tile, scores, largest, total, out_columns);
+        if (p.dropout.probability > 0) tile.drop(scores, scores);
+        tile.sum_over_keys(values, dim, scores, out_columns);
+      }
+      if (tile.first_key == 0) std::fill_n(out_columns, dim * kQueryTile, A(0));
+
+      // A query that sees nothing gives zeros, and an infinite log-sum makes its probabilities zero in backward.
+      VectorTeam<A>{}.each(tile.queries, [&](auto at) {
+        using R = decltype(at.column());
+        const R sum = at.load(total), inverse = select(sum == R(0), R(0), R(1) / sum);
+        at.store(p.log_sum + p.row(batch, head, first), select(sum == R(0), R(kInfinity<A>), at.load(largest) + log(sum)));
+        for (Index d = 0; d < dim; ++d) at.store(out_columns + d * kQueryTile, at.load(out_columns + d * kQueryTile) * inverse);
+      });
+      transpose_block(out_columns, kQueryTile, p.out.at(batch, head, first), p.out.time_stride, dim, tile.queries);
+    }
+  }
+}
+
+/// One query, as in generation, where copying the keys would cost more than using them.
+template <Floating T>
+[[gnu::flatten]] void attend_one(const AttentionProblem<T>& p, Index batch, Index head) {
+  using A = Wide<T>;
+  const VectorTeam<A> team;
+  const Index kv_head = head / (p.heads / p.kv_heads);
+  Scratch scratch(Scratch::bytes_for<A>(p.keys) + Scratch::bytes_for<A>(p.head_dim));
+  A* const weights = scratch.take<A>(p.keys);
+  A* const sum = scratch.take<A>(p.head_dim);
+  dot_each_line(p.q.at(batch, head, 0), p.k.at(batch, kv_head, 0), p.k.time_stride, p.keys, p.head_dim, weights);
+  const A top = team.max(p.keys, [&](auto at) { return at.load(weights) * p.scale; });
+  const A total = team.sum(p.keys, [&](auto at) {
+    const auto weight = exp(at.load(weights) * p.scale - top);
+    at.store(weights, weight);
+    return weight;
+  });
+  std::fill_n(sum, p.head_dim, A(0));
+  for (Index key = 0; key < p.keys; ++key) {
+    const T* value = p.v.at(batch, kv_head, key);
+    const A weight = weights[key];
+    team.each(p.head_dim, [&](auto at) { at.store(sum, at.load(sum) + at.load(value) * weight); });
+  }
+  copy_block(sum, 0, p.out.at(batch, head, 0), 0, 1, p.head_dim, 1 / total);
+  p.log_sum[p.row(batch, head, 0)] = top + std::log(total);
+}
+
+template <Floating T>
+void attention_forward(const AttentionProblem<T>& p) {
+  if (p.queries == 1 && p.keys > 0 && p.bias.data == nullptr && p.dropout.probability == 0) {
+    parallel_ranges(p.batch * p.heads, p.keys * p.head_dim, [&](Index first, Index last) {
+      for (Index task = first; task < last; ++task) attend_one(p, task / p.heads, task % p.heads);
+    });
+    return;
+  }
+  // Queries are independent, so this split may follow the thread count.
+  const Index groups = p.batch * p.kv_heads;
+  const Index parts = smaller(ceil_div(Index{2} * threads(), larger(groups, 1)), ceil_div(p.queries, 2 * kQueryTile));
+  parallel_for(groups * parts, [&](Index task) {
+    attend_tiles(p, task / parts / p.kv_heads, task / parts % p.kv_heads, task % parts, parts);
+  });
+}
+
+}  // namespace gradus::cpu::detail

@@ -1,0 +1,153 @@
+#pragma once
+
+#include "gradus/backend/cpu/gemm_pack.hpp"
+#include "gradus/backend/cpu/memory.hpp"
+
+// Matrix products in float and bf16. A task owns a block of c and walks the depth in slices. It packs a slice of b,
+// which then stays in the L2 cache, and passes a few rows of a at a time over it.
+//
+// The slices depend on k alone, so an element of c is the same however the blocks are dealt to threads.
+namespace gradus::cpu::detail {
+
+inline constexpr Index kSliceSteps = 256;
+inline constexpr Index kBlockColumns = 256;
+inline constexpr Index kBlockRows = 1536;
+inline constexpr Index kBandRows = 48;  // Rows of a that are brought into shape together.
+
+/// c = alpha·sums + beta·addend + bias, for `rows` rows from (row, column).
+template <Floating In, Floating Out>
+[[gnu::noinline, gnu::flatten]] void finish_rows(const Gemm<In, Out>& p, const Wide<In>* sums, Index stride, Index row,
+                                                 Index rows, Index column, Index columns) {
+  const auto alpha = p.alpha, beta = p.beta;
+  const auto* const bias = p.bias == nullptr ? nullptr : p.bias + column;
+  for (Index i = 0; i < rows; ++i, sums += stride) {
+    Out* const c = p.c.at(row + i, column);
+    const Out* const addend = p.addend == nullptr ? nullptr : p.addend + (c - p.c.data);
+    VectorTeam<Wide<In>>{}.each(columns, [&](auto at) {
+      using L = Lanes<Wide<In>>;
+      auto value = bias == nullptr ? at.load(sums) * alpha : L::multiply_add(at.load(sums), alpha, at.load(bias));
+      if (addend != nullptr) value = L::multiply_add(at.load(addend), beta, value);
+      at.store(c, value);
+    });
+  }
+}
+
+template <class T>
+void prefetch_rows(const T* first, Index stride, Index rows, Index columns) {
+  for (Index row = 0; row < rows; ++row) {
+    for (Index column = 0; column < columns; column += 64 / sizeof(T)) __builtin_prefetch(first + row * stride + column);
+  }
+}
+
+/// One matrix of a batch.
+template <Floating In, Floating Out>
+Gemm<In, Out> member(Gemm<In, Out> p, Index index) {
+  if (p.addend != nullptr) p.addend += index * p.c.batch_stride;
+  p.a = p.a[index];
+  p.b = p.b[index];
+  p.c = p.c[index];
+  p.batch = 1;
+  return p;
+}
+
+/// The rows [row, row + rows) and columns [column, column + columns) of c.
+template <class Step, Floating In, Floating Out>
+void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index column, Index columns) {
+  constexpr Index kBandStride = kBandRows;
+  const Index slices = larger(1, ceil_div(p.k, kSliceSteps * Step::kDepth));
+  const Index slice_depth = round_up(ceil_div(p.k, slices), 16);
+  const Index padded_columns = round_up(columns, kPanelWidth);
+
+  // Sums build up in c itself when they need no more work, or else in working memory.
+  bool in_place = false;
+  if constexpr (std::same_as<Out, float>) {
+    const bool adds_to_c = p.addend == p.c.data && p.beta == 1;
+    in_place = p.alpha == 1 && p.bias == nullptr && (p.addend == nullptr || adds_to_c) && p.n % Lanes<float>::kSize == 0;
+  }
+  const Index sum_rows = in_place ? 0 : slices > 1 ? rows : kTileRows;
+  Scratch scratch(Scratch::bytes_for<float>(kSliceSteps * (padded_columns + kBandStride) + sum_rows * padded_columns));
+  auto* const panels = scratch.take<float>(kSliceSteps * padded_columns);
+  auto* const band_buffer = scratch.take<float>(kSliceSteps * kBandStride);
+  auto* const sum_buffer = scratch.take<float>(sum_rows * padded_columns);
+
+  for (Index start = 0; start < larger(p.k, 1); start += larger(slice_depth, 1)) {
+    const Index depth = smaller(slice_depth, p.k - start), steps = ceil_div(depth, Step::kDepth);
+    const bool is_last = start + depth == p.k;
+    pack_panels<Step>(p.b.from(start, column), depth, columns, panels);
+
+    const Index band_rows = p.a.column_stride == 1 ? kTileRows : kBandRows;
+    for (Index band = 0; band < rows; band += band_rows) {
+      const Index band_size = smaller(band_rows, rows - band);
+      const auto source = p.a.from(first_row + band, start);
+      const Matrix<const float> a = p.a.column_stride == 1
+                                        ? rows_as_words<Step>(source, band_size, depth, band_buffer)
+                                        : columns_as_words<Step>(source, band_size, depth, band_buffer, kBandStride);
+      for (Index offset = 0; offset < band_size; offset += kTileRows) {
+        const Index row = first_row + band + offset, count = smaller(kTileRows, band_size - offset);
+        Tile<float> tile{steps, a.from(offset, 0), panels, kPanelWidth, sum_buffer, padded_columns, start > 0};
+        if (in_place) {
+          tile.c = reinterpret_cast<float*>(p.c.at(row, column));
+          tile.c_stride = p.c.row_stride;
+          tile.accumulate = start > 0 || p.addend != nullptr;
+        } else if (slices > 1) {
+          tile.c += (band + offset) * padded_columns;
+        }
+        float* const sums = tile.c;
+        for (Index done = 0; done < columns; done += kPanelWidth, tile.b += steps * kPanelWidth, tile.c += kPanelWidth) {
+          const Index width = smaller(kPanelWidth, columns - done);
+          if (in_place || is_last) {
+            prefetch_rows(p.c.at(row, column + done), p.c.row_stride, count, width);
+            if (p.addend != nullptr && p.addend != p.c.data) {
+              prefetch_rows(p.addend + row * p.c.row_stride + column + done, p.c.row_stride, count, width);
+            }
+          }
+          if (p.a.column_stride == 1 && done < depth && row + 2 * kTileRows <= p.m) {
+            prefetch_rows(p.a.at(row + kTileRows, start + done), p.a.row_stride, kTileRows, kPanelWidth);
+          }
+          multiply_tile<Step>(tile, count, width);
+        }
+        if (!in_place && is_last) finish_rows(p, sums, padded_columns, row, count, column, columns);
+      }
+    }
+  }
+}
+
+struct Blocks {
+  Index rows, columns;
+};
+
+/// The block size with the shortest estimated time: small blocks feed more threads, but copy more often.
+inline Blocks choose_blocks(Index m, Index n, Index batch, Index workers, bool copies_a) {
+  Blocks best{};
+  Index best_cost = 0;
+  for (Index across = ceil_div(n, kBlockColumns), tried = 0; tried < 2 * workers; ++across, ++tried) {
+    const Index columns = round_up(ceil_div(n, across), kPanelWidth);
+    const Index column_blocks = ceil_div(n, columns) * batch;
+    for (const Index down : {Index{1}, ceil_div(workers, column_blocks), workers}) {
+      const Index rows = round_up(ceil_div(m, down * ceil_div(m, down * kBlockRows)), kTileRows);
+      const Index rounds = ceil_div(ceil_div(m, rows) * column_blocks, workers);
+      const Index cost = rounds * (rows * columns + 10 * columns + (copies_a ? 10 : 3) * rows);
+      if (best_cost == 0 || cost < best_cost) {
+        best = {rows, columns};
+        best_cost = cost;
+      }
+    }
+  }
+  return best;
+}
+
+template <class Step, Floating In, Floating Out>
+void packed_gemm(const Gemm<In, Out>& p) {
+  constexpr double kWorkPerThread = 1 << 17;
+  const double work = static_cast<double>(p.batch * p.m * p.n) * static_cast<double>(p.k + 16);
+  const auto workers = static_cast<Index>(std::clamp<double>(work / kWorkPerThread, 1, threads()));
+  const Blocks blocks = choose_blocks(p.m, p.n, p.batch, workers, p.a.column_stride != 1);
+  const Index across = ceil_div(p.n, blocks.columns), down = ceil_div(p.m, blocks.rows);
+  parallel_for(p.batch * down * across, [&](Index task) {
+    const Index row = task / across % down * blocks.rows, column = task % across * blocks.columns;
+    multiply_block<Step>(member(p, task / across / down), row, smaller(blocks.rows, p.m - row), column,
+                         smaller(blocks.columns, p.n - column));
+  });
+}
+
+}  // namespace gradus::cpu::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "gradus/backend/cpu/gemm.hpp"
+
+// A product with very few rows, as in generation. Its time is the time to read b, so b is read once and in place.
+namespace gradus::cpu::detail {
+
+template <Floating In, Floating Out>
+bool suits_gemv(const Gemm<In, Out>& p) {
+  return p.m <= 3 && p.a.column_stride == 1 && p.b.row_stride == 1;
+}
+
+/// sums[j] = x · lines[j], for kLines contiguous lines that lie `stride` apart.
+template <int kLines, Floating T>
+[[gnu::flatten]] void dot_lines(const T* x, const T* lines, Index stride, Index depth, Wide<T>* sums) {
+  using L = Lanes<Wide<T>>;
+  typename L::R totals[kLines];
+#pragma GCC unroll 8
+  for (int line = 0; line < kLines; ++line) totals[line] = 0;
+  VectorTeam<Wide<T>>{}.each(depth, [&](auto at) {
+    const auto left = at.load(x);
+#pragma GCC unroll 8
+    for (int line = 0; line < kLines; ++line) totals[line] = L::multiply_add(left, at.load(lines + line * stride), totals[line]);
+  });
+#pragma GCC unroll 8
+  for (int line = 0; line < kLines; ++line) sums[line] = L::sum(totals[line]);
+}
+
+template <Floating T>
+void dot_each_line(const T* x, const T* lines, Index stride, Index count, Index depth, Wide<T>* sums) {
+  Index line = 0;
+  for (; line + 4 <= count; line += 4) dot_lines<4>(x, lines + line * stride, stride, depth, sums + line);
+  for (; line < count; ++line) dot_lines<1>(x, lines + line * stride, stride, depth, sums + line);
+}
+
+template <Floating In, Floating Out>
+void gemv(const Gemm<In, Out>& problem) {
+  constexpr Index kColumns = 32;
+  const Index groups = ceil_div(problem.n, kColumns);
+  parallel_ranges(problem.batch * groups, kColumns * problem.k / 2, [&](Index first, Index last) {
+    for (Index task = first; task < last; ++task) {
+      const Gemm<In, Out> p = member(problem, task / groups);
+      const Index column = task % groups * kColumns, columns = smaller(kColumns, p.n - column);
+      for (Index row = 0; row < p.m; ++row) {
+        Wide<In> sums[kColumns];
+        dot_each_line(p.a.at(row, 0), p.b.at(0, column), p.b.column_stride, columns, p.k, sums);
+        finish_rows(p, sums, 0, row, 1, column, columns);
+      }
+    }
+  });
+}
+
+}  // namespace gradus::cpu::detail

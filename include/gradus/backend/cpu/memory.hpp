@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdlib>
+
+#include "gradus/core/allocator.hpp"
+#include "gradus/core/system.hpp"
+
+#if defined(__SANITIZE_ADDRESS__)
+#define GRADUS_ADDRESS_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define GRADUS_ADDRESS_SANITIZER
+#endif
+#endif
+#ifdef GRADUS_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace gradus::cpu::detail {
+
+using namespace gradus::detail;
+
+/// Never destroyed, so that a static tensor can outlive it.
+inline CachingAllocator& allocator() {
+  static auto* const instance = [] {
+    CachingAllocator::Source source{"cpu", allocate_aligned, [](void* block) { std::free(block); }, nullptr};
+#ifdef GRADUS_ADDRESS_SANITIZER
+    // The cache would otherwise hide overruns and uses after free.
+    source.guard = [](void* block, Index usable, Index bytes) {
+      ASAN_POISON_MEMORY_REGION(block, static_cast<std::size_t>(bytes));
+      ASAN_UNPOISON_MEMORY_REGION(block, static_cast<std::size_t>(usable));
+    };
+#endif
+    return new CachingAllocator(source, usable_memory_bytes());
+  }();
+  return *instance;
+}
+
+/// A thread's working memory, which stays in its cache between tasks. A kernel sums its needs, then carves it up.
+class Scratch {
+ public:
+  template <class A>
+  static Index bytes_for(Index count) { return round_up(count * static_cast<Index>(sizeof(A)), 64); }
+
+  explicit Scratch(Index bytes) {
+    thread_local Block block;
+    if (block.bytes < bytes) {
+      void* larger_block = allocate_aligned(bytes);
+      if (larger_block == nullptr) throw OutOfMemory("allocate", "out of cpu memory for a kernel's working space");
+      std::free(block.data);
+      block.data = larger_block;
+      block.bytes = bytes;
+    }
+    next_ = static_cast<char*>(block.data);
+  }
+
+  template <class A>
+  A* take(Index count) {
+    void* piece = next_;
+    next_ += bytes_for<A>(count);
+    return static_cast<A*>(piece);
+  }
+
+ private:
+  struct Block {
+    void* data = nullptr;
+    Index bytes = 0;
+    ~Block() { std::free(data); }
+  };
+
+  char* next_;
+};
+
+}  // namespace gradus::cpu::detail

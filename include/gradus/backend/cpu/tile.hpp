@@ -1,0 +1,109 @@
+#pragma once
+
+#include "gradus/backend/cpu/lanes.hpp"
+#include "gradus/backend/problems.hpp"
+
+// The innermost product, shared by GEMM and attention. A tile of c stays in registers; each step broadcasts
+// kTileRows numbers of a and multiplies them with kTilePacks packs of b.
+namespace gradus::cpu::detail {
+
+inline constexpr int kTileRows = 6;
+#if defined(EIGEN_VECTORIZE_AVX512) || defined(__aarch64__)
+inline constexpr int kTilePacks = 4;  // 24 of 32 registers hold sums
+#else
+inline constexpr int kTilePacks = 2;  // 12 of 16
+#endif
+
+/// A step multiplies plain numbers.
+template <std::floating_point A>
+struct PlainStep {
+  using Word = A;
+  using R = typename Lanes<A>::R;
+  static constexpr Index kDepth = 1;
+  static R multiply_add(R a, R b, R sum) { return Lanes<A>::multiply_add(a, b, sum); }
+};
+
+/// A step multiplies two bf16 of neighbouring depth, which share the 32 bits of a float.
+struct PairStep {
+  using Word = float;
+  static constexpr Index kDepth = 2;
+  template <Real R>
+  static R multiply_add(R a, R b, R sum) { return dot_pairs(a.lanes, b.lanes, sum.lanes); }
+};
+
+/// c (+)= a·b over `steps` steps. The rows of b and c are contiguous, and a may lie either way.
+template <std::floating_point A>
+struct Tile {
+  Index steps;
+  Matrix<const A> a;
+  const A* b;
+  Index b_stride;
+  A* c;
+  Index c_stride;
+  bool accumulate;
+};
+
+template <class Step, int kRows, int kPacks, std::floating_point A>
+[[gnu::noinline, gnu::flatten]] void multiply_registers(const Tile<A>& tile, Index first_row, Index first_column) {
+  using L = Lanes<A>;
+  using R = typename L::R;
+  const Index a_row = tile.a.row_stride, a_step = tile.a.column_stride, b_step = tile.b_stride, c_row = tile.c_stride;
+  const A* a = tile.a.data + first_row * a_row;
+  const A* b = tile.b + first_column;
+  A* const c = tile.c + first_row * c_row + first_column;
+
+  R sums[kRows][kPacks];
+#pragma GCC unroll 6
+  for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 4
+    for (int pack = 0; pack < kPacks; ++pack) sums[row][pack] = 0;
+  }
+#pragma GCC unroll 2
+  for (Index step = tile.steps; step > 0; --step, a += a_step, b += b_step) {
+    R right[kPacks];
+#pragma GCC unroll 4
+    for (int pack = 0; pack < kPacks; ++pack) right[pack] = L::load(b + pack * L::kSize);
+#pragma GCC unroll 6
+    for (int row = 0; row < kRows; ++row) {
+      A word;  // Copied as bytes, because a pair of bf16 is not a float.
+      std::memcpy(&word, a + row * a_row, sizeof word);
+      const R left = word;
+#pragma GCC unroll 4
+      for (int pack = 0; pack < kPacks; ++pack) sums[row][pack] = Step::multiply_add(left, right[pack], sums[row][pack]);
+    }
+  }
+  const bool accumulate = tile.accumulate;
+#pragma GCC unroll 6
+  for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 4
+    for (int pack = 0; pack < kPacks; ++pack) {
+      A* const target = c + row * c_row + pack * L::kSize;
+      L::store(target, accumulate ? sums[row][pack] + L::load(target) : sums[row][pack]);
+    }
+  }
+}
+
+template <class Step, int kPacks, std::floating_point A>
+void multiply_strip(const Tile<A>& tile, Index rows, Index column) {
+  Index row = 0;
+  // Two tiles of four rows keep the multipliers busier than six and two.
+  for (; rows - row >= 6 && rows - row != 8; row += 6) multiply_registers<Step, 6, kPacks>(tile, row, column);
+  for (; rows - row >= 4; row += 4) multiply_registers<Step, 4, kPacks>(tile, row, column);
+  for (; rows - row >= 2; row += 2) multiply_registers<Step, 2, kPacks>(tile, row, column);
+  if (row < rows) multiply_registers<Step, 1, kPacks>(tile, row, column);
+}
+
+/// The columns are rounded up to whole packs, for which b and c must have room. Every element is summed in the same
+/// order whichever register tile it falls in.
+template <class Step, std::floating_point A>
+void multiply_tile(const Tile<A>& tile, Index rows, Index columns) {
+  constexpr Index kPack = Lanes<A>::kSize;
+  Index column = 0;
+  for (; columns - column > (kTilePacks - 1) * kPack; column += kTilePacks * kPack) {
+    multiply_strip<Step, kTilePacks>(tile, rows, column);
+  }
+  for (; columns - column > kPack; column += 2 * kPack) multiply_strip<Step, 2>(tile, rows, column);
+  if (column < columns) multiply_strip<Step, 1>(tile, rows, column);
+}
+
+}  // namespace gradus::cpu::detail

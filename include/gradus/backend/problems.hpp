@@ -1,0 +1,103 @@
+#pragma once
+
+#include "gradus/core/layout.hpp"
+#include "gradus/core/types.hpp"
+#include "gradus/kernels/dropout.hpp"
+
+// What an op hands to a backend: plain pointers, sizes and strides.
+namespace gradus::detail {
+
+/// An operand of a map.
+template <class T>
+struct Strided {
+  T* data;
+  Strides strides;
+};
+
+/// A batch of matrices, in which the rows or the columns are contiguous.
+template <class T>
+struct Matrix {
+  T* data = nullptr;
+  Index row_stride = 0;
+  Index column_stride = 1;
+  Index batch_stride = 0;
+
+  T* at(Index row, Index column) const { return data + row * row_stride + column * column_stride; }
+  Matrix from(Index row, Index column) const { return {at(row, column), row_stride, column_stride, batch_stride}; }
+  Matrix operator[](Index batch) const { return {data + batch * batch_stride, row_stride, column_stride, 0}; }
+  Matrix transposed() const { return {data, column_stride, row_stride, batch_stride}; }
+};
+
+/// c = alpha·a·b + beta·addend + bias, summed in the wide type.
+template <Floating In, Floating Out>
+struct Gemm {
+  Index m, n, k;
+  Matrix<const In> a;  // [m, k]
+  Matrix<const In> b;  // [k, n]
+  Matrix<Out> c;       // [m, n], with contiguous rows
+  Index batch = 1;
+  Wide<In> alpha = 1;
+  Wide<In> beta = 1;
+  const Out* addend = nullptr;     // Laid out like c. It may be c itself.
+  const Wide<In>* bias = nullptr;  // [n]
+};
+
+/// [batch, heads, time, last], where the last axis is contiguous unless this is a bias.
+template <class T>
+struct Heads {
+  T* data = nullptr;
+  Index batch_stride = 0, head_stride = 0, time_stride = 0, last_stride = 1;
+
+  GRADUS_HOST_DEVICE T* at(Index batch, Index head, Index time) const {
+    return data + batch * batch_stride + head * head_stride + time * time_stride;
+  }
+};
+
+/// out = dropout(softmax(scale·q·kᵀ + bias))·v
+template <Floating T>
+struct AttentionProblem {
+  Index batch, heads, kv_heads, queries, keys, head_dim;
+  Heads<const T> q, k, v;
+  Heads<T> out;
+  Wide<T>* log_sum;     // [batch, heads, queries]: ln Σ e^score, from which backward rebuilds the probabilities
+  Heads<const T> bias;  // [batch, heads, queries, keys], or null
+  Wide<T> scale;
+  bool causal;
+  DropoutMask dropout;
+
+  /// How many keys a query sees. The queries are the last positions of the keys' sequence.
+  GRADUS_HOST_DEVICE Index visible_keys(Index query) const {
+    return causal ? larger(0, query + 1 + keys - queries) : keys;
+  }
+  GRADUS_HOST_DEVICE Index row(Index b, Index head, Index query) const { return (b * heads + head) * queries + query; }
+};
+
+/// All but `out` are overwritten.
+template <Floating T>
+struct AttentionGradients {
+  Heads<const T> out;
+  Heads<T> q, k, v;
+  T* bias;  // Contiguous [batch, heads, queries, keys] and zero on entry, or null
+};
+
+/// table[ids[i]] += rows[i], in the order of i.
+template <Floating T, Floating Sum>
+struct ScatterAdd {
+  const T* rows;
+  const Index* ids;
+  Sum* table;
+  Index count, width, table_rows;
+};
+
+/// The rule that every index is in [0, limit) or equals `ignored`.
+struct IndexRange {
+  static constexpr Index kNothing = std::numeric_limits<Index>::min();
+  const char* op;
+  Index limit;
+  Index ignored = kNothing;
+
+  GRADUS_HOST_DEVICE bool admits(Index index) const { return (index >= 0 && index < limit) || (index == ignored && ignored != kNothing); }
+  [[noreturn]] void reject(Index index) const { fail(op, "indices must be in [0, {}); got {}", limit, index); }
+};
+
+}  // namespace gradus::detail

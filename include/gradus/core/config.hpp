@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+#define GRADUS_VERSION "0.1.0"
+
+/// Marks a function that kernels call, so that every device compiles it.
+#ifdef __CUDACC__
+#define GRADUS_HOST_DEVICE __host__ __device__ inline
+#else
+#define GRADUS_HOST_DEVICE inline
+#endif
+
+namespace gradus {
+
+/// Sizes, positions and token ids.
+using Index = std::int64_t;
+
+namespace detail {
+
+GRADUS_HOST_DEVICE constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+GRADUS_HOST_DEVICE constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
+
+// std::min and std::max are not available in device code.
+GRADUS_HOST_DEVICE constexpr Index smaller(Index a, Index b) { return a < b ? a : b; }
+GRADUS_HOST_DEVICE constexpr Index larger(Index a, Index b) { return a < b ? b : a; }
+
+}  // namespace detail
+}  // namespace gradus

@@ -1,0 +1,54 @@
+#pragma once
+
+// A program that links fmt defines GRADUS_LINKED_FMT; any other needs nothing linked.
+#if !defined(GRADUS_LINKED_FMT) && !defined(FMT_HEADER_ONLY)
+#define FMT_HEADER_ONLY
+#endif
+#include <fmt/format.h>
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace gradus {
+
+/// All that the library throws. The message reads `[op] rule; got actual values`.
+class Error : public std::runtime_error {
+ public:
+  Error(std::string_view op, std::string_view reason)
+      : std::runtime_error(fmt::format("[{}] {}", op, reason)), reason_start_(op.size() + 3) {}
+
+  /// The message without its `[op]`.
+  const char* reason() const { return what() + reason_start_; }
+
+ private:
+  std::size_t reason_start_;
+};
+
+/// A device has no room for a tensor.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+template <class... Args>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view op, fmt::format_string<const Args&...> reason,
+                                                 const Args&... args) {
+  throw Error(op, fmt::format(reason, args...));
+}
+
+template <class... Args>
+void require(bool rule_holds, std::string_view op, fmt::format_string<const Args&...> reason, const Args&... args) {
+  if (!rule_holds) fail<Args...>(op, reason, args...);
+}
+
+namespace detail {
+
+/// "1.5 GB", for messages.
+inline std::string byte_size(double bytes) {
+  if (bytes >= 1e9) return fmt::format("{:.1f} GB", bytes / 1e9);
+  return bytes >= 1e6 ? fmt::format("{:.1f} MB", bytes / 1e6) : fmt::format("{:.1f} kB", bytes / 1e3);
+}
+
+}  // namespace detail
+}  // namespace gradus

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <concepts>
+
+namespace gradus::detail {
+
+/// A borrowed callable. Unlike std::function it never allocates, and it keeps its callers out of templates.
+template <class... Args>
+class FunctionRef {
+ public:
+  template <std::invocable<Args...> F>
+  FunctionRef(const F& function)
+      : function_(&function),
+        call_([](const void* erased, Args... args) { (*static_cast<const F*>(erased))(args...); }) {}
+
+  void operator()(Args... args) const { call_(function_, args...); }
+
+ private:
+  const void* function_;
+  void (*call_)(const void*, Args...);
+};
+
+}  // namespace gradus::detail

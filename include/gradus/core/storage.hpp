@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "gradus/core/allocator.hpp"
+
+namespace gradus::detail {
+
+/// The block of memory behind a tensor and its views.
+class Storage {
+ public:
+  Storage(CachingAllocator& allocator, Index bytes)
+      : allocator_(&allocator), data_(allocator.allocate(bytes)), bytes_(bytes) {}
+
+  /// Borrows memory that someone else frees.
+  Storage(void* data, Index bytes) : data_(data), bytes_(bytes) {}
+
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage() {
+    if (allocator_ != nullptr) allocator_->release(data_, bytes_);
+  }
+
+  void* data() const { return data_; }
+  Index bytes() const { return bytes_; }
+  bool is_borrowed() const { return allocator_ == nullptr; }
+
+  /// Counts writes, so that a saved tensor or a cached copy can tell that it is out of date.
+  Index version = 0;
+
+  /// The bf16 copy of a float parameter, and the version that it was made from.
+  std::shared_ptr<Storage> shadow;
+  Index shadow_version = -1;
+  std::mutex shadow_mutex;  // Threads may share a model for inference.
+
+ private:
+  CachingAllocator* allocator_ = nullptr;
+  void* data_;
+  Index bytes_;
+};
+
+}  // namespace gradus::detail

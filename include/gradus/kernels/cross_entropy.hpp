@@ -1,0 +1,78 @@
+#pragma once
+
+#include "gradus/kernels/softmax.hpp"
+
+namespace gradus::detail {
+
+/// loss = -ln softmax(logits)[target], and its gradient weight·(softmax(logits) - one_hot(target)).
+template <Floating T>
+struct CrossEntropy {
+  using A = Wide<T>;
+  const T* logits;  // [rows, stride], of which the first `classes` columns count
+  const Index* targets;
+  Index classes, stride, ignored;
+  A* losses;     // Or null
+  T* gradients;  // Or null. It may be `logits`.
+  const A* weights;
+  Index weight_stride;
+
+  GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
+    const T* x = logits + row * stride;
+    T* dx = gradients == nullptr ? nullptr : gradients + row * stride;
+    const Index target = targets[row];
+    if (target == ignored || target < 0 || target >= classes) {
+      if (losses != nullptr && team.leads()) losses[row] = 0;
+      if (dx != nullptr) team.each(classes, [&](auto at) { at.store(dx, A(0)); });
+      return;
+    }
+    const A picked = x[target];
+    const A shift = softmax_shift(team, x, classes);
+    // The exponentials wait in dx when it can hold them without rounding; otherwise they are computed again.
+    constexpr bool kKeeps = std::same_as<T, A>;
+    const A sum = team.sum(classes, [&](auto at) {
+      const auto power = exp(at.load(x) - shift);
+      if (kKeeps && dx != nullptr) at.store(dx, power);
+      return power;
+    });
+    if (losses != nullptr && team.leads()) losses[row] = log(sum) - (picked - shift);
+    if (dx == nullptr) return;
+
+    const A weight = weights[row * weight_stride], scale = weight / sum;
+    team.sync();
+    team.each(classes, [&](auto at) { at.store(dx, (kKeeps ? at.load(dx) : exp(at.load(x) - shift)) * scale); });
+    team.sync();
+    if (team.leads()) dx[target] = (exp(picked - shift) / sum - 1) * weight;
+  }
+};
+
+/// The number of targets that are not ignored.
+template <std::floating_point A>
+struct CountTargets {
+  static constexpr Index kPiece = 2048;
+  const Index* targets;
+  A* counts;  // [pieces]
+  Index size, ignored;
+
+  GRADUS_HOST_DEVICE void operator()(Index piece, Team auto team) const {
+    const Index* first = targets + piece * kPiece;
+    const A count = team.sum(smaller(kPiece, size - piece * kPiece), [&](auto at) {
+      return at.generate([&](Index i) { return first[i] == ignored ? A(0) : A(1); });
+    });
+    if (team.leads()) counts[piece] = count;
+  }
+};
+
+/// x *= *factor. A loss's own gradient is usually 1, and then x is not even read.
+template <Floating T>
+struct ScaleUnlessOne {
+  T* x;
+  const Wide<T>* factor;
+  Index width;
+
+  GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
+    const auto scale = *factor;
+    if (scale != 1) team.each(width, [&](auto at) { at.store(x + row * width, at.load(x + row * width) * scale); });
+  }
+};
+
+}  // namespace gradus::detail

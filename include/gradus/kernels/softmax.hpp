@@ -1,0 +1,72 @@
+#pragma once
+
+#include "gradus/kernels/team.hpp"
+
+namespace gradus::detail {
+
+/// Σ e^x = e^shift·sum. The two parts stay apart because adding ln(sum) to a large shift would round it away.
+template <std::floating_point A>
+struct ExpSum {
+  A shift, sum;
+};
+
+template <Floating T>
+GRADUS_HOST_DEVICE Wide<T> softmax_shift(Team auto team, const T* x, Index width) {
+  const auto top = team.max(width, [&](auto at) { return at.load(x); });
+  return abs(top) == kInfinity<Wide<T>> ? 0 : top;
+}
+
+template <Floating T>
+GRADUS_HOST_DEVICE ExpSum<Wide<T>> exp_sum(Team auto team, const T* x, Index width) {
+  const auto shift = softmax_shift(team, x, width);
+  return {shift, team.sum(width, [&](auto at) { return exp(at.load(x) - shift); })};
+}
+
+/// y = e^x / Σ e^x, or its logarithm.
+template <Floating T, bool kLog>
+struct Softmax {
+  const T* x;
+  T* y;
+  Index width;
+
+  GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
+    const T* in = x + row * width;
+    const auto total = exp_sum(team, in, width);
+    const Wide<T> last = kLog ? log(total.sum) : 1 / total.sum;
+    team.each(width, [&](auto at) {
+      const auto shifted = at.load(in) - total.shift;
+      at.store(y + row * width, kLog ? shifted - last : exp(shifted) * last);
+    });
+  }
+};
+
+/// dx = y·(dy - Σ dy·y), or for the logarithm dx = dy - e^y·Σ dy.
+template <Floating T, bool kLog>
+struct SoftmaxBackward {
+  const T* y;
+  const T* dy;
+  Destination<T> dx;
+  Index width;
+
+  GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
+    const T *out = y + row * width, *slope = dy + row * width;
+    const auto total = team.sum(width, [&](auto at) { return kLog ? at.load(slope) : at.load(slope) * at.load(out); });
+    team.each(width, [&](auto at) {
+      dx.write(at, row * width, kLog ? at.load(slope) - exp(at.load(out)) * total : at.load(out) * (at.load(slope) - total));
+    });
+  }
+};
+
+template <Floating T>
+struct LogSumExp {
+  const T* x;
+  T* y;
+  Index width;
+
+  GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
+    const auto total = exp_sum(team, x + row * width, width);
+    if (team.leads()) y[row] = total.shift + log(total.sum);
+  }
+};
+
+}  // namespace gradus::detail

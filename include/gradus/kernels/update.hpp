@@ -1,0 +1,205 @@
+#pragma once
+
+#include "gradus/kernels/team.hpp"
+
+// The optimisers' kernels. One pass clips, updates, and writes the bf16 copy of the weights.
+namespace gradus::detail {
+
+/// All that changes from step to step. It lives on the device, so a replayed step reads the current values.
+struct StepControl {
+  double lr_factor;
+  double gradient_scale;  // From clipping
+  double is_finite;       // 0 makes the step change nothing
+};
+
+/// A parameter and its optimiser state, as rows of `width` of which the last may be shorter.
+template <std::floating_point P>
+struct UpdateEntry {
+  P* weights;
+  bf16* shadow;  // Or null
+  const P* gradient;
+  P *first, *second;  // Moments, or null
+  Index* steps;
+  const P *live_rows, *live_columns;  // Or null
+  Index size, width;
+};
+
+/// One row of an entry.
+template <std::floating_point P>
+struct UpdateRow {
+  UpdateEntry<P> entry;
+  Index index, offset, columns;
+
+  GRADUS_HOST_DEVICE auto is_live(auto at) const {
+    using R = decltype(at.column());
+    const R row_flag = entry.live_rows == nullptr ? P(1) : entry.live_rows[index];
+    return (entry.live_columns == nullptr ? row_flag : at.load(entry.live_columns)) != R(0);
+  }
+
+  /// weights = weights·keep - step, where they are live.
+  template <Real R>
+  GRADUS_HOST_DEVICE void descend(auto at, P keep, R step) const {
+    const R before = at.load(entry.weights + offset), after = select(is_live(at), before * keep - step, before);
+    at.store(entry.weights + offset, after);
+    if constexpr (std::same_as<P, float>) {
+      if (entry.shadow != nullptr) at.store(entry.shadow + offset, after);
+    }
+  }
+};
+
+/// Several parameters as one list of rows, small enough to pass to a kernel by value.
+template <std::floating_point P>
+struct UpdateBatch {
+  static constexpr int kCapacity = 32;
+  UpdateEntry<P> entries[kCapacity];
+  Index first_rows[kCapacity + 1];
+  int count;
+
+  GRADUS_HOST_DEVICE Index rows() const { return first_rows[count]; }
+
+  GRADUS_HOST_DEVICE UpdateRow<P> row(Index row) const {
+    int found = 0;
+    for (int span = kCapacity / 2; span > 0; span /= 2) {
+      if (found + span < count && first_rows[found + span] <= row) found += span;
+    }
+    const UpdateEntry<P>& entry = entries[found];
+    const Index index = row - first_rows[found];
+    return {entry, index, index * entry.width, smaller(entry.width, entry.size - index * entry.width)};
+  }
+};
+
+template <std::floating_point P>
+struct GradientSquares {
+  UpdateBatch<P> batch;
+  P* sums;  // One for each row
+
+  GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
+    const UpdateRow<P> row = batch.row(index);
+    const P* gradient = row.entry.gradient + row.offset;
+    const P sum = team.sum(row.columns, [&](auto at) { return at.load(gradient) * at.load(gradient); });
+    if (team.leads()) sums[index] = sum;
+  }
+};
+
+/// Decides from the gradient's norm and the loss whether the step happens, and how much it is clipped.
+template <std::floating_point P>
+struct PlanStep {
+  StepControl* control;
+  const P* norm;
+  const P* loss;  // Or null
+  double max_norm;
+
+  GRADUS_HOST_DEVICE void operator()(Index /*only*/) const {
+    const double scale = max_norm / (*norm + 1e-6);
+    control->gradient_scale = scale < 1 ? scale : 1;
+    control->is_finite = *norm < kInfinity<P> && (loss == nullptr || abs(*loss) < kInfinity<P>) ? 1 : 0;
+  }
+};
+
+template <std::floating_point P>
+struct CountStep {
+  UpdateBatch<P> batch;
+  const StepControl* control;
+
+  GRADUS_HOST_DEVICE void operator()(Index entry) const { *batch.entries[entry].steps += control->is_finite != 0 ? 1 : 0; }
+};
+
+/// m = β₁·m + (1 - β₁)·g,  v = β₂·v + (1 - β₂)·g²,  w = (1 - lr·decay)·w - lr·m̂ / (√v̂ + eps)
+template <std::floating_point P>
+struct AdamWUpdate {
+  UpdateBatch<P> batch;
+  const StepControl* control;
+  double lr, decay;
+  P eps, fresh1, fresh2, log_beta1, log_beta2;  // fresh = 1 - β
+
+  GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
+    if (control->is_finite == 0) return;
+    const UpdateRow<P> row = batch.row(index);
+    const double rate = lr * control->lr_factor;
+    const auto steps = static_cast<P>(*row.entry.steps), clip = static_cast<P>(control->gradient_scale), keep = static_cast<P>(1 - rate * decay);
+    const P step_size = static_cast<P>(rate) / -expm1(steps * log_beta1), unbias = 1 / sqrt(-expm1(steps * log_beta2));
+    P *const first = row.entry.first + row.offset, *const second = row.entry.second + row.offset;
+    team.each(row.columns, [&](auto at) {
+      using R = decltype(at.column());
+      const R g = at.load(row.entry.gradient + row.offset) * clip, old_m = at.load(first), old_v = at.load(second);
+      const R m = old_m + (g - old_m) * fresh1, v = old_v + (g * g - old_v) * fresh2;
+      at.store(first, select(row.is_live(at), m, R(0)));
+      at.store(second, select(row.is_live(at), v, old_v));
+      row.descend(at, keep, m * step_size / (sqrt(v) * unbias + eps));
+    });
+  }
+};
+
+/// g += decay·w,  m = momentum·m + g,  w -= lr·m, or with Nesterov w -= lr·(g + momentum·m)
+template <std::floating_point P>
+struct SgdUpdate {
+  UpdateBatch<P> batch;
+  const StepControl* control;
+  double lr;
+  P decay, momentum;
+  bool nesterov;
+
+  GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
+    if (control->is_finite == 0) return;
+    const UpdateRow<P> row = batch.row(index);
+    const auto rate = static_cast<P>(lr * control->lr_factor), clip = static_cast<P>(control->gradient_scale);
+    team.each(row.columns, [&](auto at) {
+      using R = decltype(at.column());
+      R direction = at.load(row.entry.gradient + row.offset) * clip + at.load(row.entry.weights + row.offset) * decay;
+      if (row.entry.first != nullptr) {
+        const R m = at.load(row.entry.first + row.offset) * momentum + direction;
+        at.store(row.entry.first + row.offset, select(row.is_live(at), m, R(0)));
+        direction = nesterov ? direction + m * momentum : m;
+      }
+      row.descend(at, P(1), direction * rate);
+    });
+  }
+};
+
+/// Muon's first half: m = momentum·m + (1 - momentum)·g, and the direction to orthogonalise with its rows' squares.
+/// The entries have one shape, and their directions lie one after another.
+template <std::floating_point P, Floating X>
+struct MuonDirection {
+  UpdateBatch<P> batch;
+  const StepControl* control;
+  X* directions;
+  P* squares;
+  P momentum;
+  bool nesterov;
+
+  GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
+    const UpdateRow<P> row = batch.row(index);
+    const auto clip = static_cast<P>(control->gradient_scale);
+    const bool is_finite = control->is_finite != 0;
+    P* const first = row.entry.first + row.offset;
+    const P sum = team.sum(row.columns, [&](auto at) {
+      using R = decltype(at.column());
+      const R g = select(row.is_live(at), at.load(row.entry.gradient + row.offset) * clip, R(0));
+      const R m = select(row.is_live(at), g + (at.load(first) - g) * momentum, R(0));
+      const R direction = nesterov ? g + (m - g) * momentum : m;
+      if (is_finite) at.store(first, m);
+      at.store(directions + index * row.columns, direction);
+      return direction * direction;
+    });
+    if (team.leads()) squares[index] = sum;
+  }
+};
+
+/// Muon's second half: w = (1 - lr·decay)·w - lr·gain·direction
+template <std::floating_point P, Floating X>
+struct MuonUpdate {
+  UpdateBatch<P> batch;
+  const StepControl* control;
+  const X* directions;
+  double lr, decay, gain;
+
+  GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
+    if (control->is_finite == 0) return;
+    const UpdateRow<P> row = batch.row(index);
+    const double rate = lr * control->lr_factor;
+    const auto keep = static_cast<P>(1 - rate * decay), step_size = static_cast<P>(rate * gain);
+    team.each(row.columns, [&](auto at) { row.descend(at, keep, at.load(directions + index * row.columns) * step_size); });
+  }
+};
+
+}  // namespace gradus::detail

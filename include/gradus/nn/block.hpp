@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+
+#include "gradus/nn/norm.hpp"
+#include "gradus/nn/registry.hpp"
+
+namespace gradus::nn {
+
+/// One transformer layer: attention mixes the positions, then the feedforward layer works on each by itself.
+template <Floating T, Device D = Cpu>
+class Block : public Module<T, D> {
+ public:
+  /// The config must be a resolved one.
+  Block(const GptConfig& config, const Init& init)
+      : Module<T, D>(init),
+        attention_norm(config.is_gpt2(), config.dim, init / "input_layernorm", config.norm_eps),
+        ffn_norm(config.is_gpt2(), config.dim, init / "post_attention_layernorm", config.norm_eps),
+        attention(detail::variants<T, D>().attention.make(config.attention, config, init / "self_attn")),
+        ffn(detail::variants<T, D>().ffn.make(config.ffn, config, init / "mlp")),
+        attention_dropout_(config.dropout, init / "attention_dropout"),
+        ffn_dropout_(config.dropout, init / "ffn_dropout") {
+    this->add(attention_norm, *attention, ffn_norm, *ffn, attention_dropout_, ffn_dropout_);
+  }
+
+  Tensor<T, D> operator()(const Tensor<T, D>& x, const Positions<T, D>& positions) const {  // [batch, time, dim]
+    if (ffn_dropout_.probability() > 0) {
+      const auto h = x + attention_dropout_(attention->forward(attention_norm(x), positions));
+      return h + ffn_dropout_(ffn->forward(ffn_norm(h), h));
+    }
+    const auto h = attention->add_to_stream(attention_norm(x), positions, x);
+    return ffn->add_to_stream(ffn_norm(h), h);
+  }
+
+  const Norm<T, D> attention_norm, ffn_norm;
+  const std::shared_ptr<Attention<T, D>> attention;
+  const std::shared_ptr<Ffn<T, D>> ffn;
+
+ private:
+  Dropout<T, D> attention_dropout_, ffn_dropout_;
+};
+
+}  // namespace gradus::nn

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "gradus/nn/module.hpp"
+#include "gradus/ops/index.hpp"
+
+namespace gradus::nn {
+
+/// A vector for each id.
+template <Floating T, Device D = Cpu>
+class Embedding : public Module<T, D> {
+ public:
+  Embedding(Index count, Index dim, const Init& init, double deviation = 1)
+      : Module<T, D>(init),
+        weight(this->add_parameter({"weight", (init / "weight").normal<Wide<T>, D>({count, dim}, deviation), Role::kEmbedding})) {}
+
+  Tensor<T, D> operator()(const Tensor<Index, D>& ids) const { return embedding<T>(ids, weight); }
+
+  const Tensor<Wide<T>, D> weight;  // [count, dim]
+};
+
+}  // namespace gradus::nn

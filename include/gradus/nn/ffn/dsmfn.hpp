@@ -1,0 +1,160 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "gradus/nn/ffn/dsmfn_config.hpp"
+#include "gradus/nn/ffn/unit_mask.hpp"
+#include "gradus/nn/linear.hpp"
+#include "gradus/ops/activation.hpp"
+#include "gradus/ops/norm.hpp"
+#include "gradus/ops/softmax.hpp"
+
+namespace gradus::nn {
+
+/// The Dynamic Sparse Multi-Branch Feedforward Network:
+///
+///   b_i(x) = SiLU(W_g,i·x ⊙ m_i) ⊙ W_u,i·x     (1)   m_i is a learned sparse mask
+///   α      = softmax(f([μ(x), σ(x)]))           (2)   α weighs the branches
+///
+/// For a mask of 0 and 1, SiLU(g·m)·u = m·SiLU(g)·u. We compute the second form, whose gradient in m is what a
+/// unit is worth to first order.
+template <Floating T, Device D = Cpu>
+class Dsmfn final : public Ffn<T, D> {
+ public:
+  using Weights = Tensor<Wide<T>, D>;
+
+  static std::vector<Option> options() { return DsmfnConfig::options(); }
+
+  /// SwiGLU's width, rounded up to whole branches.
+  static Index usual_hidden(Index dim, const Variant& variant) {
+    return detail::round_up(detail::round_up(8 * dim / 3, 64), DsmfnConfig(variant).branches);
+  }
+
+  Dsmfn(const GptConfig& model, const Variant& variant, const Init& init)
+      : Ffn<T, D>(init),
+        config(variant),
+        width(branch_width(model.hidden, config.branches)),
+        gate_up_(model.dim, {{model.hidden, init / "gate_proj"}, {model.hidden, init / "up_proj"}}, {.bias = false, .deviation = model.init_deviation}),
+        down_(concatenates() ? model.hidden : width, model.dim, init / "down_proj", {.bias = false, .deviation = model.residual_deviation()}),
+        mask_(this->add_buffer("mask", ones<Wide<T>, D>({config.branches, width}))),
+        live_columns_(concatenates() ? mask_.reshape({1, -1}) : ones<Wide<T>, D>({1, width})) {
+    this->add(gate_up_.parts[0], gate_up_.parts[1], down_);
+    if (config.has_router) {  // Its last layer starts at zero, so α starts uniform.
+      this->add(router_in_.emplace(2, config.router_hidden, init / "router_in", LinearOptions{.role = Role::kOther}),
+                router_out_.emplace(config.router_hidden, config.branches, init / "router_out", LinearOptions{.deviation = 0, .role = Role::kOther}));
+    }
+    if (config.mask == DsmfnConfig::Mask::kNone) return;
+    for (const auto& part : gate_up_.parts) this->settings_of(part, "weight").live = mask_.reshape({-1, 1});
+    this->settings_of(down_, "weight").live = live_columns_;
+    if (config.mask == DsmfnConfig::Mask::kLearned) {
+      scores_ = this->add_parameter({"mask_scores", zeros_like(mask_), Role::kOther, config.score_lr});
+    } else {
+      detail::keep_best((init / "mask").uniform<Wide<T>, D>(mask_.shape(), 1), config.live_units(width, 1), mask_);
+    }
+  }
+
+  /// Equation 2: [..., dim] gives α, [..., branches].
+  Weights branch_weights(const Tensor<T, D>& x) const {
+    if (!router_in_ || !router_out_) return full<Wide<T>, D>(x.shape().with(-1, config.branches), 1.0 / static_cast<double>(config.branches));
+    return softmax((*router_out_)(silu((*router_in_)(mean_and_deviation(x)))));
+  }
+
+  Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& stream) override { return run(x, stream, {}); }
+  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override { return run(x, stream, stream); }
+
+  /// Follows the schedule. Frozen scores do not change, so a resumed run arrives at the same mask.
+  bool on_step(Progress progress) override {
+    const bool was_frozen = is_frozen();
+    if (scores_.defined() && !is_pinned_) {
+      const double fraction = static_cast<double>(progress.step) / static_cast<double>(detail::larger(progress.steps, 1));
+      const bool freezes = fraction >= config.ramp_end;
+      if (!freezes || !was_frozen) keep_top(config.live_units(width, fraction));
+      scores_.requires_grad(!freezes);
+    }
+    follow_mask();
+    return is_frozen() != was_frozen;
+  }
+
+  /// Fine-tuning keeps the stored mask.
+  void on_load() override { freeze_mask(); }
+
+  /// Keeps each branch's `units` best-scored units.
+  void keep_top(Index units) {
+    require(scores_.defined() && units >= 1 && units <= width, "dsmfn", "a learned mask keeps 1 to {} units; got {}", width, units);
+    detail::keep_best(scores_, units, mask_);
+  }
+
+  /// Ends the schedule, with the mask as it is.
+  void freeze_mask() {
+    is_pinned_ = true;
+    if (scores_.defined()) scores_.requires_grad(false);
+  }
+
+  bool is_frozen() const { return !scores_.needs_grad(); }
+  const Weights& mask() const { return mask_; }
+
+  const DsmfnConfig config;
+  const Index width;  ///< Units in each branch
+
+ private:
+  static Index branch_width(Index hidden, Index branches) {
+    require(hidden > 0 && hidden % branches == 0, "dsmfn", "hidden must be a positive multiple of branches; got {} and {}", hidden, branches);
+    return hidden / branches;
+  }
+
+  bool concatenates() const { return config.combine == Combine::kConcat; }
+
+  Tensor<T, D> run(const Tensor<T, D>& x, const Tensor<T, D>& stream, const Tensor<T, D>& residual) {
+    auto alpha = branch_weights(config.routes_on_stream ? stream : x);
+    if (concatenates()) alpha = alpha * config.branches;  // So that uniform weights give SwiGLU
+    follow_mask();
+    if (live_.units.defined()) return run_compact(x, alpha, residual);
+
+    Weights mask;
+    if (config.mask != DsmfnConfig::Mask::kNone) mask = detail::straight_through(mask_, scores_);
+    return down_(gated_branches<Silu>(gate_up_(x), alpha, mask, config.combine), residual);
+  }
+
+  /// A frozen mask needs no gradient, so its dead units need not be computed.
+  Tensor<T, D> run_compact(const Tensor<T, D>& x, const Weights& alpha, const Tensor<T, D>& residual) {
+    const auto [gate_up, down] = live_weights();
+    const auto units = gated_branches<Silu>(linear(x, gate_up), alpha);
+    return linear(concatenates() ? units : index_sum(units, -1, live_.in_branch, width), down, {}, residual);
+  }
+
+  /// The live rows of gate and up, and the live columns of down. Inference gathers them only after a change.
+  std::pair<Weights, Weights> live_weights() {
+    const auto gather_live = [&] {
+      return std::pair{index_select(gate_up_.weight(), 0, live_.gate_up_rows), concatenates() ? index_select(down_.weight, 1, live_.units) : down_.weight};
+    };
+    if (is_grad_enabled()) return gather_live();
+    const std::lock_guard lock(mutex_);
+    const Index version = gate_up_.parts[0].weight.version() + down_.weight.version() + mask_.version();
+    if (std::exchange(gathered_version_, version) != version) gathered_ = gather_live();
+    return gathered_;
+  }
+
+  /// Brings what derives from the mask up to date, however the mask was changed.
+  void follow_mask() {
+    const std::lock_guard lock(mutex_);
+    const std::pair seen{mask_.version(), is_frozen()};
+    if (std::exchange(followed_, seen) == seen) return;
+    if (!concatenates()) live_columns_.copy_(sum(mask_, 0) != 0);  // A column of down serves every branch.
+    live_ = is_frozen() ? detail::LiveUnits<D>::of(mask_) : detail::LiveUnits<D>{};
+  }
+
+  StackedLinear<T, D> gate_up_;
+  Linear<T, D> down_;
+  std::optional<Linear<Wide<T>, D>> router_in_, router_out_;
+  Weights mask_, live_columns_, scores_;
+  bool is_pinned_ = false;
+
+  std::mutex mutex_;  // Threads may share a model for inference.
+  std::pair<Index, bool> followed_{-1, false};
+  detail::LiveUnits<D> live_;
+  Index gathered_version_ = -1;
+  std::pair<Weights, Weights> gathered_;
+};
+
+}  // namespace gradus::nn

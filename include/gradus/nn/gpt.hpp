@@ -1,0 +1,117 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "gradus/nn/block.hpp"
+#include "gradus/nn/embedding.hpp"
+#include "gradus/ops/linear_cross_entropy.hpp"
+
+namespace gradus::nn {
+
+/// A decoder-only transformer. Ids and targets are [batch, time].
+template <Floating T, Device D = Cpu>
+class Gpt : public Module<T, D> {
+ public:
+  using Ids = Tensor<Index, D>;
+
+  Gpt(const GptConfig& config, const Init& init);
+
+  /// The final, normalised stream: [batch, time, dim]. With a cache, the ids continue the tokens that it holds.
+  Tensor<T, D> hidden(const Ids& ids, KvCache<T, D>* cache = nullptr) const;
+
+  /// [..., dim] gives the logits [..., vocab].
+  Tensor<T, D> logits_of(const Tensor<T, D>& stream) const;
+
+  Tensor<T, D> operator()(const Ids& ids, KvCache<T, D>* cache = nullptr) const { return logits_of(hidden(ids, cache)); }
+
+  /// Cross-entropy in nats, without ever holding all the logits. In training mode, auxiliary losses are added.
+  Tensor<Wide<T>, D> loss(const Ids& ids, const Ids& targets, CrossEntropyOptions options = {}) const;
+
+  /// Call before each update. Returns true if later passes will do different work.
+  bool on_step(Progress progress) const {
+    bool changed = false;
+    for (Sublayer<T, D>* sublayer : sublayers()) changed |= sublayer->on_step(progress);
+    return changed;
+  }
+
+  /// Call after loading a finished model's weights.
+  void on_load() const {
+    for (Sublayer<T, D>* sublayer : sublayers()) sublayer->on_load();
+  }
+
+  const GptConfig& config() const { return config_; }
+  const std::vector<Block<T, D>>& blocks() const { return blocks_; }
+
+ private:
+  std::vector<Sublayer<T, D>*> sublayers() const {
+    std::vector<Sublayer<T, D>*> all;
+    for (const auto& block : blocks_) all.insert(all.end(), {block.attention.get(), block.ffn.get()});
+    return all;
+  }
+
+  GptConfig config_;
+  Embedding<T, D> tokens_;
+  std::optional<Embedding<T, D>> positions_;  // GPT-2's
+  Tensor<Wide<T>, D> rope_;                   // Llama's
+  Dropout<T, D> dropout_;
+  std::vector<Block<T, D>> blocks_;
+  Norm<T, D> norm_;
+  Embedding<T, D> head_;  // `tokens_` itself, if they are tied
+};
+
+template <Floating T, Device D>
+Gpt<T, D>::Gpt(const GptConfig& config, const Init& init)
+    : Module<T, D>(init),
+      config_(resolve<T, D>(config)),
+      tokens_(config_.padded_vocab, config_.dim, init / "embed_tokens", config_.init_deviation),
+      dropout_(config_.dropout, init / "dropout"),
+      norm_(config_.is_gpt2(), config_.dim, init / "norm", config_.norm_eps),
+      head_(config_.tie_embeddings ? tokens_ : Embedding<T, D>(config_.padded_vocab, config_.dim, init / "lm_head", config_.init_deviation)) {
+  this->add(tokens_, dropout_);
+  if (config_.is_gpt2()) {
+    this->add(positions_.emplace(config_.context, config_.dim, init / "embed_positions", config_.init_deviation));
+  } else {
+    rope_ = rope_table<Wide<T>, D>(config_.context, config_.head_dim(), config_.rope_theta);
+  }
+  for (Index layer = 0; layer < config_.layers; ++layer) this->add(blocks_.emplace_back(config_, init / ("layers." + std::to_string(layer))));
+  this->add(norm_);
+  if (!config_.tie_embeddings) this->add(head_);
+}
+
+template <Floating T, Device D>
+Tensor<T, D> Gpt<T, D>::hidden(const Ids& ids, KvCache<T, D>* cache) const {
+  require(ids.rank() == 2, "gpt", "ids must be [batch, time]; got {}", ids.shape());
+  const Index start = cache == nullptr ? 0 : cache->length, end = start + ids.size(1);
+  require(end <= config_.context, "gpt", "a sequence must fit the context of {}; got {} tokens", config_.context, end);
+  if (config_.vocab < config_.padded_vocab) detail::checked_indices(ids, {"embedding", config_.vocab});
+  if (cache != nullptr) cache->layers.resize(blocks_.size());
+
+  auto x = tokens_(ids);
+  if (positions_) x = x + (*positions_)(arange<Index, D>(start, end));
+  x = dropout_(x);
+  Positions<T, D> positions{.rope = rope_.defined() ? rope_.slice(0, start, end) : rope_};
+  for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
+    if (cache != nullptr) positions.cache = &cache->layers[layer];
+    x = blocks_[layer](x, positions);
+  }
+  if (cache != nullptr) cache->length = end;
+  return norm_(x);
+}
+
+template <Floating T, Device D>
+Tensor<T, D> Gpt<T, D>::logits_of(const Tensor<T, D>& stream) const {
+  return linear(stream, config_.vocab < config_.padded_vocab ? head_.weight.slice(0, 0, config_.vocab) : head_.weight);
+}
+
+template <Floating T, Device D>
+Tensor<Wide<T>, D> Gpt<T, D>::loss(const Ids& ids, const Ids& targets, CrossEntropyOptions options) const {
+  auto total = linear_cross_entropy(hidden(ids), head_.weight, targets, options, config_.vocab);
+  for (Sublayer<T, D>* sublayer : sublayers()) {
+    const auto extra = sublayer->take_auxiliary_loss();
+    if (extra.defined() && this->is_training()) total = total + extra.reshape({});
+  }
+  return total;
+}
+
+}  // namespace gradus::nn

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cmath>
+#include <string>
+
+#include "gradus/core/config.hpp"
+#include "gradus/core/error.hpp"
+
+namespace gradus::nn {
+
+/// A 0 means "choose for me". A model's `config()` has every choice filled in.
+struct GptConfig {
+  /// "llama": RMSNorm, RoPE, no biases. "gpt2": LayerNorm, learned positions, biases.
+  std::string arch = "llama";
+  Index vocab = 257;
+  Index context = 128;
+  Index layers = 4;
+  Index dim = 128;
+  Index heads = 0;     ///< Heads of 64 numbers, or of 32 in a model narrower than 256.
+  Index kv_heads = 0;  ///< As many as `heads`.
+  Index hidden = 0;    ///< The feedforward variant's usual width.
+  /// A registered variant, with options as "name:key=value:key=value".
+  std::string ffn = "dsmfn";
+  std::string attention = "standard";
+  double dropout = 0;
+  double norm_eps = 1e-5;
+  double rope_theta = 10000;
+  double init_deviation = 0.02;
+  bool tie_embeddings = true;
+  Index padded_vocab = 0;  ///< Rows in the embedding. Those past `vocab` are never read or predicted.
+
+  bool is_gpt2() const { return arch == "gpt2"; }
+  Index head_dim() const { return dim / heads; }
+
+  /// Projections into the residual stream start smaller, so that its size does not grow with depth.
+  double residual_deviation() const { return init_deviation / std::sqrt(2.0 * static_cast<double>(layers)); }
+
+  /// Checked, and with every choice made but the variants' own.
+  GptConfig with_defaults() const {
+    constexpr Index kLargest = Index{1} << 24;
+    const auto check = [](const char* name, Index value, Index least, Index most) {
+      require(value >= least && value <= most, "gpt", "{} must be in [{}, {}]; got {}", name, least, most, value);
+    };
+    require(arch == "llama" || is_gpt2(), "gpt", "arch must be llama or gpt2; got '{}'", arch);
+    check("vocab", vocab, 1, kLargest);
+    check("context", context, 1, kLargest);
+    check("layers", layers, 1, 4096);
+    check("dim", dim, 1, Index{1} << 20);
+    check("heads", heads, 0, dim);
+    check("hidden", hidden, 0, kLargest);
+    if (padded_vocab != 0) check("padded_vocab", padded_vocab, vocab, kLargest);
+    require(dropout >= 0 && dropout < 1, "gpt", "dropout must be in [0, 1); got {}", dropout);
+    require(norm_eps > 0 && rope_theta > 0 && init_deviation >= 0, "gpt",
+            "norm_eps and rope_theta must be positive, and init_deviation not negative; got {}, {} and {}", norm_eps, rope_theta, init_deviation);
+
+    GptConfig full = *this;
+    if (heads == 0) {
+      full.heads = detail::larger(dim / (dim < 256 ? 32 : 64), 1);
+      while (full.heads > 1 && dim % (2 * full.heads) != 0) --full.heads;
+    }
+    if (kv_heads == 0) full.kv_heads = full.heads;
+    if (padded_vocab == 0) full.padded_vocab = vocab;
+    require(dim % full.heads == 0, "gpt", "dim must be a multiple of heads; got {} and {}", dim, full.heads);
+    require(full.kv_heads > 0 && full.heads % full.kv_heads == 0, "gpt", "heads must be a multiple of kv_heads; got {} and {}", full.heads, full.kv_heads);
+    require(is_gpt2() || full.head_dim() % 2 == 0, "gpt", "RoPE turns pairs, so dim / heads must be even; got {} / {}", dim, full.heads);
+    return full;
+  }
+};
+
+}  // namespace gradus::nn

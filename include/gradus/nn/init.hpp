@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "gradus/ops/arithmetic.hpp"
+#include "gradus/ops/random.hpp"
+
+namespace gradus::nn {
+
+/// A module's name, and the source of its initial weights. `init / "up"` is the Init of a part called "up", whose
+/// numbers depend on that path alone: two models that differ in one layer share all their other initial weights.
+class Init {
+ public:
+  /// Takes a new stream from `rng`, so modules built one after another differ.
+  Init(Rng& rng) : rng_(rng.split()) {}
+  Init(Rng&& rng) : Init(rng) {}
+
+  /// Zeros in place of random numbers, for a model that is about to be loaded.
+  static Init blank() {
+    Init init{Rng{}};
+    init.is_blank_ = true;
+    return init;
+  }
+
+  Init operator/(std::string_view name) const {
+    Init part = *this;
+    part.rng_ = rng_.stream(name);
+    part.name_ = name;
+    return part;
+  }
+
+  const std::string& name() const { return name_; }
+  Rng rng() const { return rng_; }
+
+  template <std::floating_point P, Device D>
+  Tensor<P, D> normal(const Shape& shape, double deviation) const {
+    Rng source = rng_;
+    return is_blank_ ? zeros<P, D>(shape) : randn<P, D>(shape, source) * deviation;
+  }
+
+  /// In [-bound, bound).
+  template <std::floating_point P, Device D>
+  Tensor<P, D> uniform(const Shape& shape, double bound) const {
+    Rng source = rng_;
+    return is_blank_ ? zeros<P, D>(shape) : rand<P, D>(shape, source) * (2 * bound) - bound;
+  }
+
+ private:
+  Rng rng_;
+  std::string name_;
+  bool is_blank_ = false;
+};
+
+}  // namespace gradus::nn

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "gradus/nn/module.hpp"
+#include "gradus/ops/join.hpp"
+#include "gradus/ops/linear.hpp"
+
+namespace gradus::nn {
+
+struct LinearOptions {
+  bool bias = true;
+  /// If set, weights are normal with this deviation and the bias is zero. Otherwise both are uniform in ±1/√in.
+  std::optional<double> deviation{};
+  Role role = Role::kMatrix;
+};
+
+/// y = x·weightᵀ + bias
+template <Floating T, Device D = Cpu>
+class Linear : public Module<T, D> {
+ public:
+  using Weights = Tensor<Wide<T>, D>;
+
+  Linear(Index in, Index out, const Init& init, LinearOptions options = {})
+      : Linear(initial({out, in}, in, init / "weight", options), options.bias ? initial({out}, in, init / "bias", options) : Weights{}, init, options.role) {}
+
+  /// Over existing tensors, as when weights are tied. The bias may be undefined.
+  Linear(const Weights& shared_weight, const Weights& shared_bias, const Init& init, Role role = Role::kMatrix)
+      : Module<T, D>(init),
+        weight(this->add_parameter({"weight", shared_weight, role})),
+        bias(shared_bias.defined() ? this->add_parameter({"bias", shared_bias}) : shared_bias) {}
+
+  /// Adds `residual`, if defined, in the same pass.
+  Tensor<T, D> operator()(const Tensor<T, D>& x, const Tensor<T, D>& residual = {}) const { return linear(x, weight, bias, residual); }
+
+  const Weights weight;  // [out, in]
+  const Weights bias;    // [out], or undefined
+
+ private:
+  static Weights initial(const Shape& shape, Index in, const Init& init, const LinearOptions& options) {
+    if (!options.deviation) return init.uniform<Wide<T>, D>(shape, 1 / std::sqrt(static_cast<double>(detail::larger(in, 1))));
+    return shape.rank() == 1 ? zeros<Wide<T>, D>(shape) : init.normal<Wide<T>, D>(shape, *options.deviation);
+  }
+};
+
+/// Linear layers with one input. Each keeps its name and its parameters, which lie together so that one product
+/// gives all the outputs side by side.
+template <Floating T, Device D = Cpu>
+class StackedLinear {
+ public:
+  using Weights = Tensor<Wide<T>, D>;
+  struct Part {
+    Index out;
+    Init init;
+  };
+
+  StackedLinear(Index in, const std::vector<Part>& layout, LinearOptions options = {}) {
+    Index total = 0, start = 0;
+    for (const Part& part : layout) total += part.out;
+    const auto weights = Weights::empty({total, in}), biases = Weights::empty({total});
+    for (const Part& part : layout) {
+      const Linear<T, D> apart(in, part.out, part.init, options);
+      const auto moved = [&](const Weights& whole, const Weights& values) {
+        return values.defined() ? whole.slice(0, start, start + part.out).copy_(values.detach()) : values;
+      };
+      parts.emplace_back(moved(weights, apart.weight), moved(biases, apart.bias), part.init, options.role);
+      start += part.out;
+    }
+  }
+
+  Weights weight() const { return joined(&Linear<T, D>::weight); }
+  Weights bias() const { return parts.front().bias.defined() ? joined(&Linear<T, D>::bias) : Weights{}; }
+  Tensor<T, D> operator()(const Tensor<T, D>& x) const { return linear(x, weight(), bias()); }
+
+  std::vector<Linear<T, D>> parts;  // The owner registers these.
+
+ private:
+  Weights joined(const Weights Linear<T, D>::*member) const {
+    std::vector<Weights> list;
+    list.reserve(parts.size());
+    for (const auto& part : parts) list.push_back(part.*member);
+    return cat_view(list);
+  }
+};
+
+}  // namespace gradus::nn

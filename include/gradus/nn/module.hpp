@@ -1,0 +1,149 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gradus/nn/init.hpp"
+#include "gradus/nn/parameter.hpp"
+
+namespace gradus::nn {
+
+/// Knows a layer's parameters, buffers and parts by name. Like a tensor it is a handle: copies are the same module.
+/// P is the type of the parameters, so float and bf16 layers can be parts of one another.
+template <std::floating_point P, Device D>
+class ModuleOf {
+ public:
+  ModuleOf() = default;
+  explicit ModuleOf(const Init& init) : name_(init.name()) {}
+
+  /// With dotted names, such as "layers.0.mlp.up_proj.weight". A shared one appears once, under its first name.
+  Parameters<P, D> parameters() const {
+    Parameters<P, D> all;
+    visit(*members_, "", [&](const Members& members, const std::string& prefix) {
+      for (const auto& parameter : members.parameters) {
+        if (std::any_of(all.begin(), all.end(), [&](const auto& seen) { return seen.value.is(parameter.value); })) continue;
+        all.push_back(parameter);
+        all.back().name.insert(0, prefix);
+      }
+    });
+    return all;
+  }
+
+  Tensor<P, D> parameter(std::string_view name) const {
+    for (const auto& candidate : parameters()) {
+      if (candidate.name == name) return candidate.value;
+    }
+    fail("parameter", "the module has no parameter called '{}'", name);
+  }
+
+  /// Parameters, then buffers. They are the module's own tensors, not copies.
+  State<P, D> state() const {
+    State<P, D> all;
+    for (const auto& entry : parameters()) all.push_back({entry.name, entry.value});
+    visit(*members_, "", [&](const Members& members, const std::string& prefix) {
+      for (const auto& buffer : members.buffers) all.push_back({prefix + buffer.name, buffer.value});
+    });
+    return all;
+  }
+
+  Index parameter_count() const {
+    Index count = 0;
+    for (const auto& entry : parameters()) count += entry.value.numel();
+    return count;
+  }
+
+  void zero_grad() const {
+    for (const auto& entry : parameters()) entry.value.zero_grad();
+  }
+
+  bool is_training() const { return members_->is_training; }
+  void train(bool enabled = true) const {
+    visit(*members_, "", [&](Members& members, const std::string& /*prefix*/) { members.is_training = enabled; });
+  }
+  void eval() const { train(false); }
+
+ protected:
+  /// Registers a parameter, marks it as needing a gradient, and returns it.
+  Tensor<P, D> add_parameter(Parameter<P, D> parameter) {
+    claim(parameter.name);
+    return members_->parameters.emplace_back(std::move(parameter)).value.requires_grad();
+  }
+
+  /// Registers a tensor that is saved and not trained.
+  template <Element T>
+  Tensor<T, D> add_buffer(const std::string& name, const Tensor<T, D>& value) {
+    claim(name);
+    members_->buffers.push_back({name, value});
+    return value;
+  }
+
+  /// Registers parts, each under its Init's name, or its position if it has none.
+  template <std::derived_from<ModuleOf>... Parts>
+  void add(const Parts&... parts) {
+    (add_as(parts.ModuleOf::name_.empty() ? std::to_string(members_->parts.size()) : parts.ModuleOf::name_, parts), ...);
+  }
+
+  void add_as(const std::string& name, const ModuleOf& part) {
+    claim(name);
+    members_->parts.emplace_back(name, part.members_);
+  }
+
+  /// One of this module's or a direct part's own parameters, to change what it asks of an optimiser.
+  static Parameter<P, D>& settings_of(const ModuleOf& module, std::string_view name) {
+    for (auto& candidate : module.members_->parameters) {
+      if (candidate.name == name) return candidate;
+    }
+    fail("parameter", "the module has no parameter called '{}'", name);
+  }
+
+ private:
+  struct Members {
+    Parameters<P, D> parameters;
+    State<P, D> buffers;
+    std::vector<std::pair<std::string, std::shared_ptr<Members>>> parts;
+    std::vector<std::string> names;
+    bool is_training = true;
+  };
+
+  void claim(const std::string& name) {
+    auto& names = members_->names;
+    require(std::find(names.begin(), names.end(), name) == names.end(), "module", "members need distinct names; got '{}' twice", name);
+    names.push_back(name);
+  }
+
+  // NOLINTNEXTLINE(misc-no-recursion): as deep as the modules nest
+  static void visit(Members& members, const std::string& prefix, detail::FunctionRef<Members&, const std::string&> action) {
+    action(members, prefix);
+    for (const auto& [name, part] : members.parts) visit(*part, prefix + name + ".", action);
+  }
+
+  std::string name_;
+  std::shared_ptr<Members> members_ = std::make_shared<Members>();
+};
+
+/// The base of a layer that computes in T.
+template <Floating T, Device D = Cpu>
+using Module = ModuleOf<Wide<T>, D>;
+
+/// Puts a module in eval mode and turns recording off, while it lives.
+template <std::floating_point P, Device D>
+class Inference {
+ public:
+  [[nodiscard]] explicit Inference(const ModuleOf<P, D>& module) : module_(module), was_training_(module.is_training()) {
+    if (was_training_) module_.eval();
+  }
+  Inference(const Inference&) = delete;
+  Inference& operator=(const Inference&) = delete;
+  ~Inference() {
+    if (was_training_) module_.train();
+  }
+
+ private:
+  ModuleOf<P, D> module_;
+  bool was_training_;
+  NoGrad no_grad_;
+};
+
+}  // namespace gradus::nn

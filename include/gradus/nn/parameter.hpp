@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "gradus/autograd/tensor.hpp"
+
+namespace gradus::nn {
+
+/// What a parameter is, which decides its optimiser group.
+enum class Role {
+  kMatrix,     ///< A hidden layer's matrix: Muon's business.
+  kEmbedding,  ///< A table with a row for each token or position.
+  kOther,      ///< Gains, biases and very small matrices.
+};
+
+/// A trainable tensor, and what its layer asks of an optimiser.
+template <std::floating_point P, Device D = Cpu>
+struct Parameter {
+  std::string name;
+  Tensor<P, D> value;
+  Role role = value.rank() == 2 ? Role::kMatrix : Role::kOther;
+  /// If set, every optimiser trains this parameter with Adam at this rate and without weight decay.
+  std::optional<double> adam_lr{};
+  /// If defined, [rows, 1] or [1, columns] of 0 and 1. Where it is 0, a step changes nothing and drops the momentum.
+  Tensor<P, D> live{};
+};
+
+template <std::floating_point P, Device D = Cpu>
+using Parameters = std::vector<Parameter<P, D>>;
+
+/// One of the tensors that saving a module or an optimiser stores. Integer ones are counters.
+template <std::floating_point P, Device D = Cpu>
+struct StateEntry {
+  std::string name;
+  std::variant<Tensor<P, D>, Tensor<Index, D>> value;
+};
+
+template <std::floating_point P, Device D = Cpu>
+using State = std::vector<StateEntry<P, D>>;
+
+/// The parameters that should have a gradient and have none: something cuts them off from the loss.
+template <std::floating_point P, Device D>
+std::vector<std::string> missing_gradients(const Parameters<P, D>& parameters) {
+  std::vector<std::string> names;
+  for (const auto& parameter : parameters) {
+    if (parameter.value.needs_grad() && !parameter.value.has_grad()) names.push_back(parameter.name);
+  }
+  return names;
+}
+
+}  // namespace gradus::nn

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "gradus/core/error.hpp"
+#include "gradus/core/random.hpp"
+
+namespace gradus::nn {
+
+struct Sampling {
+  double temperature = 1;  ///< 0 always takes the likeliest token.
+  Index top_k = 0;         ///< If positive, only the k likeliest tokens.
+  double top_p = 1;        ///< Of those, only the fewest whose probabilities reach p.
+
+  void check() const {
+    require(temperature >= 0 && std::isfinite(temperature) && top_k >= 0 && top_p > 0 && top_p <= 1, "sample",
+            "temperature and top_k must not be negative, and top_p must be in (0, 1]; got {}, {} and {}", temperature, top_k, top_p);
+  }
+};
+
+/// Draws a token from softmax(logits / temperature). Among equals, the lower id counts as likelier.
+inline Index sample(std::span<const float> logits, const Sampling& options, Rng& rng) {
+  options.check();
+  const auto best = std::max_element(logits.begin(), logits.end());
+  require(!logits.empty() && std::isfinite(*best) && std::none_of(logits.begin(), logits.end(), [](float x) { return std::isnan(x); }), "sample",
+          "the logits must hold no NaN, and their largest must be finite; the model's weights may be damaged");
+  if (options.temperature == 0) return best - logits.begin();
+
+  std::vector<std::size_t> ids(logits.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  const auto likelier = [&](std::size_t a, std::size_t b) { return logits[a] != logits[b] ? logits[a] > logits[b] : a < b; };
+  if (options.top_k > 0 && options.top_k < std::ssize(ids)) {
+    std::partial_sort(ids.begin(), ids.begin() + options.top_k, ids.end(), likelier);
+    ids.resize(static_cast<std::size_t>(options.top_k));
+  } else if (options.top_p < 1) {
+    std::sort(ids.begin(), ids.end(), likelier);
+  }
+
+  std::vector<double> cumulative;
+  cumulative.reserve(ids.size());
+  double total = 0;
+  for (const std::size_t id : ids) cumulative.push_back(total += std::exp((logits[id] - *best) / options.temperature));
+  const auto last = std::lower_bound(cumulative.begin(), cumulative.end(), options.top_p * total);
+  const auto drawn = std::upper_bound(cumulative.begin(), last, rng.uniform() * *last);
+  return static_cast<Index>(ids[static_cast<std::size_t>(drawn - cumulative.begin())]);
+}
+
+}  // namespace gradus::nn

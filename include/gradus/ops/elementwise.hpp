@@ -1,0 +1,113 @@
+#pragma once
+
+#include "gradus/ops/summation.hpp"
+
+// Turns a functor into a differentiable op on every device and type.
+//
+//   unary:   value(x), and slope(x) = d value / dx
+//   binary:  value(a, b), left_slope(a, b) and right_slope(a, b)
+//
+// The functions may be static, or read the functor's fields. Backward through a functor without slopes is an error.
+namespace gradus {
+namespace detail {
+
+template <class Op>
+struct Value {
+  Op op;
+  template <Real... R>
+  GRADUS_HOST_DEVICE auto operator()(R... x) const { return op.value(x...); }
+};
+
+template <class Op>
+struct TimesSlope {
+  Op op;
+  template <Real R>
+  GRADUS_HOST_DEVICE R operator()(R dy, R x) const { return dy * op.slope(x); }
+};
+
+template <class Op, bool kLeft>
+struct TimesPartialSlope {
+  Op op;
+  template <Real R>
+  GRADUS_HOST_DEVICE R operator()(R dy, R a, R b) const { return dy * (kLeft ? op.left_slope(a, b) : op.right_slope(a, b)); }
+};
+
+/// A binary functor with a plain number on one side.
+template <class Op, Scalar A, bool kNumberIsLeft>
+struct Bound {
+  Op op;
+  A number;
+
+  template <Real R>
+  GRADUS_HOST_DEVICE R value(R x) const { return kNumberIsLeft ? op.value(R(number), x) : op.value(x, R(number)); }
+
+  template <Real R>
+  GRADUS_HOST_DEVICE R slope(R x) const requires requires { op.left_slope(x, x); } {
+    return kNumberIsLeft ? op.right_slope(R(number), x) : op.left_slope(x, R(number));
+  }
+};
+
+/// A number that may stand beside a tensor of T. An integer tensor would silently truncate a fraction.
+template <class S, class T>
+concept ScalarFor = Scalar<S> && (Floating<T> || std::integral<S>);
+
+[[noreturn]] inline void fail_without_gradient() {
+  fail(autograd_state().running_op, "this op has no gradient, but lies between a parameter and the loss; detach its input if that is meant");
+}
+
+}  // namespace detail
+
+template <class Op, Numeric T, Device D>
+Tensor<T, D> unary(const char* name, const Tensor<T, D>& x, Op op = {}) {
+  return record(name, detail::map<T>(name, detail::Value<Op>{op}, x), inputs(x),
+                [op, x = Saved(x)]([[maybe_unused]] const auto& dy, [[maybe_unused]] auto dx) {
+                  if constexpr (requires { op.slope(Wide<T>{}); }) {
+                    dx += detail::map<T>("backward", detail::TimesSlope<Op>{op}, dy, *x);
+                  } else {
+                    detail::fail_without_gradient();
+                  }
+                });
+}
+
+template <class Op, Numeric T, Device D>
+Tensor<T, D> binary(const char* name, const Tensor<T, D>& a, const Tensor<T, D>& b, Op op = {}) {
+  return record(name, detail::map<T>(name, detail::Value<Op>{op}, a, b), inputs(a, b),
+                [op, a = Saved(a), b = Saved(b)]([[maybe_unused]] const auto& dy, [[maybe_unused]] auto da, [[maybe_unused]] auto db) {
+                  if constexpr (requires { op.left_slope(Wide<T>{}, Wide<T>{}); }) {
+                    using detail::map, detail::sum_to, detail::TimesPartialSlope;
+                    if (da) da += sum_to(map<T>("backward", TimesPartialSlope<Op, true>{op}, dy, *a, *b), da.shape());
+                    if (db) db += sum_to(map<T>("backward", TimesPartialSlope<Op, false>{op}, dy, *a, *b), db.shape());
+                  } else {
+                    detail::fail_without_gradient();
+                  }
+                });
+}
+
+template <class Op, Numeric T, Device D>
+Tensor<T, D> binary(const char* name, const Tensor<T, D>& a, detail::ScalarFor<T> auto b, Op op = {}) {
+  return unary(name, a, detail::Bound<Op, Wide<T>, false>{op, static_cast<Wide<T>>(b)});
+}
+
+template <class Op, Numeric T, Device D>
+Tensor<T, D> binary(const char* name, detail::ScalarFor<T> auto a, const Tensor<T, D>& b, Op op = {}) {
+  return unary(name, b, detail::Bound<Op, Wide<T>, true>{op, static_cast<Wide<T>>(a)});
+}
+
+namespace detail {
+
+template <class X>
+inline constexpr bool kIsTensor = false;
+template <Element T, Device D>
+inline constexpr bool kIsTensor<Tensor<T, D>> = true;
+
+}  // namespace detail
+
+template <class X>
+concept AnyTensor = detail::kIsTensor<X>;
+
+/// Two tensors of one type on one device, or a tensor and a number in either order.
+template <class A, class B>
+concept Operands = (AnyTensor<A> && (std::same_as<A, B> || detail::ScalarFor<B, typename A::value_type>)) ||
+                   (AnyTensor<B> && detail::ScalarFor<A, typename B::value_type>);
+
+}  // namespace gradus

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "gradus/autograd/shadow.hpp"
+#include "gradus/kernels/update.hpp"
+#include "gradus/nn/parameter.hpp"
+#include "gradus/ops/math.hpp"
+#include "gradus/ops/reduce.hpp"
+
+namespace gradus::detail {
+
+/// A parameter, and what an optimiser remembers about it.
+template <std::floating_point P, Device D>
+struct Slot {
+  nn::Parameter<P, D> parameter;
+  Tensor<P, D> first{}, second{};
+  Tensor<Index, D> steps{};
+};
+
+template <std::floating_point P, Device D>
+using Slots = std::vector<const Slot<P, D>*>;
+
+enum class Access { kReadGradients, kUpdate, kUpdateMatrices };
+
+template <std::floating_point P, Device D>
+UpdateEntry<P> update_entry(const Slot<P, D>& slot, Access access) {
+  constexpr Index kFlatWidth = 2048;
+  const auto &value = slot.parameter.value, &live = slot.parameter.live;
+  UpdateEntry<P> entry{};
+  entry.gradient = value.grad().data();
+  entry.size = value.numel();
+  entry.width = kFlatWidth;
+  if (access == Access::kReadGradients) return entry;
+
+  const auto [weights, shadow] = open_for_update(value);
+  entry.weights = weights;
+  entry.shadow = shadow;
+  entry.first = slot.first.defined() ? slot.first.mutable_data() : nullptr;
+  entry.second = slot.second.defined() ? slot.second.mutable_data() : nullptr;
+  entry.steps = slot.steps.defined() ? slot.steps.mutable_data() : nullptr;
+  if (live.defined()) (live.size(0) == value.size(0) && live.size(1) == 1 ? entry.live_rows : entry.live_columns) = live.data();
+  if (live.defined() || access == Access::kUpdateMatrices) entry.width = larger(value.size(-1), 1);
+  return entry;
+}
+
+/// Calls action(batch, mean width of its rows) for the slots, at most `most` at a time.
+template <std::floating_point P, Device D>
+void for_each_batch(const Slots<P, D>& slots, Access access, std::type_identity_t<FunctionRef<const UpdateBatch<P>&, Index>> action,
+                    int most = UpdateBatch<P>::kCapacity) {
+  for (auto next = slots.begin(); next != slots.end();) {
+    UpdateBatch<P> batch{};
+    Index elements = 0;
+    for (; next != slots.end() && batch.count < most; ++next, ++batch.count) {
+      const UpdateEntry<P>& entry = batch.entries[batch.count] = update_entry(**next, access);
+      batch.first_rows[batch.count + 1] = batch.rows() + ceil_div(entry.size, entry.width);
+      elements += entry.size;
+    }
+    action(batch, elements / larger(batch.rows(), 1));
+  }
+}
+
+/// The Euclidean norm of all the slots' gradients together.
+template <std::floating_point P, Device D>
+Tensor<P, D> gradient_norm(const Slots<P, D>& slots) {
+  auto total = zeros<P, D>({});
+  for_each_batch(slots, Access::kReadGradients, [&](const UpdateBatch<P>& batch, Index width) {
+    const auto squares = Tensor<P, D>::empty({batch.rows()});
+    D::template rows<P>(batch.rows(), width, GradientSquares<P>{batch, squares.mutable_data()});
+    map_into(total, Sum{}, total, wide_sum_to(squares, {}));
+  });
+  return map<P>("sqrt", Value<Sqrt>{}, total);
+}
+
+}  // namespace gradus::detail
