@@ -6,7 +6,8 @@
 namespace gradus {
 
 template <Element T, Device D>
-Tensor<T, D>::Tensor(std::shared_ptr<detail::Storage> storage, Index offset, const Shape& shape, const Strides& strides)
+Tensor<T, D>::Tensor(std::shared_ptr<detail::Storage> storage, Index offset, const Shape& shape,
+                     const Strides& strides)
     : impl_(std::make_shared<Impl>(Impl{std::move(storage), offset, shape, strides, nullptr})) {}
 
 template <Element T, Device D>
@@ -40,7 +41,8 @@ T* Tensor<T, D>::mutable_data() const {
 
 template <Element T, Device D>
 std::size_t Tensor<T, D>::contiguous_size() const {
-  require(is_contiguous(), "span", "the tensor must be contiguous; got shape {} with strides {}", shape(), strides());
+  require(is_contiguous(), "span", "the tensor must be contiguous; got shape {} with strides {}", shape(),
+          strides());
   return static_cast<std::size_t>(numel());
 }
 

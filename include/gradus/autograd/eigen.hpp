@@ -24,23 +24,28 @@ Eigen::Map<Dense, 0, AnyStride> eigen_map(const Tensor<T, Cpu>& x, auto* data) {
 
 /// A read-only Eigen::Map of a matrix or of a vector, which becomes a column. The tensor must outlive it.
 template <Element T>
-auto as_eigen(const Tensor<T, Cpu>& x) { return detail::eigen_map<const detail::RowMajorMatrix<T>>(x, x.data()); }
+auto as_eigen(const Tensor<T, Cpu>& x) {
+  return detail::eigen_map<const detail::RowMajorMatrix<T>>(x, x.data());
+}
 
 /// As `as_eigen`, for writing. It counts as one write.
 template <Element T>
-auto as_mutable_eigen(const Tensor<T, Cpu>& x) { return detail::eigen_map<detail::RowMajorMatrix<T>>(x, x.mutable_data()); }
+auto as_mutable_eigen(const Tensor<T, Cpu>& x) {
+  return detail::eigen_map<detail::RowMajorMatrix<T>>(x, x.mutable_data());
+}
 
 /// A [rows, columns] tensor over an Eigen matrix, array, map or block in either order, which must outlive it.
 template <class Dense>
-requires Element<typename std::remove_cvref_t<Dense>::Scalar>
-auto from_eigen(Dense&& dense) {
+requires Element<typename std::remove_cvref_t<Dense>::Scalar> auto from_eigen(Dense&& dense) {
   using Plain = std::remove_cvref_t<Dense>;
   using T = typename Plain::Scalar;
   static_assert(std::is_lvalue_reference_v<Dense> || !std::is_base_of_v<Eigen::PlainObjectBase<Plain>, Plain>,
                 "from_eigen does not copy, so it cannot take a temporary matrix");
   const Index last = (dense.rows() - 1) * dense.rowStride() + (dense.cols() - 1) * dense.colStride();
-  auto storage = std::make_shared<detail::Storage>(dense.data(), dense.size() == 0 ? 0 : (last + 1) * Index{sizeof(T)});
-  return detail::Internals::over<T, Cpu>(std::move(storage), 0, {dense.rows(), dense.cols()}, {dense.rowStride(), dense.colStride()});
+  auto storage =
+      std::make_shared<detail::Storage>(dense.data(), dense.size() == 0 ? 0 : (last + 1) * Index{sizeof(T)});
+  return detail::Internals::over<T, Cpu>(std::move(storage), 0, {dense.rows(), dense.cols()},
+                                         {dense.rowStride(), dense.colStride()});
 }
 
 }  // namespace gradus

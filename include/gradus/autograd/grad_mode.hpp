@@ -24,7 +24,8 @@ inline bool is_grad_enabled() { return detail::autograd_state().recording; }
 /// Turns recording on or off for this thread while it lives.
 class GradMode {
  public:
-  [[nodiscard]] explicit GradMode(bool enabled) : before_(std::exchange(detail::autograd_state().recording, enabled)) {}
+  [[nodiscard]] explicit GradMode(bool enabled)
+      : before_(std::exchange(detail::autograd_state().recording, enabled)) {}
   GradMode(const GradMode&) = delete;
   GradMode& operator=(const GradMode&) = delete;
   ~GradMode() { detail::autograd_state().recording = before_; }

@@ -15,7 +15,8 @@ class GradNode final : public Node {
 
   GradNode(const char* op_name, const Shape& tensor_shape) : Node(op_name), shape(tensor_shape) {}
 
-  /// The first contribution is kept as it is, though other nodes may hold it too. `is_ours` promises that none does.
+  /// The first contribution is kept as it is, though other nodes may hold it too. `is_ours` promises that none
+  /// does.
   void add(Value contribution, bool is_ours) {
     require(contribution.shape() == shape, autograd_state().running_op,
             "a gradient must have its input's shape; got {} for {}", contribution.shape(), shape);
@@ -123,7 +124,8 @@ template <Element T, Device D>
 detail::GradNode<T, D>& Tensor<T, D>::node(const char* op) const {
   require(impl().node != nullptr, op,
           "the tensor must need a gradient; got one of shape {} that was made under NoGrad, detached, or computed "
-          "from no tensor marked requires_grad()", shape());
+          "from no tensor marked requires_grad()",
+          shape());
   return *impl_->node;
 }
 
@@ -168,17 +170,18 @@ Tensor<T, D> Tensor<T, D>::retain_grad() const requires Floating<T> {
 }
 
 template <Element T, Device D>
-template <std::invocable<const Tensor<T, D>&> Hook>
+template <std::copy_constructible Hook>
 Index Tensor<T, D>::register_hook(Hook hook) const requires Floating<T> {
   auto& target = node("register_hook");
-  target.hooks.emplace_back(target.next_hook_id, [hook = std::move(hook)](const Tensor& gradient) mutable -> Tensor {
-    if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Tensor&>>) {
-      hook(gradient);
-      return {};
-    } else {
-      return hook(gradient);
-    }
-  });
+  target.hooks.emplace_back(target.next_hook_id,
+                            [hook = std::move(hook)](const Tensor& gradient) mutable -> Tensor {
+                              if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Tensor&>>) {
+                                hook(gradient);
+                                return {};
+                              } else {
+                                return hook(gradient);
+                              }
+                            });
   return target.next_hook_id++;
 }
 

@@ -7,17 +7,23 @@ namespace gradus::detail {
 
 struct Identity {
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R x) const { return x; }
+  GRADUS_HOST_DEVICE R operator()(R x) const {
+    return x;
+  }
 };
 
 struct Sum {
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R a, R b) const { return a + b; }
+  GRADUS_HOST_DEVICE R operator()(R a, R b) const {
+    return a + b;
+  }
 };
 
 struct Product {
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R a, R b) const { return a * b; }
+  GRADUS_HOST_DEVICE R operator()(R a, R b) const {
+    return a * b;
+  }
 };
 
 template <Scalar A>
@@ -41,7 +47,8 @@ void map_into(const Tensor<Out, D>& out, const Function& function, const Tensor<
 
 /// A new tensor of function(inputs...), broadcast together.
 template <Element Out, class Function, Device D, Element First, Element... Rest>
-Tensor<Out, D> map([[maybe_unused]] const char* op, const Function& function, const Tensor<First, D>& first, const Tensor<Rest, D>&... rest) {
+Tensor<Out, D> map([[maybe_unused]] const char* op, const Function& function, const Tensor<First, D>& first,
+                   const Tensor<Rest, D>&... rest) {
   Shape shape = first.shape();
   ((shape = broadcast_shapes(op, shape, rest.shape())), ...);
   auto out = Tensor<Out, D>::empty(shape);
@@ -51,21 +58,28 @@ Tensor<Out, D> map([[maybe_unused]] const char* op, const Function& function, co
 
 /// A contiguous copy as type To.
 template <Element To, Element From, Device D>
-Tensor<To, D> copy_as(const Tensor<From, D>& x) { return map<To>("copy", Identity{}, x); }
+Tensor<To, D> copy_as(const Tensor<From, D>& x) {
+  return map<To>("copy", Identity{}, x);
+}
 
 /// x's values in contiguous memory, for a kernel. The op's gradient goes to x itself.
 template <Element T, Device D>
-Tensor<T, D> dense(const Tensor<T, D>& x) { return !x.defined() || x.is_contiguous() ? x : copy_as<T>(x); }
+Tensor<T, D> dense(const Tensor<T, D>& x) {
+  return !x.defined() || x.is_contiguous() ? x : copy_as<T>(x);
+}
 
 /// Null for an undefined tensor.
 template <Element T, Device D>
-const T* data_or_null(const Tensor<T, D>& x) { return x.defined() ? x.data() : nullptr; }
+const T* data_or_null(const Tensor<T, D>& x) {
+  return x.defined() ? x.data() : nullptr;
+}
 
 /// Guards every write in place that a user asks for.
 template <Element T, Device D>
 void require_writable(const char* op, const Tensor<T, D>& x) {
   require(!(x.needs_grad() && is_grad_enabled()), op,
-          "a tensor that needs a gradient can be changed in place only under NoGrad; got one of shape {}", x.shape());
+          "a tensor that needs a gradient can be changed in place only under NoGrad; got one of shape {}",
+          x.shape());
   for (int axis = 0; axis < x.rank(); ++axis) {
     require(x.shape()[axis] <= 1 || x.strides()[axis] != 0, op,
             "a broadcast view cannot be written; got one of shape {}, so clone it first", x.shape());

@@ -40,16 +40,20 @@ class TensorPrinter {
     const bool scientific = largest >= 1e6 || (largest > 0 && largest < 1e-2);
     std::vector<std::string> cells;
     cells.reserve(values.size());
-    for (const double value : values) cells.push_back(scientific ? fmt::format("{:.4e}", value) : fmt::format("{:.4f}", value));
+    for (const double value : values)
+      cells.push_back(scientific ? fmt::format("{:.4e}", value) : fmt::format("{:.4f}", value));
     return cells;
   }
 
  private:
   static constexpr Index kEdge = 3;
 
-  Index next(Index i, Index size) const { return abridges_ && i == kEdge - 1 ? larger(size - kEdge, i + 1) : i + 1; }
+  Index next(Index i, Index size) const {
+    return abridges_ && i == kEdge - 1 ? larger(size - kEdge, i + 1) : i + 1;
+  }
 
-  std::string nest(int axis, const std::string*& cell, std::size_t width) const {  // NOLINT(misc-no-recursion): rank ≤ 8
+  std::string nest(int axis, const std::string*& cell,
+                   std::size_t width) const {  // NOLINT(misc-no-recursion): rank ≤ 8
     if (axis == shape_.rank()) {
       const std::string& text = *cell++;
       return std::string(width - text.size(), ' ') + text;

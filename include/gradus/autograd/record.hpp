@@ -16,7 +16,8 @@ template <Element T, Device D>
 class Saved {
  public:
   Saved() = default;
-  explicit Saved(Tensor<T, D> tensor) : tensor_(std::move(tensor)), version_(tensor_.defined() ? tensor_.version() : 0) {}
+  explicit Saved(Tensor<T, D> tensor)
+      : tensor_(std::move(tensor)), version_(tensor_.defined() ? tensor_.version() : 0) {}
 
   const Tensor<T, D>& operator*() const {
     if (tensor_.defined() && tensor_.version() != version_) {
@@ -34,16 +35,22 @@ class Saved {
 
 /// The tensors that an op's result depends on. Undefined ones are allowed.
 template <Element... T, Device... D>
-std::tuple<const Tensor<T, D>&...> inputs(const Tensor<T, D>&... tensors) { return {tensors...}; }
+std::tuple<const Tensor<T, D>&...> inputs(const Tensor<T, D>&... tensors) {
+  return {tensors...};
+}
 
 /// Whether an op on these tensors would be recorded, and so whether anything needs saving.
 template <Element... T, Device... D>
-bool will_record(const Tensor<T, D>&... tensors) { return is_grad_enabled() && (tensors.needs_grad() || ...); }
+bool will_record(const Tensor<T, D>&... tensors) {
+  return is_grad_enabled() && (tensors.needs_grad() || ...);
+}
 
 namespace detail {
 
 template <Element T, Device D>
-std::shared_ptr<Node> node_of(const Tensor<T, D>& x) { return x.needs_grad() ? Internals::node(x) : nullptr; }
+std::shared_ptr<Node> node_of(const Tensor<T, D>& x) {
+  return x.needs_grad() ? Internals::node(x) : nullptr;
+}
 
 /// `backward(gradient, input nodes)`
 template <Floating T, Device D, class Backward>
@@ -68,7 +75,8 @@ template <Floating T, Device D>
 
 /// `record` for any number of inputs of one type: `backward(gradient, grads)` gets a vector.
 template <Element T, Device D, class Backward>
-Tensor<T, D> record_list(const char* op, Tensor<T, D> result, const std::vector<Tensor<T, D>>& list, Backward backward) {
+Tensor<T, D> record_list(const char* op, Tensor<T, D> result, const std::vector<Tensor<T, D>>& list,
+                         Backward backward) {
   if constexpr (Floating<T>) {
     if (std::any_of(list.begin(), list.end(), [](const auto& x) { return will_record(x); })) {
       std::vector<std::shared_ptr<Node>> nodes;
@@ -102,10 +110,12 @@ Tensor<T, D> record(const char* op, Tensor<T, D> result, std::tuple<const Tensor
   if constexpr (Floating<T>) {
     if (std::apply([](const auto&... x) { return will_record(x...); }, sources)) {
       auto run = [backward = std::move(backward)](Tensor<T, D> gradient, const auto& nodes) mutable {
-        detail::call_with_grads<Grad<In, InDevice>...>(backward, std::move(gradient), nodes, std::index_sequence_for<In...>{});
+        detail::call_with_grads<Grad<In, InDevice>...>(backward, std::move(gradient), nodes,
+                                                       std::index_sequence_for<In...>{});
       };
       auto nodes = std::apply([](const auto&... x) { return std::vector{detail::node_of(x)...}; }, sources);
-      return detail::attach(op, std::move(result), new detail::Closure<T, D, decltype(run)>(std::move(run)), std::move(nodes));
+      return detail::attach(op, std::move(result), new detail::Closure<T, D, decltype(run)>(std::move(run)),
+                            std::move(nodes));
     }
   }
   return result;

@@ -21,7 +21,8 @@ Tensor<T, D> read_as(const Tensor<W, D>& weight) {
     const Shape all{storage->bytes() / Index{sizeof(W)}};
     if (!storage->shadow) storage->shadow = Internals::storage(Tensor<T, D>::empty(all));
     if (std::exchange(storage->shadow_version, storage->version) != storage->version) {
-      map_into(Internals::over<T, D>(storage->shadow, 0, all, {1}), Identity{}, Internals::over<W, D>(storage, 0, all, {1}));
+      map_into(Internals::over<T, D>(storage->shadow, 0, all, {1}), Identity{},
+               Internals::over<W, D>(storage, 0, all, {1}));
     }
     return Internals::over<T, D>(storage->shadow, Internals::offset(weight), weight.shape(), weight.strides());
   }

@@ -99,7 +99,7 @@ class Tensor {
   /// Keeps the gradient of a tensor that is not a leaf.
   Tensor retain_grad() const requires Floating<T>;
   /// `hook(gradient)` runs when a pass has the whole gradient. It may return a replacement. Returns an id.
-  template <std::invocable<const Tensor<T, D>&> Hook>
+  template <std::copy_constructible Hook>
   Index register_hook(Hook hook) const requires Floating<T>;
   void remove_hook(Index id) const requires Floating<T>;
 
@@ -137,13 +137,19 @@ namespace detail {
 /// The parts of a tensor that only the library touches.
 struct Internals {
   template <Element T, Device D>
-  static std::shared_ptr<GradNode<T, D>>& node(const Tensor<T, D>& x) { return x.impl().node; }
+  static std::shared_ptr<GradNode<T, D>>& node(const Tensor<T, D>& x) {
+    return x.impl().node;
+  }
 
   template <Element T, Device D>
-  static const std::shared_ptr<Storage>& storage(const Tensor<T, D>& x) { return x.impl().storage; }
+  static const std::shared_ptr<Storage>& storage(const Tensor<T, D>& x) {
+    return x.impl().storage;
+  }
 
   template <Element T, Device D>
-  static Index offset(const Tensor<T, D>& x) { return x.impl().offset; }
+  static Index offset(const Tensor<T, D>& x) {
+    return x.impl().offset;
+  }
 
   /// Any strides over x's memory, outside the graph.
   template <Element T, Device D>
@@ -152,12 +158,15 @@ struct Internals {
   }
 
   template <Element T, Device D>
-  static Tensor<T, D> over(std::shared_ptr<Storage> storage, Index offset, const Shape& shape, const Strides& strides) {
+  static Tensor<T, D> over(std::shared_ptr<Storage> storage, Index offset, const Shape& shape,
+                           const Strides& strides) {
     return {std::move(storage), offset, shape, strides};
   }
 
   template <Element T, Device D>
-  static bool is_only_handle(const Tensor<T, D>& x) { return x.impl_.use_count() == 1; }
+  static bool is_only_handle(const Tensor<T, D>& x) {
+    return x.impl_.use_count() == 1;
+  }
 
   /// Whether x may be overwritten without anyone else seeing it.
   template <Element T, Device D>

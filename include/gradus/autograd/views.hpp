@@ -18,7 +18,8 @@ Tensor<T, D> Tensor<T, D>::reshape(const Shape& shape) const {
   const auto same_memory = detail::reshaped_strides(this->shape(), strides(), resolved);
   Tensor y = same_memory ? view(resolved, *same_memory, 0)
                          : detail::copy_as<T>(*this).view(resolved, detail::row_major_strides(resolved), 0);
-  return record("reshape", std::move(y), inputs(*this), [](const auto& dy, auto dx) { dx += dy.reshape(dx.shape()); });
+  return record("reshape", std::move(y), inputs(*this),
+                [](const auto& dy, auto dx) { dx += dy.reshape(dx.shape()); });
 }
 
 template <Element T, Device D>
@@ -26,7 +27,8 @@ Tensor<T, D> Tensor<T, D>::flatten(Index first_axis, Index last_axis) const {
   if (rank() == 0) return reshape({1});
   const int first = detail::checked_axis("flatten", first_axis, shape());
   const int last = detail::checked_axis("flatten", last_axis, shape());
-  require(first <= last, "flatten", "the axes must be in order; got {} and {} of {}", first_axis, last_axis, shape());
+  require(first <= last, "flatten", "the axes must be in order; got {} and {} of {}", first_axis, last_axis,
+          shape());
   Shape merged = shape().with(first, shape().product(first, last + 1));
   for (int axis = first; axis < last; ++axis) merged = merged.without(first + 1);
   return reshape(merged);
@@ -74,7 +76,8 @@ Tensor<T, D> Tensor<T, D>::slice(Index axis, Index start, Index stop, Index step
   const auto clamped = [size](Index bound) { return std::clamp<Index>(bound < 0 ? bound + size : bound, 0, size); };
   const Index stride = strides()[axis], every = std::min(step, size + 1);
   const Index length = detail::ceil_div(detail::larger(clamped(stop) - clamped(start), 0), every);
-  Tensor y = view(shape().with(axis, length), strides().with(axis, stride * every), length > 0 ? clamped(start) * stride : 0);
+  Tensor y = view(shape().with(axis, length), strides().with(axis, stride * every),
+                  length > 0 ? clamped(start) * stride : 0);
   return record("slice", std::move(y), inputs(*this), [=](const auto& dy, auto dx) {
     const auto part = dx.accumulator().slice(axis, start, stop, step);
     detail::map_into(part, detail::Sum{}, part, dy);
@@ -84,8 +87,8 @@ Tensor<T, D> Tensor<T, D>::slice(Index axis, Index start, Index stop, Index step
 template <Element T, Device D>
 Tensor<T, D> Tensor<T, D>::select(Index axis, Index index) const {
   const Index size = shape()[detail::checked_axis("select", axis, shape())];
-  require(index >= -size && index < size, "select", "the index must lie inside the axis; got {} on axis {} of {}", index,
-          axis, shape());
+  require(index >= -size && index < size, "select", "the index must lie inside the axis; got {} on axis {} of {}",
+          index, axis, shape());
   const Index position = index < 0 ? index + size : index;
   return slice(axis, position, position + 1).squeeze(axis);
 }

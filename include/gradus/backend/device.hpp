@@ -9,7 +9,9 @@ namespace detail {
 /// Stands for any functor or kernel in the concept below.
 struct AnyKernel {
   template <class... Args>
-  GRADUS_HOST_DEVICE float operator()(Args... /*unused*/) const { return 0; }
+  GRADUS_HOST_DEVICE float operator()(Args... /*unused*/) const {
+    return 0;
+  }
 };
 
 }  // namespace detail
@@ -22,8 +24,8 @@ concept Device = requires(Index n, void* bytes, Shape shape, detail::AnyKernel k
                           detail::AttentionGradients<float> gradients, detail::ScatterAdd<bf16, float> scatter,
                           detail::IndexRange range) {
   { D::kName } -> std::convertible_to<const char*>;
-  { D::kIsHost } -> std::convertible_to<bool>;        // Whether host code may touch its memory.
-  { D::kChunkElements } -> std::convertible_to<Index>;  // The size of a temporary that keeps the device busy.
+  { D::kIsHost } -> std::convertible_to<bool>;           // Whether host code may touch its memory.
+  { D::kChunkElements } -> std::convertible_to<Index>;   // The size of a temporary that keeps the device busy.
   { D::kMayHaveFastBf16 } -> std::convertible_to<bool>;  // Known when compiling; the next only when running.
   { D::has_fast_bf16() } -> std::same_as<bool>;
   { D::allocator() } -> std::same_as<CachingAllocator&>;

@@ -69,7 +69,9 @@ struct AttentionProblem {
   GRADUS_HOST_DEVICE Index visible_keys(Index query) const {
     return causal ? larger(0, query + 1 + keys - queries) : keys;
   }
-  GRADUS_HOST_DEVICE Index row(Index b, Index head, Index query) const { return (b * heads + head) * queries + query; }
+  GRADUS_HOST_DEVICE Index row(Index b, Index head, Index query) const {
+    return (b * heads + head) * queries + query;
+  }
 };
 
 /// All but `out` are overwritten.
@@ -96,7 +98,9 @@ struct IndexRange {
   Index limit;
   Index ignored = kNothing;
 
-  GRADUS_HOST_DEVICE bool admits(Index index) const { return (index >= 0 && index < limit) || (index == ignored && ignored != kNothing); }
+  GRADUS_HOST_DEVICE bool admits(Index index) const {
+    return (index >= 0 && index < limit) || (index == ignored && ignored != kNothing);
+  }
   [[noreturn]] void reject(Index index) const { fail(op, "indices must be in [0, {}); got {}", limit, index); }
 };
 

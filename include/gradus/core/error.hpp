@@ -15,7 +15,7 @@ namespace gradus {
 /// All that the library throws. The message reads `[op] rule; got actual values`.
 class Error : public std::runtime_error {
  public:
-  Error(std::string_view op, std::string_view reason)
+  [[gnu::cold, gnu::noinline]] Error(std::string_view op, std::string_view reason)
       : std::runtime_error(fmt::format("[{}] {}", op, reason)), reason_start_(op.size() + 3) {}
 
   /// The message without its `[op]`.

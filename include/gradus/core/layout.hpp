@@ -21,7 +21,8 @@ inline Index checked_numel(const char* op, const Shape& shape) {
   for (const Index size : shape) {
     require(size >= 0, op, "sizes must not be negative; got {}", shape);
     const bool overflows = __builtin_mul_overflow(nonzero_product, larger(size, 1), &nonzero_product);
-    require(!overflows && nonzero_product <= Index{1} << 56, op, "a tensor holds at most 2^56 elements; got {}", shape);
+    require(!overflows && nonzero_product <= Index{1} << 56, op, "a tensor holds at most 2^56 elements; got {}",
+            shape);
   }
   return shape.numel();
 }

@@ -74,7 +74,9 @@ class Rng {
   double uniform() { return static_cast<double>(key_.bits64(reserve(1)) >> 11) * 0x1p-53; }
 
   /// In [0, limit), for a positive limit.
-  Index below(Index limit) { return static_cast<Index>(key_.bits64(reserve(1)) % static_cast<std::uint64_t>(limit)); }
+  Index below(Index limit) {
+    return static_cast<Index>(key_.bits64(reserve(1)) % static_cast<std::uint64_t>(limit));
+  }
 
  private:
   RandomKey key_;

@@ -113,7 +113,8 @@ inline Index peak_resident_bytes() {
 inline void* allocate_aligned(Index bytes) {
   constexpr Index kHugePage = Index{2} << 20;
   void* block = nullptr;
-  if (posix_memalign(&block, bytes >= kHugePage ? kHugePage : 64, static_cast<std::size_t>(bytes)) != 0) return nullptr;
+  if (posix_memalign(&block, bytes >= kHugePage ? kHugePage : 64, static_cast<std::size_t>(bytes)) != 0)
+    return nullptr;
 #ifdef __linux__
   if (bytes >= kHugePage) madvise(block, static_cast<std::size_t>(bytes / kHugePage * kHugePage), MADV_HUGEPAGE);
 #endif

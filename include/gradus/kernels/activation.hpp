@@ -8,25 +8,35 @@ namespace gradus {
 /// relu(x) = max(x, 0)
 struct Relu {
   template <Real R>
-  GRADUS_HOST_DEVICE static R value(R x) { return select(x < R(0), R(0), x); }
+  GRADUS_HOST_DEVICE static R value(R x) {
+    return select(x < R(0), R(0), x);
+  }
 
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) { return indicator<R>(x > R(0)); }
+  GRADUS_HOST_DEVICE static R slope(R x) {
+    return indicator<R>(x > R(0));
+  }
 };
 
 /// relu²(x) = max(x, 0)²
 struct ReluSquared {
   template <Real R>
-  GRADUS_HOST_DEVICE static R value(R x) { return select(x < R(0), R(0), x * x); }
+  GRADUS_HOST_DEVICE static R value(R x) {
+    return select(x < R(0), R(0), x * x);
+  }
 
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) { return R(2) * Relu::value(x); }
+  GRADUS_HOST_DEVICE static R slope(R x) {
+    return R(2) * Relu::value(x);
+  }
 };
 
 /// silu(x) = x·σ(x)
 struct Silu {
   template <Real R>
-  GRADUS_HOST_DEVICE static R value(R x) { return x * sigmoid(x); }
+  GRADUS_HOST_DEVICE static R value(R x) {
+    return x * sigmoid(x);
+  }
 
   template <Real R>
   GRADUS_HOST_DEVICE static R slope(R x) {
@@ -38,20 +48,28 @@ struct Silu {
 /// gelu(x) = x·Φ(x), with Φ the normal distribution function.
 struct Gelu {
   template <Real R>
-  GRADUS_HOST_DEVICE static R value(R x) { return x * cumulative(x); }
+  GRADUS_HOST_DEVICE static R value(R x) {
+    return x * cumulative(x);
+  }
 
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) { return cumulative(x) + x * exp(R(-0.5) * x * x) * R(0.3989422804014327); }
+  GRADUS_HOST_DEVICE static R slope(R x) {
+    return cumulative(x) + x * exp(R(-0.5) * x * x) * R(0.3989422804014327);
+  }
 
  private:
   template <Real R>
-  GRADUS_HOST_DEVICE static R cumulative(R x) { return R(0.5) + R(0.5) * erf(x * R(0.7071067811865476)); }
+  GRADUS_HOST_DEVICE static R cumulative(R x) {
+    return R(0.5) + R(0.5) * erf(x * R(0.7071067811865476));
+  }
 };
 
 /// GPT-2's GELU: x/2·(1 + tanh(u)) = x·σ(2u), with u = √(2/π)·(x + 0.044715·x³).
 struct GeluTanh {
   template <Real R>
-  GRADUS_HOST_DEVICE static R value(R x) { return x * gate(x); }
+  GRADUS_HOST_DEVICE static R value(R x) {
+    return x * gate(x);
+  }
 
   template <Real R>
   GRADUS_HOST_DEVICE static R slope(R x) {
@@ -64,7 +82,9 @@ struct GeluTanh {
   static constexpr double kCubic = kLinear * 0.044715;
 
   template <Real R>
-  GRADUS_HOST_DEVICE static R gate(R x) { return sigmoid(x * (R(kLinear) + R(kCubic) * x * x)); }
+  GRADUS_HOST_DEVICE static R gate(R x) {
+    return sigmoid(x * (R(kLinear) + R(kCubic) * x * x));
+  }
 };
 
 }  // namespace gradus

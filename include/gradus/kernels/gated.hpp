@@ -15,7 +15,9 @@ struct GatedLayout {
   bool sums_branches;  // The output is [width] in place of [branches, width].
 
   GRADUS_HOST_DEVICE Index hidden() const { return branches * width; }
-  GRADUS_HOST_DEVICE Index gate_offset(Index row, Index branch) const { return row * 2 * hidden() + branch * width; }
+  GRADUS_HOST_DEVICE Index gate_offset(Index row, Index branch) const {
+    return row * 2 * hidden() + branch * width;
+  }
   GRADUS_HOST_DEVICE Index out_offset(Index row, Index branch) const {
     return sums_branches ? row * width : row * hidden() + branch * width;
   }

@@ -100,7 +100,8 @@ struct RowMomentsBackward {
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
     const auto count = static_cast<Wide<T>>(width), mean = y[2 * row];
     const auto shift = dy[2 * row] / count, scale = dy[2 * row + 1] / (y[2 * row + 1] * count);
-    team.each(width, [&](auto at) { dx.write(at, row * width, (at.load(x + row * width) - mean) * scale + shift); });
+    team.each(width,
+              [&](auto at) { dx.write(at, row * width, (at.load(x + row * width) - mean) * scale + shift); });
   }
 };
 

@@ -41,7 +41,8 @@ struct SumColumnPieces {
     for (Index row = 0; row < count; row += 4) {  // Four rows at a time are few enough to stay in the cache.
       team.each(smaller(kColumns, lines.inner - column), [&](auto at) {
         auto total = at.load(rows + row * lines.inner);
-        for (Index next = row + 1; next < smaller(row + 4, count); ++next) total += at.load(rows + next * lines.inner);
+        for (Index next = row + 1; next < smaller(row + 4, count); ++next)
+          total += at.load(rows + next * lines.inner);
         at.store(sum, row == 0 ? total : at.load(sum) + total);
       });
     }

@@ -7,8 +7,8 @@ namespace gradus::detail {
 /// Turns each pair (x[i], x[i + half]) of a head by its position's angle. The gradient turns it back.
 template <Floating T>
 struct Rotate {
-  const T* x;  // [batch · time, heads, 2 · half]
-  T* y;        // It may be x.
+  const T* x;            // [batch · time, heads, 2 · half]
+  T* y;                  // It may be x.
   const Wide<T>* table;  // [time, 2, half]: cosines, then sines
   Index time, heads, turned_heads, half;
   Wide<T> direction;

@@ -40,7 +40,8 @@ struct ScatterLine {
     const Index to = lines.start(line, lines.size), from = lines.start(line, picks);
     for (Index j = 0; j < picks; ++j) {
       const Index index = indices[shares_indices ? j : from + j * lines.inner];
-      if (index >= 0 && index < lines.size) x[to + index * lines.inner] += static_cast<Wide<T>>(y[from + j * lines.inner]);
+      if (index >= 0 && index < lines.size)
+        x[to + index * lines.inner] += static_cast<Wide<T>>(y[from + j * lines.inner]);
     }
   }
 };

@@ -50,9 +50,11 @@ struct SoftmaxBackward {
 
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
     const T *out = y + row * width, *slope = dy + row * width;
-    const auto total = team.sum(width, [&](auto at) { return kLog ? at.load(slope) : at.load(slope) * at.load(out); });
+    const auto total =
+        team.sum(width, [&](auto at) { return kLog ? at.load(slope) : at.load(slope) * at.load(out); });
     team.each(width, [&](auto at) {
-      dx.write(at, row * width, kLog ? at.load(slope) - exp(at.load(out)) * total : at.load(out) * (at.load(slope) - total));
+      dx.write(at, row * width,
+               kLog ? at.load(slope) - exp(at.load(out)) * total : at.load(out) * (at.load(slope) - total));
     });
   }
 };

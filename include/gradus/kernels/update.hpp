@@ -101,7 +101,9 @@ struct CountStep {
   UpdateBatch<P> batch;
   const StepControl* control;
 
-  GRADUS_HOST_DEVICE void operator()(Index entry) const { *batch.entries[entry].steps += control->is_finite != 0 ? 1 : 0; }
+  GRADUS_HOST_DEVICE void operator()(Index entry) const {
+    *batch.entries[entry].steps += control->is_finite != 0 ? 1 : 0;
+  }
 };
 
 /// m = β₁·m + (1 - β₁)·g,  v = β₂·v + (1 - β₂)·g²,  w = (1 - lr·decay)·w - lr·m̂ / (√v̂ + eps)
@@ -116,8 +118,10 @@ struct AdamWUpdate {
     if (control->is_finite == 0) return;
     const UpdateRow<P> row = batch.row(index);
     const double rate = lr * control->lr_factor;
-    const auto steps = static_cast<P>(*row.entry.steps), clip = static_cast<P>(control->gradient_scale), keep = static_cast<P>(1 - rate * decay);
-    const P step_size = static_cast<P>(rate) / -expm1(steps * log_beta1), unbias = 1 / sqrt(-expm1(steps * log_beta2));
+    const auto steps = static_cast<P>(*row.entry.steps), clip = static_cast<P>(control->gradient_scale),
+               keep = static_cast<P>(1 - rate * decay);
+    const P step_size = static_cast<P>(rate) / -expm1(steps * log_beta1),
+            unbias = 1 / sqrt(-expm1(steps * log_beta2));
     P *const first = row.entry.first + row.offset, *const second = row.entry.second + row.offset;
     team.each(row.columns, [&](auto at) {
       using R = decltype(at.column());
@@ -145,7 +149,8 @@ struct SgdUpdate {
     const auto rate = static_cast<P>(lr * control->lr_factor), clip = static_cast<P>(control->gradient_scale);
     team.each(row.columns, [&](auto at) {
       using R = decltype(at.column());
-      R direction = at.load(row.entry.gradient + row.offset) * clip + at.load(row.entry.weights + row.offset) * decay;
+      R direction =
+          at.load(row.entry.gradient + row.offset) * clip + at.load(row.entry.weights + row.offset) * decay;
       if (row.entry.first != nullptr) {
         const R m = at.load(row.entry.first + row.offset) * momentum + direction;
         at.store(row.entry.first + row.offset, select(row.is_live(at), m, R(0)));
@@ -198,7 +203,8 @@ struct MuonUpdate {
     const UpdateRow<P> row = batch.row(index);
     const double rate = lr * control->lr_factor;
     const auto keep = static_cast<P>(1 - rate * decay), step_size = static_cast<P>(rate * gain);
-    team.each(row.columns, [&](auto at) { row.descend(at, keep, at.load(directions + index * row.columns) * step_size); });
+    team.each(row.columns,
+              [&](auto at) { row.descend(at, keep, at.load(directions + index * row.columns) * step_size); });
   }
 };
 

@@ -10,7 +10,8 @@ template <Floating T, Device D = Cpu>
 class Dropout : public Module<T, D> {
  public:
   Dropout(double probability, const Init& init) : Module<T, D>(init), rng(init.rng()), probability_(probability) {
-    require(probability >= 0 && probability <= 1, "dropout", "the probability must be in [0, 1]; got {}", probability);
+    require(probability >= 0 && probability <= 1, "dropout", "the probability must be in [0, 1]; got {}",
+            probability);
     if (probability > 0) this->add_buffer("counter", rng.counter());
   }
 

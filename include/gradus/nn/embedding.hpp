@@ -11,7 +11,8 @@ class Embedding : public Module<T, D> {
  public:
   Embedding(Index count, Index dim, const Init& init, double deviation = 1)
       : Module<T, D>(init),
-        weight(this->add_parameter({"weight", (init / "weight").normal<Wide<T>, D>({count, dim}, deviation), Role::kEmbedding})) {}
+        weight(this->add_parameter(
+            {"weight", (init / "weight").normal<Wide<T>, D>({count, dim}, deviation), Role::kEmbedding})) {}
 
   Tensor<T, D> operator()(const Tensor<Index, D>& ids) const { return embedding<T>(ids, weight); }
 

@@ -23,7 +23,9 @@ class Gpt : public Module<T, D> {
   /// [..., dim] gives the logits [..., vocab].
   Tensor<T, D> logits_of(const Tensor<T, D>& stream) const;
 
-  Tensor<T, D> operator()(const Ids& ids, KvCache<T, D>* cache = nullptr) const { return logits_of(hidden(ids, cache)); }
+  Tensor<T, D> operator()(const Ids& ids, KvCache<T, D>* cache = nullptr) const {
+    return logits_of(hidden(ids, cache));
+  }
 
   /// Cross-entropy in nats, without ever holding all the logits. In training mode, auxiliary losses are added.
   Tensor<Wide<T>, D> loss(const Ids& ids, const Ids& targets, CrossEntropyOptions options = {}) const;
@@ -67,14 +69,17 @@ Gpt<T, D>::Gpt(const GptConfig& config, const Init& init)
       tokens_(config_.padded_vocab, config_.dim, init / "embed_tokens", config_.init_deviation),
       dropout_(config_.dropout, init / "dropout"),
       norm_(config_.is_gpt2(), config_.dim, init / "norm", config_.norm_eps),
-      head_(config_.tie_embeddings ? tokens_ : Embedding<T, D>(config_.padded_vocab, config_.dim, init / "lm_head", config_.init_deviation)) {
+      head_(config_.tie_embeddings
+                ? tokens_
+                : Embedding<T, D>(config_.padded_vocab, config_.dim, init / "lm_head", config_.init_deviation)) {
   this->add(tokens_, dropout_);
   if (config_.is_gpt2()) {
     this->add(positions_.emplace(config_.context, config_.dim, init / "embed_positions", config_.init_deviation));
   } else {
     rope_ = rope_table<Wide<T>, D>(config_.context, config_.head_dim(), config_.rope_theta);
   }
-  for (Index layer = 0; layer < config_.layers; ++layer) this->add(blocks_.emplace_back(config_, init / ("layers." + std::to_string(layer))));
+  for (Index layer = 0; layer < config_.layers; ++layer)
+    this->add(blocks_.emplace_back(config_, init / ("layers." + std::to_string(layer))));
   this->add(norm_);
   if (!config_.tie_embeddings) this->add(head_);
 }
@@ -83,7 +88,8 @@ template <Floating T, Device D>
 Tensor<T, D> Gpt<T, D>::hidden(const Ids& ids, KvCache<T, D>* cache) const {
   require(ids.rank() == 2, "gpt", "ids must be [batch, time]; got {}", ids.shape());
   const Index start = cache == nullptr ? 0 : cache->length, end = start + ids.size(1);
-  require(end <= config_.context, "gpt", "a sequence must fit the context of {}; got {} tokens", config_.context, end);
+  require(end <= config_.context, "gpt", "a sequence must fit the context of {}; got {} tokens", config_.context,
+          end);
   if (config_.vocab < config_.padded_vocab) detail::checked_indices(ids, {"embedding", config_.vocab});
   if (cache != nullptr) cache->layers.resize(blocks_.size());
 
@@ -101,7 +107,8 @@ Tensor<T, D> Gpt<T, D>::hidden(const Ids& ids, KvCache<T, D>* cache) const {
 
 template <Floating T, Device D>
 Tensor<T, D> Gpt<T, D>::logits_of(const Tensor<T, D>& stream) const {
-  return linear(stream, config_.vocab < config_.padded_vocab ? head_.weight.slice(0, 0, config_.vocab) : head_.weight);
+  return linear(stream,
+                config_.vocab < config_.padded_vocab ? head_.weight.slice(0, 0, config_.vocab) : head_.weight);
 }
 
 template <Floating T, Device D>

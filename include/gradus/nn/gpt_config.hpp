@@ -51,7 +51,8 @@ struct GptConfig {
     if (padded_vocab != 0) check("padded_vocab", padded_vocab, vocab, kLargest);
     require(dropout >= 0 && dropout < 1, "gpt", "dropout must be in [0, 1); got {}", dropout);
     require(norm_eps > 0 && rope_theta > 0 && init_deviation >= 0, "gpt",
-            "norm_eps and rope_theta must be positive, and init_deviation not negative; got {}, {} and {}", norm_eps, rope_theta, init_deviation);
+            "norm_eps and rope_theta must be positive, and init_deviation not negative; got {}, {} and {}",
+            norm_eps, rope_theta, init_deviation);
 
     GptConfig full = *this;
     if (heads == 0) {
@@ -61,8 +62,10 @@ struct GptConfig {
     if (kv_heads == 0) full.kv_heads = full.heads;
     if (padded_vocab == 0) full.padded_vocab = vocab;
     require(dim % full.heads == 0, "gpt", "dim must be a multiple of heads; got {} and {}", dim, full.heads);
-    require(full.kv_heads > 0 && full.heads % full.kv_heads == 0, "gpt", "heads must be a multiple of kv_heads; got {} and {}", full.heads, full.kv_heads);
-    require(is_gpt2() || full.head_dim() % 2 == 0, "gpt", "RoPE turns pairs, so dim / heads must be even; got {} / {}", dim, full.heads);
+    require(full.kv_heads > 0 && full.heads % full.kv_heads == 0, "gpt",
+            "heads must be a multiple of kv_heads; got {} and {}", full.heads, full.kv_heads);
+    require(is_gpt2() || full.head_dim() % 2 == 0, "gpt",
+            "RoPE turns pairs, so dim / heads must be even; got {} / {}", dim, full.heads);
     return full;
   }
 };

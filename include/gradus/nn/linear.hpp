@@ -24,7 +24,8 @@ class Linear : public Module<T, D> {
   using Weights = Tensor<Wide<T>, D>;
 
   Linear(Index in, Index out, const Init& init, LinearOptions options = {})
-      : Linear(initial({out, in}, in, init / "weight", options), options.bias ? initial({out}, in, init / "bias", options) : Weights{}, init, options.role) {}
+      : Linear(initial({out, in}, in, init / "weight", options),
+               options.bias ? initial({out}, in, init / "bias", options) : Weights{}, init, options.role) {}
 
   /// Over existing tensors, as when weights are tied. The bias may be undefined.
   Linear(const Weights& shared_weight, const Weights& shared_bias, const Init& init, Role role = Role::kMatrix)
@@ -33,14 +34,17 @@ class Linear : public Module<T, D> {
         bias(shared_bias.defined() ? this->add_parameter({"bias", shared_bias}) : shared_bias) {}
 
   /// Adds `residual`, if defined, in the same pass.
-  Tensor<T, D> operator()(const Tensor<T, D>& x, const Tensor<T, D>& residual = {}) const { return linear(x, weight, bias, residual); }
+  Tensor<T, D> operator()(const Tensor<T, D>& x, const Tensor<T, D>& residual = {}) const {
+    return linear(x, weight, bias, residual);
+  }
 
   const Weights weight;  // [out, in]
   const Weights bias;    // [out], or undefined
 
  private:
   static Weights initial(const Shape& shape, Index in, const Init& init, const LinearOptions& options) {
-    if (!options.deviation) return init.uniform<Wide<T>, D>(shape, 1 / std::sqrt(static_cast<double>(detail::larger(in, 1))));
+    if (!options.deviation)
+      return init.uniform<Wide<T>, D>(shape, 1 / std::sqrt(static_cast<double>(detail::larger(in, 1))));
     return shape.rank() == 1 ? zeros<Wide<T>, D>(shape) : init.normal<Wide<T>, D>(shape, *options.deviation);
   }
 };

@@ -23,7 +23,8 @@ class ModuleOf {
     Parameters<P, D> all;
     visit(*members_, "", [&](const Members& members, const std::string& prefix) {
       for (const auto& parameter : members.parameters) {
-        if (std::any_of(all.begin(), all.end(), [&](const auto& seen) { return seen.value.is(parameter.value); })) continue;
+        if (std::any_of(all.begin(), all.end(), [&](const auto& seen) { return seen.value.is(parameter.value); }))
+          continue;
         all.push_back(parameter);
         all.back().name.insert(0, prefix);
       }
@@ -82,7 +83,8 @@ class ModuleOf {
   /// Registers parts, each under its Init's name, or its position if it has none.
   template <std::derived_from<ModuleOf>... Parts>
   void add(const Parts&... parts) {
-    (add_as(parts.ModuleOf::name_.empty() ? std::to_string(members_->parts.size()) : parts.ModuleOf::name_, parts), ...);
+    (add_as(parts.ModuleOf::name_.empty() ? std::to_string(members_->parts.size()) : parts.ModuleOf::name_, parts),
+     ...);
   }
 
   void add_as(const std::string& name, const ModuleOf& part) {
@@ -109,12 +111,14 @@ class ModuleOf {
 
   void claim(const std::string& name) {
     auto& names = members_->names;
-    require(std::find(names.begin(), names.end(), name) == names.end(), "module", "members need distinct names; got '{}' twice", name);
+    require(std::find(names.begin(), names.end(), name) == names.end(), "module",
+            "members need distinct names; got '{}' twice", name);
     names.push_back(name);
   }
 
   // NOLINTNEXTLINE(misc-no-recursion): as deep as the modules nest
-  static void visit(Members& members, const std::string& prefix, detail::FunctionRef<Members&, const std::string&> action) {
+  static void visit(Members& members, const std::string& prefix,
+                    detail::FunctionRef<Members&, const std::string&> action) {
     action(members, prefix);
     for (const auto& [name, part] : members.parts) visit(*part, prefix + name + ".", action);
   }
@@ -131,7 +135,8 @@ using Module = ModuleOf<Wide<T>, D>;
 template <std::floating_point P, Device D>
 class Inference {
  public:
-  [[nodiscard]] explicit Inference(const ModuleOf<P, D>& module) : module_(module), was_training_(module.is_training()) {
+  [[nodiscard]] explicit Inference(const ModuleOf<P, D>& module)
+      : module_(module), was_training_(module.is_training()) {
     if (was_training_) module_.eval();
   }
   Inference(const Inference&) = delete;

@@ -15,7 +15,9 @@ class Norm : public Module<T, D> {
         bias(centres ? this->add_parameter({"bias", zeros<Wide<T>, D>({dim})}) : Tensor<Wide<T>, D>{}),
         eps_(eps) {}
 
-  Tensor<T, D> operator()(const Tensor<T, D>& x) const { return bias.defined() ? layer_norm(x, weight, bias, eps_) : rms_norm(x, weight, eps_); }
+  Tensor<T, D> operator()(const Tensor<T, D>& x) const {
+    return bias.defined() ? layer_norm(x, weight, bias, eps_) : rms_norm(x, weight, eps_);
+  }
 
   const Tensor<Wide<T>, D> weight, bias;
 
@@ -25,12 +27,14 @@ class Norm : public Module<T, D> {
 
 template <Floating T, Device D = Cpu>
 struct LayerNorm : Norm<T, D> {
-  explicit LayerNorm(Index dim, const Init& init = Init::blank(), double eps = 1e-5) : Norm<T, D>(true, dim, init, eps) {}
+  explicit LayerNorm(Index dim, const Init& init = Init::blank(), double eps = 1e-5)
+      : Norm<T, D>(true, dim, init, eps) {}
 };
 
 template <Floating T, Device D = Cpu>
 struct RmsNorm : Norm<T, D> {
-  explicit RmsNorm(Index dim, const Init& init = Init::blank(), double eps = 1e-5) : Norm<T, D>(false, dim, init, eps) {}
+  explicit RmsNorm(Index dim, const Init& init = Init::blank(), double eps = 1e-5)
+      : Norm<T, D>(false, dim, init, eps) {}
 };
 
 }  // namespace gradus::nn

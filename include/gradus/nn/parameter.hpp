@@ -24,7 +24,8 @@ struct Parameter {
   Role role = value.rank() == 2 ? Role::kMatrix : Role::kOther;
   /// If set, every optimiser trains this parameter with Adam at this rate and without weight decay.
   std::optional<double> adam_lr{};
-  /// If defined, [rows, 1] or [1, columns] of 0 and 1. Where it is 0, a step changes nothing and drops the momentum.
+  /// If defined, [rows, 1] or [1, columns] of 0 and 1. Where it is 0, a step changes nothing and drops the
+  /// momentum.
   Tensor<P, D> live{};
 };
 

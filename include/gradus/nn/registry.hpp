@@ -27,10 +27,11 @@ class Registry {
 
   template <std::derived_from<Interface> Layer>
   void add(const std::string& name) {
-    require(!name.empty() && name.find_first_of(":,= ") == std::string::npos, kind_, "a name must not be empty or hold any of ':,= '; got '{}'", name);
-    Entry entry{Layer::options, [](const nn::GptConfig& config, const nn::Variant& variant, const nn::Init& init) -> std::unique_ptr<Interface> {
-                  return std::make_unique<Layer>(config, variant, init);
-                }};
+    require(!name.empty() && name.find_first_of(":,= ") == std::string::npos, kind_,
+            "a name must not be empty or hold any of ':,= '; got '{}'", name);
+    Entry entry{Layer::options,
+                [](const nn::GptConfig& config, const nn::Variant& variant, const nn::Init& init)
+                    -> std::unique_ptr<Interface> { return std::make_unique<Layer>(config, variant, init); }};
     if constexpr (requires { &Layer::usual_hidden; }) entry.usual_hidden = Layer::usual_hidden;
     const std::lock_guard lock(mutex_);
     const auto& stored = entries_.emplace(name, entry).first->second;
@@ -51,7 +52,8 @@ class Registry {
     return given.completed(find(given.name()).options());
   }
 
-  std::shared_ptr<Interface> make(const std::string& text, const nn::GptConfig& config, const nn::Init& init) const {
+  std::shared_ptr<Interface> make(const std::string& text, const nn::GptConfig& config,
+                                  const nn::Init& init) const {
     const nn::Variant variant = complete(text);
     return find(variant.name()).make(config, variant, init);
   }

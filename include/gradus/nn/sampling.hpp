@@ -18,7 +18,8 @@ struct Sampling {
 
   void check() const {
     require(temperature >= 0 && std::isfinite(temperature) && top_k >= 0 && top_p > 0 && top_p <= 1, "sample",
-            "temperature and top_k must not be negative, and top_p must be in (0, 1]; got {}, {} and {}", temperature, top_k, top_p);
+            "temperature and top_k must not be negative, and top_p must be in (0, 1]; got {}, {} and {}",
+            temperature, top_k, top_p);
   }
 };
 
@@ -26,13 +27,17 @@ struct Sampling {
 inline Index sample(std::span<const float> logits, const Sampling& options, Rng& rng) {
   options.check();
   const auto best = std::max_element(logits.begin(), logits.end());
-  require(!logits.empty() && std::isfinite(*best) && std::none_of(logits.begin(), logits.end(), [](float x) { return std::isnan(x); }), "sample",
+  require(!logits.empty() && std::isfinite(*best) &&
+              std::none_of(logits.begin(), logits.end(), [](float x) { return std::isnan(x); }),
+          "sample",
           "the logits must hold no NaN, and their largest must be finite; the model's weights may be damaged");
   if (options.temperature == 0) return best - logits.begin();
 
   std::vector<std::size_t> ids(logits.size());
   std::iota(ids.begin(), ids.end(), 0);
-  const auto likelier = [&](std::size_t a, std::size_t b) { return logits[a] != logits[b] ? logits[a] > logits[b] : a < b; };
+  const auto likelier = [&](std::size_t a, std::size_t b) {
+    return logits[a] != logits[b] ? logits[a] > logits[b] : a < b;
+  };
   if (options.top_k > 0 && options.top_k < std::ssize(ids)) {
     std::partial_sort(ids.begin(), ids.begin() + options.top_k, ids.end(), likelier);
     ids.resize(static_cast<std::size_t>(options.top_k));
@@ -43,7 +48,8 @@ inline Index sample(std::span<const float> logits, const Sampling& options, Rng&
   std::vector<double> cumulative;
   cumulative.reserve(ids.size());
   double total = 0;
-  for (const std::size_t id : ids) cumulative.push_back(total += std::exp((logits[id] - *best) / options.temperature));
+  for (const std::size_t id : ids)
+    cumulative.push_back(total += std::exp((logits[id] - *best) / options.temperature));
   const auto last = std::lower_bound(cumulative.begin(), cumulative.end(), options.top_p * total);
   const auto drawn = std::upper_bound(cumulative.begin(), last, rng.uniform() * *last);
   return static_cast<Index>(ids[static_cast<std::size_t>(drawn - cumulative.begin())]);

@@ -18,16 +18,23 @@ class SelfAttention : public Attention<T, D> {
         heads(config.heads),
         kv_heads(config.kv_heads),
         head_dim(config.head_dim()),
-        qkv_(config.dim, {{config.dim, init / "q_proj"}, {kv_heads * head_dim, init / "k_proj"}, {kv_heads * head_dim, init / "v_proj"}},
+        qkv_(config.dim,
+             {{config.dim, init / "q_proj"},
+              {kv_heads * head_dim, init / "k_proj"},
+              {kv_heads * head_dim, init / "v_proj"}},
              {.bias = config.is_gpt2(), .deviation = config.init_deviation}),
-        out_(config.dim, config.dim, init / "o_proj", {.bias = config.is_gpt2(), .deviation = config.residual_deviation()}),
+        out_(config.dim, config.dim, init / "o_proj",
+             {.bias = config.is_gpt2(), .deviation = config.residual_deviation()}),
         dropout_(config.dropout, init / "dropout") {
     this->add(qkv_.parts[0], qkv_.parts[1], qkv_.parts[2], out_, dropout_);
   }
 
-  Tensor<T, D> forward(const Tensor<T, D>& x, const Positions<T, D>& positions) final { return add_to_stream(x, positions, {}); }
+  Tensor<T, D> forward(const Tensor<T, D>& x, const Positions<T, D>& positions) final {
+    return add_to_stream(x, positions, {});
+  }
 
-  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Positions<T, D>& positions, const Tensor<T, D>& stream) final {
+  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Positions<T, D>& positions,
+                             const Tensor<T, D>& stream) final {
     auto qkv = qkv_(x).reshape({x.size(0), x.size(1), heads + 2 * kv_heads, head_dim});
     if (positions.rope.defined()) qkv = rope(qkv, positions.rope, heads + kv_heads);
     return out_(attend(qkv, positions.cache).flatten(2), stream);

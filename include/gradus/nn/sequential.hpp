@@ -14,11 +14,15 @@ template <Floating T, Device D = Cpu>
 class Sequential : public Module<T, D> {
  public:
   template <std::invocable<Tensor<T, D>>... Layers>
-  explicit Sequential(const Layers&... layers) { (push_back(layers), ...); }
+  explicit Sequential(const Layers&... layers) {
+    (push_back(layers), ...);
+  }
 
   /// With a name, as a part of another module.
   template <std::invocable<Tensor<T, D>>... Layers>
-  explicit Sequential(const Init& init, const Layers&... layers) : Module<T, D>(init) { (push_back(layers), ...); }
+  explicit Sequential(const Init& init, const Layers&... layers) : Module<T, D>(init) {
+    (push_back(layers), ...);
+  }
 
   template <std::invocable<Tensor<T, D>> Layer>
   void push_back(const Layer& layer) {

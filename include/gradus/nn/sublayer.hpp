@@ -52,7 +52,9 @@ class Ffn : public Sublayer<T, D> {
   virtual Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& stream) = 0;
 
   /// stream + forward(x, stream). Override it to fuse the sum into the last projection.
-  virtual Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) { return stream + forward(x, stream); }
+  virtual Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) {
+    return stream + forward(x, stream);
+  }
 
   Tensor<T, D> operator()(const Tensor<T, D>& x) { return forward(x, x); }
 };
@@ -60,7 +62,7 @@ class Ffn : public Sublayer<T, D> {
 /// What attention knows about where its tokens are.
 template <Floating T, Device D = Cpu>
 struct Positions {
-  Tensor<Wide<T>, D> rope{};          ///< The rows of the RoPE table for these tokens; undefined in the GPT-2 layout.
+  Tensor<Wide<T>, D> rope{};  ///< The rows of the RoPE table for these tokens; undefined in the GPT-2 layout.
   LayerCache<T, D>* cache = nullptr;  ///< The earlier tokens, during generation.
 };
 
@@ -72,7 +74,8 @@ class Attention : public Sublayer<T, D> {
   /// x is [batch, time, dim].
   virtual Tensor<T, D> forward(const Tensor<T, D>& x, const Positions<T, D>& positions) = 0;
 
-  virtual Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Positions<T, D>& positions, const Tensor<T, D>& stream) {
+  virtual Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Positions<T, D>& positions,
+                                     const Tensor<T, D>& stream) {
     return stream + forward(x, positions);
   }
 };

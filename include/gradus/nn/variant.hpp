@@ -28,7 +28,8 @@ class Variant {
     while (!text.empty()) {
       const std::string_view field = next_field(text);
       const std::size_t equals = field.find('=');
-      require(equals != std::string_view::npos && equals > 0, name_, "an option is written key=value; got '{}'", field);
+      require(equals != std::string_view::npos && equals > 0, name_, "an option is written key=value; got '{}'",
+              field);
       const std::string key(field.substr(0, equals));
       require(find(key) == nullptr, name_, "the option {} is given twice", key);
       options_.push_back({key, std::string(field.substr(equals + 1))});
@@ -49,7 +50,8 @@ class Variant {
     Variant full(name_);
     full.options_ = std::move(declared);
     for (const Option& given : options_) {
-      require(full.find(given.name) != nullptr, name_, "{} has no option '{}'; with its defaults it reads {}", name_, given.name, full.to_string());
+      require(full.find(given.name) != nullptr, name_, "{} has no option '{}'; with its defaults it reads {}",
+              name_, given.name, full.to_string());
     }
     for (Option& option : full.options_) {
       if (const Option* given = find(option.name)) option.value = given->value;
@@ -74,8 +76,8 @@ class Variant {
     const std::string& digits = text(key);
     Index value = 0;
     const auto [end, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    require(problem == std::errc{} && end == digits.data() + digits.size() && value >= least && value <= most, name_,
-            "{} must be a whole number in [{}, {}]; got '{}'", key, least, most, digits);
+    require(problem == std::errc{} && end == digits.data() + digits.size() && value >= least && value <= most,
+            name_, "{} must be a whole number in [{}, {}]; got '{}'", key, least, most, digits);
     return value;
   }
 
@@ -96,7 +98,8 @@ class Variant {
   }
 
   const Option* find(std::string_view key) const {
-    const auto found = std::find_if(options_.begin(), options_.end(), [&](const Option& option) { return option.name == key; });
+    const auto found =
+        std::find_if(options_.begin(), options_.end(), [&](const Option& option) { return option.name == key; });
     return found == options_.end() ? nullptr : &*found;
   }
 

@@ -10,7 +10,9 @@ template <Scalar A>
 struct Affine {
   A scale, shift;
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R x) const { return x * R(scale) + R(shift); }
+  GRADUS_HOST_DEVICE R operator()(R x) const {
+    return x * R(scale) + R(shift);
+  }
 };
 
 /// All arithmetic between a tensor and a number but division. Its gradient needs nothing saved.
@@ -23,49 +25,82 @@ Tensor<T, D> affine(const char* op, const Tensor<T, D>& x, Wide<T> scale, Wide<T
 
 struct Difference {
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R a, R b) const { return a - b; }
+  GRADUS_HOST_DEVICE R operator()(R a, R b) const {
+    return a - b;
+  }
 };
 
 struct Divide {
-  template <Real R> GRADUS_HOST_DEVICE static R value(R a, R b) { return a / b; }
-  template <Real R> GRADUS_HOST_DEVICE static R left_slope(R /*a*/, R b) { return R(1) / b; }
-  template <Real R> GRADUS_HOST_DEVICE static R right_slope(R a, R b) { return -(a / b) / b; }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R a, R b) {
+    return a / b;
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R left_slope(R /*a*/, R b) {
+    return R(1) / b;
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R right_slope(R a, R b) {
+    return -(a / b) / b;
+  }
 };
 
 /// Where a or b is 0, the slopes take their limits and not 0·∞.
 struct Power {
-  template <Real R> GRADUS_HOST_DEVICE static R value(R a, R b) { return pow(a, b); }
-  template <Real R> GRADUS_HOST_DEVICE static R left_slope(R a, R b) { return select(b == R(0), R(0), b * pow(a, b - R(1))); }
-  template <Real R> GRADUS_HOST_DEVICE static R right_slope(R a, R b) { return select(a == R(0) && b >= R(0), R(0), pow(a, b) * log(a)); }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R a, R b) {
+    return pow(a, b);
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R left_slope(R a, R b) {
+    return select(b == R(0), R(0), b * pow(a, b - R(1)));
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R right_slope(R a, R b) {
+    return select(a == R(0) && b >= R(0), R(0), pow(a, b) * log(a));
+  }
 };
 
 /// A tie shares the gradient.
 template <bool kLarger>
 struct Extreme {
-  template <Real R> GRADUS_HOST_DEVICE static R value(R a, R b) { return kLarger ? maximum(a, b) : minimum(a, b); }
-  template <Real R> GRADUS_HOST_DEVICE static R left_slope(R a, R b) { return select(a == b, R(0.5), indicator<R>(kLarger ? a > b : a < b)); }
-  template <Real R> GRADUS_HOST_DEVICE static R right_slope(R a, R b) { return R(1) - left_slope(a, b); }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R a, R b) {
+    return kLarger ? maximum(a, b) : minimum(a, b);
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R left_slope(R a, R b) {
+    return select(a == b, R(0.5), indicator<R>(kLarger ? a > b : a < b));
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R right_slope(R a, R b) {
+    return R(1) - left_slope(a, b);
+  }
 };
 
 }  // namespace detail
 
 template <Numeric T, Device D>
-Tensor<T, D> operator-(const Tensor<T, D>& x) { return detail::affine("neg", x, -1, static_cast<Wide<T>>(-0.0)); }
+Tensor<T, D> operator-(const Tensor<T, D>& x) {
+  return detail::affine("neg", x, -1, static_cast<Wide<T>>(-0.0));
+}
 
 template <Numeric T, Device D>
 Tensor<T, D> operator+(const Tensor<T, D>& a, const Tensor<T, D>& b) {
-  return record("add", detail::map<T>("add", detail::Sum{}, a, b), inputs(a, b), [](const auto& dy, auto da, auto db) {
-    if (da) da += detail::sum_to(dy, da.shape());
-    if (db) db += detail::sum_to(dy, db.shape());
-  });
+  return record("add", detail::map<T>("add", detail::Sum{}, a, b), inputs(a, b),
+                [](const auto& dy, auto da, auto db) {
+                  if (da) da += detail::sum_to(dy, da.shape());
+                  if (db) db += detail::sum_to(dy, db.shape());
+                });
 }
 
 template <Numeric T, Device D>
 Tensor<T, D> operator-(const Tensor<T, D>& a, const Tensor<T, D>& b) {
-  return record("sub", detail::map<T>("sub", detail::Difference{}, a, b), inputs(a, b), [](const auto& dy, auto da, auto db) {
-    if (da) da += detail::sum_to(dy, da.shape());
-    if (db) db += -detail::sum_to(dy, db.shape());
-  });
+  return record("sub", detail::map<T>("sub", detail::Difference{}, a, b), inputs(a, b),
+                [](const auto& dy, auto da, auto db) {
+                  if (da) da += detail::sum_to(dy, da.shape());
+                  if (db) db += -detail::sum_to(dy, db.shape());
+                });
 }
 
 template <Numeric T, Device D>
@@ -78,51 +113,68 @@ Tensor<T, D> operator*(const Tensor<T, D>& a, const Tensor<T, D>& b) {
 }
 
 template <Numeric T, Device D>
-Tensor<T, D> operator+(const Tensor<T, D>& x, detail::ScalarFor<T> auto number) { return detail::affine("add", x, 1, static_cast<Wide<T>>(number)); }
-
-template <Numeric T, Device D>
-Tensor<T, D> operator+(detail::ScalarFor<T> auto number, const Tensor<T, D>& x) { return x + number; }
-
-template <Numeric T, Device D>
-Tensor<T, D> operator-(const Tensor<T, D>& x, detail::ScalarFor<T> auto number) { return detail::affine("sub", x, 1, -static_cast<Wide<T>>(number)); }
-
-template <Numeric T, Device D>
-Tensor<T, D> operator-(detail::ScalarFor<T> auto number, const Tensor<T, D>& x) { return detail::affine("sub", x, -1, static_cast<Wide<T>>(number)); }
-
-template <Numeric T, Device D>
-Tensor<T, D> operator*(const Tensor<T, D>& x, detail::ScalarFor<T> auto number) {
-  return detail::affine("mul", x, static_cast<Wide<T>>(number), static_cast<Wide<T>>(-0.0));  // Adding -0 keeps every sign.
+Tensor<T, D> operator+(const Tensor<T, D>& x, detail::ScalarFor<T> auto number) {
+  return detail::affine("add", x, 1, static_cast<Wide<T>>(number));
 }
 
 template <Numeric T, Device D>
-Tensor<T, D> operator*(detail::ScalarFor<T> auto number, const Tensor<T, D>& x) { return x * number; }
+Tensor<T, D> operator+(detail::ScalarFor<T> auto number, const Tensor<T, D>& x) {
+  return x + number;
+}
+
+template <Numeric T, Device D>
+Tensor<T, D> operator-(const Tensor<T, D>& x, detail::ScalarFor<T> auto number) {
+  return detail::affine("sub", x, 1, -static_cast<Wide<T>>(number));
+}
+
+template <Numeric T, Device D>
+Tensor<T, D> operator-(detail::ScalarFor<T> auto number, const Tensor<T, D>& x) {
+  return detail::affine("sub", x, -1, static_cast<Wide<T>>(number));
+}
+
+template <Numeric T, Device D>
+Tensor<T, D> operator*(const Tensor<T, D>& x, detail::ScalarFor<T> auto number) {
+  return detail::affine("mul", x, static_cast<Wide<T>>(number),
+                        static_cast<Wide<T>>(-0.0));  // Adding -0 keeps every sign.
+}
+
+template <Numeric T, Device D>
+Tensor<T, D> operator*(detail::ScalarFor<T> auto number, const Tensor<T, D>& x) {
+  return x * number;
+}
 
 /// Operands of which the tensors hold floating-point numbers.
 template <class A, class B>
 concept FloatingOperands = Operands<A, B> && Floating<typename std::conditional_t<AnyTensor<A>, A, B>::value_type>;
 
 template <class A, class B>
-requires FloatingOperands<A, B>
-auto operator/(const A& a, const B& b) { return binary<detail::Divide>("div", a, b); }
+requires FloatingOperands<A, B> auto operator/(const A& a, const B& b) {
+  return binary<detail::Divide>("div", a, b);
+}
 
 template <class A, class B>
-requires FloatingOperands<A, B>
-auto pow(const A& base, const B& exponent) { return binary<detail::Power>("pow", base, exponent); }
+requires FloatingOperands<A, B> auto pow(const A& base, const B& exponent) {
+  return binary<detail::Power>("pow", base, exponent);
+}
 
 template <class A, class B>
-requires Operands<A, B>
-auto maximum(const A& a, const B& b) { return binary<detail::Extreme<true>>("maximum", a, b); }
+requires Operands<A, B> auto maximum(const A& a, const B& b) {
+  return binary<detail::Extreme<true>>("maximum", a, b);
+}
 
 template <class A, class B>
-requires Operands<A, B>
-auto minimum(const A& a, const B& b) { return binary<detail::Extreme<false>>("minimum", a, b); }
+requires Operands<A, B> auto minimum(const A& a, const B& b) {
+  return binary<detail::Extreme<false>>("minimum", a, b);
+}
 
 namespace detail {
 
-/// `x op= y` writes in place. When a gradient has to flow it cannot, and then it points the variable x at the result.
+/// `x op= y` writes in place. When a gradient has to flow it cannot, and then it points the variable x at the
+/// result.
 template <class X, AnyTensor Result>
 void assign(const char* op, X&& x, Result result) {
-  require(result.shape() == x.shape(), op, "the result must keep the shape; got {} for {}", result.shape(), x.shape());
+  require(result.shape() == x.shape(), op, "the result must keep the shape; got {} for {}", result.shape(),
+          x.shape());
   if constexpr (std::same_as<X, Result&>) {
     if (result.needs_grad() && !(x.needs_grad() && x.is_leaf())) {
       x = std::move(result);
@@ -136,19 +188,23 @@ void assign(const char* op, X&& x, Result result) {
 }  // namespace detail
 
 template <class X, class Y>
-requires AnyTensor<std::remove_cvref_t<X>>
-void operator+=(X&& x, const Y& y) { detail::assign("+=", std::forward<X>(x), x + y); }
+requires AnyTensor<std::remove_cvref_t<X>> void operator+=(X&& x, const Y& y) {
+  detail::assign("+=", std::forward<X>(x), x + y);
+}
 
 template <class X, class Y>
-requires AnyTensor<std::remove_cvref_t<X>>
-void operator-=(X&& x, const Y& y) { detail::assign("-=", std::forward<X>(x), x - y); }
+requires AnyTensor<std::remove_cvref_t<X>> void operator-=(X&& x, const Y& y) {
+  detail::assign("-=", std::forward<X>(x), x - y);
+}
 
 template <class X, class Y>
-requires AnyTensor<std::remove_cvref_t<X>>
-void operator*=(X&& x, const Y& y) { detail::assign("*=", std::forward<X>(x), x * y); }
+requires AnyTensor<std::remove_cvref_t<X>> void operator*=(X&& x, const Y& y) {
+  detail::assign("*=", std::forward<X>(x), x * y);
+}
 
 template <class X, class Y>
-requires AnyTensor<std::remove_cvref_t<X>>
-void operator/=(X&& x, const Y& y) { detail::assign("/=", std::forward<X>(x), x / y); }
+requires AnyTensor<std::remove_cvref_t<X>> void operator/=(X&& x, const Y& y) {
+  detail::assign("/=", std::forward<X>(x), x / y);
+}
 
 }  // namespace gradus

@@ -19,8 +19,8 @@ struct AttentionOptions {
   /// A query sees no later key. When there are more keys than queries, the queries are the last positions.
   bool causal = false;
   /// Both broadcast to [batch, heads, queries, keys]. A query that may see nothing gives zeros.
-  Tensor<bool, D> mask{};  ///< True where a query may see a key.
-  Tensor<T, D> bias{};     ///< Added to the scores. It can be learned.
+  Tensor<bool, D> mask{};         ///< True where a query may see a key.
+  Tensor<T, D> bias{};            ///< Added to the scores. It can be learned.
   std::optional<double> scale{};  ///< 1 / √head_dim by default.
   double dropout = 0;             ///< Of the probabilities. It needs `rng`.
   std::optional<DeviceRng<D>> rng{};
@@ -36,14 +36,19 @@ class AttentionCall {
 
   AttentionCall(const Value& q, const Value& k, const Value& v, const AttentionOptions<T, D>& options)
       : q_(with_dense_heads(q)), k_(with_dense_heads(k)), v_(with_dense_heads(v)), causal_(options.causal) {
-    require(q.rank() == 4 && k.rank() == 4 && k.shape() == v.shape() && q.size(0) == k.size(0) && q.size(3) == k.size(3), "attention",
-            "q must be [batch, heads, queries, dim], and k and v [batch, kv_heads, keys, dim]; got {}, {} and {}", q.shape(), k.shape(), v.shape());
-    require(k.size(1) > 0 && q.size(1) % k.size(1) == 0, "attention", "heads must be a multiple of kv_heads; got {} and {}", q.shape(), k.shape());
+    require(q.rank() == 4 && k.rank() == 4 && k.shape() == v.shape() && q.size(0) == k.size(0) &&
+                q.size(3) == k.size(3),
+            "attention",
+            "q must be [batch, heads, queries, dim], and k and v [batch, kv_heads, keys, dim]; got {}, {} and {}",
+            q.shape(), k.shape(), v.shape());
+    require(k.size(1) > 0 && q.size(1) % k.size(1) == 0, "attention",
+            "heads must be a multiple of kv_heads; got {} and {}", q.shape(), k.shape());
     scale_ = static_cast<Wide<T>>(options.scale.value_or(1 / std::sqrt(static_cast<double>(larger(q.size(3), 1)))));
     if (options.mask.defined()) require_broadcasts_to("attention", options.mask.shape(), scores_shape());
     if (options.bias.defined()) require_broadcasts_to("attention", options.bias.shape(), scores_shape());
     bias = options.bias;
-    if (options.mask.defined()) bias = where(options.mask, bias.defined() ? bias : zeros<T, D>({}), -kInfinity<float>);
+    if (options.mask.defined())
+      bias = where(options.mask, bias.defined() ? bias : zeros<T, D>({}), -kInfinity<float>);
     if (bias.defined()) stretched_bias_ = Saved(stretched(bias, scores_shape()));
     if (options.dropout == 0) return;
     if (!options.rng) fail("attention", "dropout needs an rng");
@@ -64,8 +69,8 @@ class AttentionCall {
   void backward(const Value& dout, const Value& dq, const Value& dk, const Value& dv, Grad<T, D> dbias) const {
     const Value slopes = with_dense_heads(dout.transpose(1, 2));
     const Value dscores = dbias ? zeros<T, D>(scores_shape()) : Value{};
-    D::attention_backward(problem(), AttentionGradients<T>{heads<const T>(slopes), heads<T>(dq), heads<T>(dk), heads<T>(dv),
-                                                           dbias ? dscores.mutable_data() : nullptr});
+    D::attention_backward(problem(), AttentionGradients<T>{heads<const T>(slopes), heads<T>(dq), heads<T>(dk),
+                                                           heads<T>(dv), dbias ? dscores.mutable_data() : nullptr});
     if (dbias) dbias += sum_to(dscores, dbias.shape());
   }
 
@@ -88,9 +93,20 @@ class AttentionCall {
 
   AttentionProblem<T> problem() const {
     const Shape &q = q_->shape(), &k = k_->shape();
-    return {.batch = q[0], .heads = q[1], .kv_heads = k[1], .queries = q[2], .keys = k[2], .head_dim = q[3],
-            .q = heads<const T>(*q_), .k = heads<const T>(*k_), .v = heads<const T>(*v_), .out = heads<T>(out_->transpose(1, 2)),
-            .log_sum = log_sum_.mutable_data(), .bias = heads<const T>(*stretched_bias_), .scale = scale_, .causal = causal_,
+    return {.batch = q[0],
+            .heads = q[1],
+            .kv_heads = k[1],
+            .queries = q[2],
+            .keys = k[2],
+            .head_dim = q[3],
+            .q = heads<const T>(*q_),
+            .k = heads<const T>(*k_),
+            .v = heads<const T>(*v_),
+            .out = heads<T>(out_->transpose(1, 2)),
+            .log_sum = log_sum_.mutable_data(),
+            .bias = heads<const T>(*stretched_bias_),
+            .scale = scale_,
+            .causal = causal_,
             .dropout = dropout_.mask()};
   }
 
@@ -111,7 +127,8 @@ Tensor<T, D> attention(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tenso
   detail::AttentionCall<T, D> call(q, k, v, options);
   auto out = call.forward();
   return record("attention", std::move(out), inputs(q, k, v, call.bias),
-                [call, q_shape = q.shape(), k_shape = k.shape()](const auto& dout, auto dq, auto dk, auto dv, auto dbias) {
+                [call, q_shape = q.shape(), k_shape = k.shape()](const auto& dout, auto dq, auto dk, auto dv,
+                                                                 auto dbias) {
                   const auto like = Tensor<T, D>::empty;
                   std::array slopes{like(q_shape), like(k_shape), like(k_shape)};
                   call.backward(dout, slopes[0], slopes[1], slopes[2], dbias);
@@ -126,31 +143,37 @@ Tensor<T, D> attention(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tenso
 template <Floating T, Device D>
 std::array<Tensor<T, D>, 3> unpack_qkv(const Tensor<T, D>& qkv, Index kv_heads) {
   require(qkv.rank() == 4 && kv_heads > 0 && qkv.size(2) > 2 * kv_heads, "attention",
-          "a packed input must be [batch, time, heads + 2·kv_heads, dim]; got {} with {} kv_heads", qkv.shape(), kv_heads);
+          "a packed input must be [batch, time, heads + 2·kv_heads, dim]; got {} with {} kv_heads", qkv.shape(),
+          kv_heads);
   const Index heads = qkv.size(2) - 2 * kv_heads;
   const auto by_head = qkv.transpose(1, 2);
-  return {by_head.slice(1, 0, heads), by_head.slice(1, heads, heads + kv_heads), by_head.slice(1, heads + kv_heads, qkv.size(2))};
+  return {by_head.slice(1, 0, heads), by_head.slice(1, heads, heads + kv_heads),
+          by_head.slice(1, heads + kv_heads, qkv.size(2))};
 }
 
-/// Self-attention that reads a packed QKV and writes its gradient in place. The result is [batch, time, heads, dim].
+/// Self-attention that reads a packed QKV and writes its gradient in place. The result is [batch, time, heads,
+/// dim].
 template <Floating T, Device D>
-Tensor<T, D> packed_attention(const Tensor<T, D>& qkv, Index kv_heads, const std::type_identity_t<AttentionOptions<T, D>>& options = {}) {
+Tensor<T, D> packed_attention(const Tensor<T, D>& qkv, Index kv_heads,
+                              const std::type_identity_t<AttentionOptions<T, D>>& options = {}) {
   const auto [q, k, v] = unpack_qkv(qkv.detach(), kv_heads);
   detail::AttentionCall<T, D> call(q, k, v, options);
   auto out = call.forward();
-  return record("attention", std::move(out), inputs(qkv, call.bias), [call, kv_heads, shape = qkv.shape()](const auto& dout, auto dqkv, auto dbias) {
-    const auto slopes = Tensor<T, D>::empty(shape);
-    const auto [dq, dk, dv] = unpack_qkv(slopes, kv_heads);
-    call.backward(dout, dq, dk, dv, dbias);
-    dqkv += slopes;
-  });
+  return record("attention", std::move(out), inputs(qkv, call.bias),
+                [call, kv_heads, shape = qkv.shape()](const auto& dout, auto dqkv, auto dbias) {
+                  const auto slopes = Tensor<T, D>::empty(shape);
+                  const auto [dq, dk, dv] = unpack_qkv(slopes, kv_heads);
+                  call.backward(dout, dq, dk, dv, dbias);
+                  dqkv += slopes;
+                });
 }
 
 namespace composed {
 
 /// [batch, heads, queries, keys] in the wide type: how much each query takes from each key.
 template <Floating T, Device D>
-Tensor<Wide<T>, D> attention_weights(const Tensor<T, D>& q, const Tensor<T, D>& k, const std::type_identity_t<AttentionOptions<T, D>>& options = {}) {
+Tensor<Wide<T>, D> attention_weights(const Tensor<T, D>& q, const Tensor<T, D>& k,
+                                     const std::type_identity_t<AttentionOptions<T, D>>& options = {}) {
   using A = Wide<T>;
   const Index queries = q.size(2), keys = k.size(2);
   const auto grouped = cast<A>(q).reshape({q.size(0), k.size(1), q.size(1) / k.size(1) * queries, q.size(3)});
@@ -164,7 +187,8 @@ Tensor<Wide<T>, D> attention_weights(const Tensor<T, D>& q, const Tensor<T, D>& 
 }
 
 template <Floating T, Device D>
-Tensor<T, D> attention(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tensor<T, D>& v, const std::type_identity_t<AttentionOptions<T, D>>& options = {}) {
+Tensor<T, D> attention(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tensor<T, D>& v,
+                       const std::type_identity_t<AttentionOptions<T, D>>& options = {}) {
   auto weights = attention_weights(q, k, options);
   if (options.rng) weights = dropout(weights, options.dropout, *options.rng);
   const auto grouped = weights.reshape({q.size(0), k.size(1), q.size(1) / k.size(1) * q.size(2), k.size(2)});

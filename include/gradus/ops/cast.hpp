@@ -10,7 +10,8 @@ Tensor<To, D> cast(const Tensor<From, D>& x) {
   if constexpr (std::same_as<To, From>) {
     return x;
   } else if constexpr (Floating<To> && Floating<From>) {
-    return record("cast", detail::copy_as<To>(x), inputs(x), [](const auto& dy, auto dx) { dx += detail::copy_as<From>(dy); });
+    return record("cast", detail::copy_as<To>(x), inputs(x),
+                  [](const auto& dy, auto dx) { dx += detail::copy_as<From>(dy); });
   } else {
     return detail::copy_as<To>(x);
   }
@@ -23,7 +24,8 @@ Tensor<T, To> to_device(const Tensor<T, From>& x) {
     return x;
   } else {
     auto y = Tensor<T, To>::empty(x.shape());
-    (From::kIsHost ? To::upload : From::download)(y.mutable_data(), detail::dense(x).data(), x.numel() * Index{sizeof(T)});
+    (From::kIsHost ? To::upload : From::download)(y.mutable_data(), detail::dense(x).data(),
+                                                  x.numel() * Index{sizeof(T)});
     return record("to_device", std::move(y), inputs(x), [](const auto& dy, auto dx) { dx += to_device<From>(dy); });
   }
 }

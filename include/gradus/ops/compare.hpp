@@ -7,19 +7,34 @@ namespace gradus {
 namespace detail {
 
 struct Less {
-  template <Real R> GRADUS_HOST_DEVICE static R value(R a, R b) { return indicator<R>(a < b); }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R a, R b) {
+    return indicator<R>(a < b);
+  }
 };
 struct LessOrEqual {
-  template <Real R> GRADUS_HOST_DEVICE static R value(R a, R b) { return indicator<R>(a <= b); }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R a, R b) {
+    return indicator<R>(a <= b);
+  }
 };
 struct Equal {
-  template <Real R> GRADUS_HOST_DEVICE static R value(R a, R b) { return indicator<R>(a == b); }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R a, R b) {
+    return indicator<R>(a == b);
+  }
 };
 struct Unequal {
-  template <Real R> GRADUS_HOST_DEVICE static R value(R a, R b) { return indicator<R>(a != b); }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R a, R b) {
+    return indicator<R>(a != b);
+  }
 };
 struct IsFinite {
-  template <Real R> GRADUS_HOST_DEVICE R operator()(R x) const { return indicator<R>(abs(x) < R(kInfinity<double>)); }
+  template <Real R>
+  GRADUS_HOST_DEVICE R operator()(R x) const {
+    return indicator<R>(abs(x) < R(kInfinity<double>));
+  }
 };
 
 template <class Op, class A, class B>
@@ -41,37 +56,59 @@ auto compare(const A& a, const B& b) {
 
 }  // namespace detail
 
-template <class A, class B> requires Operands<A, B>
-auto operator<(const A& a, const B& b) { return detail::compare<detail::Less>(a, b); }
+template <class A, class B>
+requires Operands<A, B> auto operator<(const A& a, const B& b) {
+  return detail::compare<detail::Less>(a, b);
+}
 
-template <class A, class B> requires Operands<A, B>
-auto operator<=(const A& a, const B& b) { return detail::compare<detail::LessOrEqual>(a, b); }
+template <class A, class B>
+requires Operands<A, B> auto operator<=(const A& a, const B& b) {
+  return detail::compare<detail::LessOrEqual>(a, b);
+}
 
-template <class A, class B> requires Operands<A, B>
-auto operator>(const A& a, const B& b) { return b < a; }
+template <class A, class B>
+requires Operands<A, B> auto operator>(const A& a, const B& b) {
+  return b < a;
+}
 
-template <class A, class B> requires Operands<A, B>
-auto operator>=(const A& a, const B& b) { return b <= a; }
+template <class A, class B>
+requires Operands<A, B> auto operator>=(const A& a, const B& b) {
+  return b <= a;
+}
 
-template <class A, class B> requires Operands<A, B>
-auto operator==(const A& a, const B& b) { return detail::compare<detail::Equal>(a, b); }
+template <class A, class B>
+requires Operands<A, B> auto operator==(const A& a, const B& b) {
+  return detail::compare<detail::Equal>(a, b);
+}
 
-template <class A, class B> requires Operands<A, B>
-auto operator!=(const A& a, const B& b) { return detail::compare<detail::Unequal>(a, b); }
+template <class A, class B>
+requires Operands<A, B> auto operator!=(const A& a, const B& b) {
+  return detail::compare<detail::Unequal>(a, b);
+}
 
 template <Device D>
-Tensor<bool, D> operator&(const Tensor<bool, D>& a, const Tensor<bool, D>& b) { return detail::map<bool>("and", detail::Product{}, a, b); }
+Tensor<bool, D> operator&(const Tensor<bool, D>& a, const Tensor<bool, D>& b) {
+  return detail::map<bool>("and", detail::Product{}, a, b);
+}
 
 template <Device D>
-Tensor<bool, D> operator|(const Tensor<bool, D>& a, const Tensor<bool, D>& b) { return detail::map<bool>("or", detail::Sum{}, a, b); }
+Tensor<bool, D> operator|(const Tensor<bool, D>& a, const Tensor<bool, D>& b) {
+  return detail::map<bool>("or", detail::Sum{}, a, b);
+}
 
 template <Device D>
-Tensor<bool, D> operator!(const Tensor<bool, D>& x) { return x == false; }
+Tensor<bool, D> operator!(const Tensor<bool, D>& x) {
+  return x == false;
+}
 
 template <Floating T, Device D>
-Tensor<bool, D> isnan(const Tensor<T, D>& x) { return x != x; }  // NOLINT(misc-redundant-expression)
+Tensor<bool, D> isnan(const Tensor<T, D>& x) {
+  return x != x;
+}  // NOLINT(misc-redundant-expression)
 
 template <Floating T, Device D>
-Tensor<bool, D> isfinite(const Tensor<T, D>& x) { return detail::map<bool>("isfinite", detail::IsFinite{}, x); }
+Tensor<bool, D> isfinite(const Tensor<T, D>& x) {
+  return detail::map<bool>("isfinite", detail::IsFinite{}, x);
+}
 
 }  // namespace gradus

@@ -5,22 +5,34 @@
 namespace gradus {
 
 template <Element T = float, Device D = Cpu>
-Tensor<T, D> full(const Shape& shape, Scalar auto value) { return Tensor<T, D>::empty(shape).fill_(value); }
+Tensor<T, D> full(const Shape& shape, Scalar auto value) {
+  return Tensor<T, D>::empty(shape).fill_(value);
+}
 
 template <Element T = float, Device D = Cpu>
-Tensor<T, D> zeros(const Shape& shape) { return full<T, D>(shape, 0); }
+Tensor<T, D> zeros(const Shape& shape) {
+  return full<T, D>(shape, 0);
+}
 
 template <Element T = float, Device D = Cpu>
-Tensor<T, D> ones(const Shape& shape) { return full<T, D>(shape, 1); }
+Tensor<T, D> ones(const Shape& shape) {
+  return full<T, D>(shape, 1);
+}
 
 template <Element T, Device D>
-Tensor<T, D> full_like(const Tensor<T, D>& x, Scalar auto value) { return full<T, D>(x.shape(), value); }
+Tensor<T, D> full_like(const Tensor<T, D>& x, Scalar auto value) {
+  return full<T, D>(x.shape(), value);
+}
 
 template <Element T, Device D>
-Tensor<T, D> zeros_like(const Tensor<T, D>& x) { return zeros<T, D>(x.shape()); }
+Tensor<T, D> zeros_like(const Tensor<T, D>& x) {
+  return zeros<T, D>(x.shape());
+}
 
 template <Element T, Device D>
-Tensor<T, D> ones_like(const Tensor<T, D>& x) { return ones<T, D>(x.shape()); }
+Tensor<T, D> ones_like(const Tensor<T, D>& x) {
+  return ones<T, D>(x.shape());
+}
 
 namespace detail {
 
@@ -49,12 +61,15 @@ Tensor<T, D> arange(Index start, Index stop, Index step = 1) {
 }
 
 template <Numeric T = Index, Device D = Cpu>
-Tensor<T, D> arange(Index count) { return arange<T, D>(0, count); }
+Tensor<T, D> arange(Index count) {
+  return arange<T, D>(0, count);
+}
 
 /// `count` evenly spaced values, both ends included.
 template <Floating T = float, Device D = Cpu>
 Tensor<T, D> linspace(double first, double last, Index count) {
-  return detail::progression<T, D>(count, first, (last - first) / static_cast<double>(detail::larger(count - 1, 1)));
+  return detail::progression<T, D>(count, first,
+                                   (last - first) / static_cast<double>(detail::larger(count - 1, 1)));
 }
 
 template <Element T = float, Device D = Cpu>

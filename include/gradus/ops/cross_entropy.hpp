@@ -17,7 +17,8 @@ namespace detail {
 
 /// The targets, contiguous and checked against rows of `classes` scores.
 template <Device D>
-Tensor<Index, D> checked_targets(const char* op, const Shape& rows, Index classes, const Tensor<Index, D>& targets, Index ignored) {
+Tensor<Index, D> checked_targets(const char* op, const Shape& rows, Index classes, const Tensor<Index, D>& targets,
+                                 Index ignored) {
   require(rows.rank() >= 1 && rows.without(-1) == targets.shape(), op,
           "the targets must have the input's shape without its last axis; got {} for {}", targets.shape(), rows);
   return checked_indices(targets, {op, classes, ignored});
@@ -28,42 +29,54 @@ template <std::floating_point A, Device D>
 Tensor<A, D> count_targets(const Tensor<Index, D>& targets, Index ignored) {
   using Kernel = CountTargets<A>;
   const auto counts = Tensor<A, D>::empty({ceil_div(targets.numel(), Kernel::kPiece)});
-  D::template rows<A>(counts.numel(), Kernel::kPiece, Kernel{targets.data(), counts.mutable_data(), targets.numel(), ignored});
+  D::template rows<A>(counts.numel(), Kernel::kPiece,
+                      Kernel{targets.data(), counts.mutable_data(), targets.numel(), ignored});
   return sum(counts);
 }
 
 template <std::floating_point A, Device D>
-Tensor<A, D> reduce_losses(const Tensor<A, D>& losses, const Tensor<Index, D>& targets, CrossEntropyOptions options) {
+Tensor<A, D> reduce_losses(const Tensor<A, D>& losses, const Tensor<Index, D>& targets,
+                           CrossEntropyOptions options) {
   if (options.reduce == Reduce::kNone) return losses;
-  return options.reduce == Reduce::kSum ? sum(losses) : sum(losses) / count_targets<A>(dense(targets), options.ignore_index);
+  return options.reduce == Reduce::kSum ? sum(losses)
+                                        : sum(losses) / count_targets<A>(dense(targets), options.ignore_index);
 }
 
 }  // namespace detail
 
 /// -ln softmax(logits)[target], for logits [..., classes] and targets [...]. The loss has the wide type.
 template <Floating T, Device D>
-Tensor<Wide<T>, D> cross_entropy(const Tensor<T, D>& logits, const Tensor<Index, D>& targets, CrossEntropyOptions options = {}) {
+Tensor<Wide<T>, D> cross_entropy(const Tensor<T, D>& logits, const Tensor<Index, D>& targets,
+                                 CrossEntropyOptions options = {}) {
   using namespace detail;
-  const Index rows = row_count("cross_entropy", logits.shape()), classes = logits.size(-1), ignored = options.ignore_index;
+  const Index rows = row_count("cross_entropy", logits.shape()), classes = logits.size(-1),
+              ignored = options.ignore_index;
   const auto labels = checked_targets("cross_entropy", logits.shape(), classes, targets, ignored);
   const auto x = dense(logits);
   auto losses = Tensor<Wide<T>, D>::empty(targets.shape());
-  D::template rows<Wide<T>>(rows, classes, CrossEntropy<T>{x.data(), labels.data(), classes, classes, ignored, losses.mutable_data(), nullptr, nullptr, 0});
+  D::template rows<Wide<T>>(rows, classes,
+                            CrossEntropy<T>{x.data(), labels.data(), classes, classes, ignored,
+                                            losses.mutable_data(), nullptr, nullptr, 0});
 
-  losses = record("cross_entropy", std::move(losses), inputs(logits), [=, x = Saved(x), labels = Saved(labels)](const auto& dy, auto dlogits) {
-    auto dx = Tensor<T, D>::empty(x->shape());
-    D::template rows<Wide<T>>(rows, classes, CrossEntropy<T>{x->data(), labels->data(), classes, classes, ignored, nullptr, dx.mutable_data(), dense(dy).data(), 1});
-    dlogits += std::move(dx);
-  });
+  losses = record("cross_entropy", std::move(losses), inputs(logits),
+                  [=, x = Saved(x), labels = Saved(labels)](const auto& dy, auto dlogits) {
+                    auto dx = Tensor<T, D>::empty(x->shape());
+                    D::template rows<Wide<T>>(rows, classes,
+                                              CrossEntropy<T>{x->data(), labels->data(), classes, classes, ignored,
+                                                              nullptr, dx.mutable_data(), dense(dy).data(), 1});
+                    dlogits += std::move(dx);
+                  });
   return reduce_losses(losses, labels, options);
 }
 
 namespace composed {
 
 template <Floating T, Device D>
-Tensor<Wide<T>, D> cross_entropy(const Tensor<T, D>& logits, const Tensor<Index, D>& targets, CrossEntropyOptions options = {}) {
+Tensor<Wide<T>, D> cross_entropy(const Tensor<T, D>& logits, const Tensor<Index, D>& targets,
+                                 CrossEntropyOptions options = {}) {
   const auto counts = targets != options.ignore_index;
-  const auto picked = gather(log_softmax(cast<Wide<T>>(logits)), -1, where(counts, targets, 0).unsqueeze(-1)).squeeze(-1);
+  const auto picked =
+      gather(log_softmax(cast<Wide<T>>(logits)), -1, where(counts, targets, 0).unsqueeze(-1)).squeeze(-1);
   return detail::reduce_losses(where(counts, -picked, 0), targets, options);
 }
 

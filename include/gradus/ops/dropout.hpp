@@ -36,7 +36,8 @@ struct DropoutDraw {
   Tensor<Index, D> first_counter;
 
   DropoutDraw() = default;
-  DropoutDraw(const char* op, double p, const DeviceRng<D>& rng, Index count) : probability(static_cast<float>(p)), key(rng.key()) {
+  DropoutDraw(const char* op, double p, const DeviceRng<D>& rng, Index count)
+      : probability(static_cast<float>(p)), key(rng.key()) {
     require(p >= 0 && p <= 1, op, "the dropout probability must be in [0, 1]; got {}", p);
     first_counter = rng.reserve(count);
   }
@@ -47,7 +48,8 @@ struct DropoutDraw {
   Tensor<T, D> apply(const Tensor<T, D>& x) const {
     using Kernel = DropoutKernel<T>;
     auto y = Tensor<T, D>::empty(x.shape());
-    D::template rows<Wide<T>>(ceil_div(x.numel(), Kernel::kWidth), Kernel::kWidth, Kernel{dense(x).data(), y.mutable_data(), x.numel(), mask()});
+    D::template rows<Wide<T>>(ceil_div(x.numel(), Kernel::kWidth), Kernel::kWidth,
+                              Kernel{dense(x).data(), y.mutable_data(), x.numel(), mask()});
     return y;
   }
 };

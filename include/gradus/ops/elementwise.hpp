@@ -15,21 +15,27 @@ template <class Op>
 struct Value {
   Op op;
   template <Real... R>
-  GRADUS_HOST_DEVICE auto operator()(R... x) const { return op.value(x...); }
+  GRADUS_HOST_DEVICE auto operator()(R... x) const {
+    return op.value(x...);
+  }
 };
 
 template <class Op>
 struct TimesSlope {
   Op op;
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R dy, R x) const { return dy * op.slope(x); }
+  GRADUS_HOST_DEVICE R operator()(R dy, R x) const {
+    return dy * op.slope(x);
+  }
 };
 
 template <class Op, bool kLeft>
 struct TimesPartialSlope {
   Op op;
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R dy, R a, R b) const { return dy * (kLeft ? op.left_slope(a, b) : op.right_slope(a, b)); }
+  GRADUS_HOST_DEVICE R operator()(R dy, R a, R b) const {
+    return dy * (kLeft ? op.left_slope(a, b) : op.right_slope(a, b));
+  }
 };
 
 /// A binary functor with a plain number on one side.
@@ -39,7 +45,9 @@ struct Bound {
   A number;
 
   template <Real R>
-  GRADUS_HOST_DEVICE R value(R x) const { return kNumberIsLeft ? op.value(R(number), x) : op.value(x, R(number)); }
+  GRADUS_HOST_DEVICE R value(R x) const {
+    return kNumberIsLeft ? op.value(R(number), x) : op.value(x, R(number));
+  }
 
   template <Real R>
   GRADUS_HOST_DEVICE R slope(R x) const requires requires { op.left_slope(x, x); } {
@@ -52,7 +60,8 @@ template <class S, class T>
 concept ScalarFor = Scalar<S> && (Floating<T> || std::integral<S>);
 
 [[noreturn]] inline void fail_without_gradient() {
-  fail(autograd_state().running_op, "this op has no gradient, but lies between a parameter and the loss; detach its input if that is meant");
+  fail(autograd_state().running_op,
+       "this op has no gradient, but lies between a parameter and the loss; detach its input if that is meant");
 }
 
 }  // namespace detail
@@ -72,11 +81,14 @@ Tensor<T, D> unary(const char* name, const Tensor<T, D>& x, Op op = {}) {
 template <class Op, Numeric T, Device D>
 Tensor<T, D> binary(const char* name, const Tensor<T, D>& a, const Tensor<T, D>& b, Op op = {}) {
   return record(name, detail::map<T>(name, detail::Value<Op>{op}, a, b), inputs(a, b),
-                [op, a = Saved(a), b = Saved(b)]([[maybe_unused]] const auto& dy, [[maybe_unused]] auto da, [[maybe_unused]] auto db) {
+                [op, a = Saved(a), b = Saved(b)]([[maybe_unused]] const auto& dy, [[maybe_unused]] auto da,
+                                                 [[maybe_unused]] auto db) {
                   if constexpr (requires { op.left_slope(Wide<T>{}, Wide<T>{}); }) {
                     using detail::map, detail::sum_to, detail::TimesPartialSlope;
-                    if (da) da += sum_to(map<T>("backward", TimesPartialSlope<Op, true>{op}, dy, *a, *b), da.shape());
-                    if (db) db += sum_to(map<T>("backward", TimesPartialSlope<Op, false>{op}, dy, *a, *b), db.shape());
+                    if (da)
+                      da += sum_to(map<T>("backward", TimesPartialSlope<Op, true>{op}, dy, *a, *b), da.shape());
+                    if (db)
+                      db += sum_to(map<T>("backward", TimesPartialSlope<Op, false>{op}, dy, *a, *b), db.shape());
                   } else {
                     detail::fail_without_gradient();
                   }

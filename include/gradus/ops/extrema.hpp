@@ -11,7 +11,8 @@ namespace detail {
 template <Element T, Device D>
 Tensor<Index, D> best_indices(const char* op, const Tensor<T, D>& x, Index k, Index axis, bool largest) {
   const Lines lines = Lines::along(x.shape(), checked_axis(op, axis, x.shape()));
-  require(k >= 0 && k <= lines.size, op, "the axis must hold the {} elements asked for; got axis {} of {}", k, axis, x.shape());
+  require(k >= 0 && k <= lines.size, op, "the axis must hold the {} elements asked for; got axis {} of {}", k, axis,
+          x.shape());
   auto indices = Tensor<Index, D>::empty(x.shape().with(axis, k));
   D::for_each(lines.count(), lines.size, TopK<T>{dense(x).data(), indices.mutable_data(), lines, k, largest});
   return indices;
@@ -34,32 +35,45 @@ Tensor<T, D> extreme(const char* op, const Tensor<T, D>& x, const Axes& axes, bo
     if (reduction.kept[axis] != x.size(axis)) best = gather(best, axis, best_index(op, best, axis, true, largest));
   }
   if (best.shape() == x.shape()) best = best.clone();
-  return record(op, best.reshape(reduction.result), inputs(x), [x = Saved(x), best = Saved(best)](const auto& dy, auto dx) {
-    const auto winners = cast<Wide<T>>(*x == *best);
-    dx += cast<T>(winners * (cast<Wide<T>>(dy).reshape(best->shape()) / sum_to(winners, best->shape())));
-  });
+  return record(
+      op, best.reshape(reduction.result), inputs(x), [x = Saved(x), best = Saved(best)](const auto& dy, auto dx) {
+        const auto winners = cast<Wide<T>>(*x == *best);
+        dx += cast<T>(winners * (cast<Wide<T>>(dy).reshape(best->shape()) / sum_to(winners, best->shape())));
+      });
 }
 
 }  // namespace detail
 
 template <Numeric T, Device D>
-Tensor<T, D> max(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdim = false) { return detail::extreme("max", x, axes, keepdim, true); }
+Tensor<T, D> max(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdim = false) {
+  return detail::extreme("max", x, axes, keepdim, true);
+}
 
 template <Numeric T, Device D>
-Tensor<T, D> min(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdim = false) { return detail::extreme("min", x, axes, keepdim, false); }
+Tensor<T, D> min(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdim = false) {
+  return detail::extreme("min", x, axes, keepdim, false);
+}
 
 template <Numeric T, Device D>
-Tensor<Index, D> argmax(const Tensor<T, D>& x, Index axis, bool keepdim = false) { return detail::best_index("argmax", x, axis, keepdim, true); }
+Tensor<Index, D> argmax(const Tensor<T, D>& x, Index axis, bool keepdim = false) {
+  return detail::best_index("argmax", x, axis, keepdim, true);
+}
 
 template <Numeric T, Device D>
-Tensor<Index, D> argmin(const Tensor<T, D>& x, Index axis, bool keepdim = false) { return detail::best_index("argmin", x, axis, keepdim, false); }
+Tensor<Index, D> argmin(const Tensor<T, D>& x, Index axis, bool keepdim = false) {
+  return detail::best_index("argmin", x, axis, keepdim, false);
+}
 
 /// The position in the flattened tensor.
 template <Numeric T, Device D>
-Tensor<Index, D> argmax(const Tensor<T, D>& x) { return argmax(x.detach().flatten(), 0); }
+Tensor<Index, D> argmax(const Tensor<T, D>& x) {
+  return argmax(x.detach().flatten(), 0);
+}
 
 template <Numeric T, Device D>
-Tensor<Index, D> argmin(const Tensor<T, D>& x) { return argmin(x.detach().flatten(), 0); }
+Tensor<Index, D> argmin(const Tensor<T, D>& x) {
+  return argmin(x.detach().flatten(), 0);
+}
 
 template <Numeric T, Device D>
 struct Ranked {
@@ -75,12 +89,18 @@ Ranked<T, D> topk(const Tensor<T, D>& x, Index k, Index axis = -1, bool largest 
 }
 
 template <Numeric T, Device D>
-Ranked<T, D> sort(const Tensor<T, D>& x, Index axis = -1, bool descending = false) { return topk(x, x.size(axis), axis, descending); }
+Ranked<T, D> sort(const Tensor<T, D>& x, Index axis = -1, bool descending = false) {
+  return topk(x, x.size(axis), axis, descending);
+}
 
 template <Device D>
-Tensor<bool, D> any(const Tensor<bool, D>& x, const Axes& axes = {}, bool keepdim = false) { return sum(x, axes, keepdim) > 0; }
+Tensor<bool, D> any(const Tensor<bool, D>& x, const Axes& axes = {}, bool keepdim = false) {
+  return sum(x, axes, keepdim) > 0;
+}
 
 template <Device D>
-Tensor<bool, D> all(const Tensor<bool, D>& x, const Axes& axes = {}, bool keepdim = false) { return !any(!x, axes, keepdim); }
+Tensor<bool, D> all(const Tensor<bool, D>& x, const Axes& axes = {}, bool keepdim = false) {
+  return !any(!x, axes, keepdim);
+}
 
 }  // namespace gradus

@@ -15,44 +15,57 @@ enum class Combine { kConcat, kSum };
 namespace detail {
 
 template <class Activation, Floating T, Device D>
-Tensor<T, D> gate(const char* op, const Tensor<T, D>& gate_up, const Tensor<Wide<T>, D>& weights, const Tensor<Wide<T>, D>& mask, Combine combine) {
+Tensor<T, D> gate(const char* op, const Tensor<T, D>& gate_up, const Tensor<Wide<T>, D>& weights,
+                  const Tensor<Wide<T>, D>& mask, Combine combine) {
   using A = Wide<T>;
   const Index rows = row_count(op, gate_up.shape()), branches = weights.defined() ? weights.size(-1) : 1;
-  require(branches > 0 && gate_up.size(-1) % (2 * branches) == 0, op, "the last axis must split into gate and up for {} branches; got {}", branches, gate_up.shape());
+  require(branches > 0 && gate_up.size(-1) % (2 * branches) == 0, op,
+          "the last axis must split into gate and up for {} branches; got {}", branches, gate_up.shape());
   const Index hidden = gate_up.size(-1) / 2, width = hidden / branches;
-  if (weights.defined()) require(weights.shape() == gate_up.shape().with(-1, branches), op, "each row needs its branch weights; got {} for {}", weights.shape(), gate_up.shape());
-  if (mask.defined()) require(mask.shape() == Shape{branches, width}, op, "the mask must be [{}, {}]; got {}", branches, width, mask.shape());
+  if (weights.defined())
+    require(weights.shape() == gate_up.shape().with(-1, branches), op,
+            "each row needs its branch weights; got {} for {}", weights.shape(), gate_up.shape());
+  if (mask.defined())
+    require(mask.shape() == Shape{branches, width}, op, "the mask must be [{}, {}]; got {}", branches, width,
+            mask.shape());
 
-  const auto layout = [=, gate_up = Saved(dense(gate_up)), weights = Saved(dense(weights)), mask = Saved(dense(mask))] {
-    return GatedLayout<T>{gate_up->data(), data_or_null(*weights), data_or_null(*mask), branches, width, combine == Combine::kSum};
+  const auto layout = [=, gate_up = Saved(dense(gate_up)), weights = Saved(dense(weights)),
+                       mask = Saved(dense(mask))] {
+    return GatedLayout<T>{gate_up->data(), data_or_null(*weights),  data_or_null(*mask), branches,
+                          width,           combine == Combine::kSum};
   };
   auto y = Tensor<T, D>::empty(gate_up.shape().with(-1, combine == Combine::kSum ? width : hidden));
   D::template rows<A>(rows, hidden, Gated<Activation, T>{layout(), y.mutable_data()});
 
-  return record(op, std::move(y), inputs(gate_up, weights, mask), [=](const auto& dy, auto dgate_up, auto dweights, auto dmask) {
-    const auto slopes = dense(dy);
-    auto weight_slopes = dweights ? Tensor<A, D>::empty(dweights.shape()) : Tensor<A, D>{};
-    const GatedBackward<Activation, T> kernel{layout(), slopes.data(), dgate_up.destination(), dweights ? weight_slopes.mutable_data() : nullptr};
-    if (dmask) {
-      dmask += rows_with_column_sums<A, D>(rows, hidden, kernel).reshape(dmask.shape());
-    } else {
-      D::template rows<A>(rows, hidden, kernel);
-    }
-    dweights += std::move(weight_slopes);
-  });
+  return record(op, std::move(y), inputs(gate_up, weights, mask),
+                [=](const auto& dy, auto dgate_up, auto dweights, auto dmask) {
+                  const auto slopes = dense(dy);
+                  auto weight_slopes = dweights ? Tensor<A, D>::empty(dweights.shape()) : Tensor<A, D>{};
+                  const GatedBackward<Activation, T> kernel{layout(), slopes.data(), dgate_up.destination(),
+                                                            dweights ? weight_slopes.mutable_data() : nullptr};
+                  if (dmask) {
+                    dmask += rows_with_column_sums<A, D>(rows, hidden, kernel).reshape(dmask.shape());
+                  } else {
+                    D::template rows<A>(rows, hidden, kernel);
+                  }
+                  dweights += std::move(weight_slopes);
+                });
 }
 
 }  // namespace detail
 
 /// act(gate)·up: [..., 2·hidden] gives [..., hidden]. With Silu this is SwiGLU, and with Gelu it is GeGLU.
 template <class Activation = Silu, Floating T, Device D>
-Tensor<T, D> gated(const Tensor<T, D>& gate_up) { return detail::gate<Activation>("gated", gate_up, {}, {}, Combine::kConcat); }
+Tensor<T, D> gated(const Tensor<T, D>& gate_up) {
+  return detail::gate<Activation>("gated", gate_up, {}, {}, Combine::kConcat);
+}
 
 /// weights[i]·mask[i]·act(gate[i])·up[i] for each branch i, combined. The weights are [..., branches]. The mask is
 /// [branches, width] or undefined; it may hold any real numbers, and has an ordinary gradient.
 template <class Activation = Silu, Floating T, Device D>
 Tensor<T, D> gated_branches(const Tensor<T, D>& gate_up, const Tensor<Wide<T>, D>& weights,
-                            const std::type_identity_t<Tensor<Wide<T>, D>>& mask = {}, Combine combine = Combine::kConcat) {
+                            const std::type_identity_t<Tensor<Wide<T>, D>>& mask = {},
+                            Combine combine = Combine::kConcat) {
   return detail::gate<Activation>("gated_branches", gate_up, weights, mask, combine);
 }
 
@@ -66,7 +79,8 @@ Tensor<T, D> gated(const Tensor<T, D>& gate_up) {
 
 template <class Activation = Silu, Floating T, Device D>
 Tensor<T, D> gated_branches(const Tensor<T, D>& gate_up, const Tensor<Wide<T>, D>& weights,
-                            const std::type_identity_t<Tensor<Wide<T>, D>>& mask = {}, Combine combine = Combine::kConcat) {
+                            const std::type_identity_t<Tensor<Wide<T>, D>>& mask = {},
+                            Combine combine = Combine::kConcat) {
   const Shape by_branch = weights.shape().inserted(weights.rank(), gate_up.size(-1) / 2 / weights.size(-1));
   auto units = composed::gated<Activation>(cast<Wide<T>>(gate_up)).reshape(by_branch);  // [..., branches, width]
   if (mask.defined()) units = units * mask;

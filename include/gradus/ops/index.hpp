@@ -22,7 +22,9 @@ Tensor<T, D> scatter_lines(const Tensor<T, D>& y, int axis, const Tensor<Index, 
   const Lines lines = Lines::along(shape, axis);
   const auto sums = zeros<Wide<T>, D>(shape);
   const Index picks = y.shape()[axis];
-  D::for_each(lines.count(), picks, ScatterLine<T>{sums.mutable_data(), indices.data(), dense(y).data(), lines, picks, indices.rank() == 1});
+  D::for_each(
+      lines.count(), picks,
+      ScatterLine<T>{sums.mutable_data(), indices.data(), dense(y).data(), lines, picks, indices.rank() == 1});
   return cast<T>(sums);
 }
 
@@ -32,7 +34,8 @@ Tensor<T, D> gather_lines(const char* op, const Tensor<T, D>& x, int axis, const
   const auto list = checked_indices(indices, {op, lines.size});
   const Index picks = list.shape()[list.rank() == 1 ? 0 : axis];
   auto y = Tensor<T, D>::empty(x.shape().with(axis, picks));
-  D::for_each(lines.count(), picks, Gather<T>{dense(x).data(), list.data(), y.mutable_data(), lines, picks, list.rank() == 1});
+  D::for_each(lines.count(), picks,
+              Gather<T>{dense(x).data(), list.data(), y.mutable_data(), lines, picks, list.rank() == 1});
   return record(op, std::move(y), inputs(x), [axis, list = Saved(list)](const auto& dy, auto dx) {
     dx += scatter_lines(dy, axis, *list, dx.shape());
   });
@@ -40,11 +43,13 @@ Tensor<T, D> gather_lines(const char* op, const Tensor<T, D>& x, int axis, const
 
 /// Whole rows of a table, converted to T.
 template <Floating T, WeightOf<T> W, Device D>
-Tensor<T, D> gather_rows(const char* op, const Tensor<W, D>& table, const Tensor<Index, D>& ids, const Shape& shape) {
+Tensor<T, D> gather_rows(const char* op, const Tensor<W, D>& table, const Tensor<Index, D>& ids,
+                         const Shape& shape) {
   const Index rows = table.size(0), width = table.shape().product(1, table.rank());
   const auto list = checked_indices(ids, {op, rows});
   auto y = Tensor<T, D>::empty(shape);
-  D::template rows<Wide<T>>(list.numel(), width, GatherRows<W, T>{dense(table).data(), list.data(), y.mutable_data(), width, rows});
+  D::template rows<Wide<T>>(list.numel(), width,
+                            GatherRows<W, T>{dense(table).data(), list.data(), y.mutable_data(), width, rows});
   return record(op, std::move(y), inputs(table), [=, list = Saved(list)](const auto& dy, auto dtable) {
     Tensor<Wide<T>, D> sums;
     if constexpr (std::same_as<W, Wide<T>>) {
@@ -52,7 +57,8 @@ Tensor<T, D> gather_rows(const char* op, const Tensor<W, D>& table, const Tensor
     } else {
       sums = zeros<Wide<T>, D>(dtable.shape());
     }
-    D::scatter_add(ScatterAdd<T, Wide<T>>{dense(dy).data(), list->data(), sums.mutable_data(), list->numel(), width, rows});
+    D::scatter_add(
+        ScatterAdd<T, Wide<T>>{dense(dy).data(), list->data(), sums.mutable_data(), list->numel(), width, rows});
     if constexpr (!std::same_as<W, Wide<T>>) dtable += cast<W>(sums);
   });
 }
@@ -66,7 +72,8 @@ Tensor<T, D> gather(const Tensor<T, D>& x, Index axis, const Tensor<Index, D>& i
   Tensor<T, D> source = x;
   for (int other = 0; other < x.rank(); ++other) {
     require(indices.rank() == x.rank() && (other == along || indices.size(other) <= x.size(other)), "gather",
-            "the indices must have the input's rank, and fit in it off axis {}; got {} for {}", axis, indices.shape(), x.shape());
+            "the indices must have the input's rank, and fit in it off axis {}; got {} for {}", axis,
+            indices.shape(), x.shape());
     if (other != along && indices.size(other) < x.size(other)) source = source.slice(other, 0, indices.size(other));
   }
   return detail::gather_lines("gather", source, along, indices);
@@ -78,7 +85,8 @@ Tensor<T, D> index_select(const Tensor<T, D>& x, Index axis, const Tensor<Index,
   const int along = detail::checked_axis("index_select", axis, x.shape());
   require(indices.rank() == 1, "index_select", "the indices must have one axis; got {}", indices.shape());
   if constexpr (Floating<T>) {
-    if (along == 0 && x.rank() > 1) return detail::gather_rows<T>("index_select", x, indices, x.shape().with(0, indices.numel()));
+    if (along == 0 && x.rank() > 1)
+      return detail::gather_rows<T>("index_select", x, indices, x.shape().with(0, indices.numel()));
   }
   return detail::gather_lines("index_select", x, along, indices);
 }
@@ -87,7 +95,8 @@ Tensor<T, D> index_select(const Tensor<T, D>& x, Index axis, const Tensor<Index,
 template <Floating T, Device D>
 Tensor<T, D> index_sum(const Tensor<T, D>& x, Index axis, const Tensor<Index, D>& indices, Index size) {
   const int along = detail::checked_axis("index_sum", axis, x.shape());
-  require(indices.shape() == Shape{x.size(along)}, "index_sum", "each position of axis {} needs one index; got {} for {}", axis, indices.shape(), x.shape());
+  require(indices.shape() == Shape{x.size(along)}, "index_sum",
+          "each position of axis {} needs one index; got {} for {}", axis, indices.shape(), x.shape());
   const auto list = detail::checked_indices(indices, {"index_sum", size});
   return record("index_sum", detail::scatter_lines(x, along, list, x.shape().with(along, size)), inputs(x),
                 [along, list = Saved(list)](const auto& dy, auto dx) { dx += index_select(dy, along, *list); });

@@ -30,7 +30,7 @@ Tensor<T, D> record_join(Tensor<T, D> whole, const std::vector<Tensor<T, D>>& pa
     const bool can_share_out = Internals::is_exclusive(dy);
     for (std::size_t i = 0; i < grads.size(); ++i) {
       auto slice = dy.slice(axis, edges[i], edges[i + 1]);
-      can_share_out && slice.is_contiguous() ? grads[i].adopt(std::move(slice)) : grads[i] += std::move(slice);
+      can_share_out&& slice.is_contiguous() ? grads[i].adopt(std::move(slice)) : grads[i] += std::move(slice);
     }
   });
 }
@@ -49,7 +49,9 @@ Tensor<T, D> cat(const std::vector<Tensor<T, D>>& parts, Index axis = 0) {
 }
 
 template <Element T, Device D>
-Tensor<T, D> cat(std::initializer_list<Tensor<T, D>> parts, Index axis = 0) { return cat(std::vector(parts), axis); }
+Tensor<T, D> cat(std::initializer_list<Tensor<T, D>> parts, Index axis = 0) {
+  return cat(std::vector(parts), axis);
+}
 
 /// `cat` on axis 0, as a view when the parts already lie one after another in memory. Layers allocate their weights
 /// that way, so that several projections run as one product.
@@ -62,21 +64,25 @@ Tensor<T, D> cat_view(const std::vector<Tensor<T, D>>& parts) {
     if (!shares_storage || !part.is_contiguous() || part.data() != expected) return cat(parts);
     expected += part.numel();
   }
-  return detail::record_join(detail::Internals::view(parts.front(), shape, detail::row_major_strides(shape)), parts, 0);
+  return detail::record_join(detail::Internals::view(parts.front(), shape, detail::row_major_strides(shape)), parts,
+                             0);
 }
 
 /// Joins along a new axis.
 template <Element T, Device D>
 Tensor<T, D> stack(std::vector<Tensor<T, D>> parts, Index axis = 0) {
   for (const auto& part : parts) {
-    require(part.shape() == parts.front().shape(), "stack", "shapes must match; got {} and {}", parts.front().shape(), part.shape());
+    require(part.shape() == parts.front().shape(), "stack", "shapes must match; got {} and {}",
+            parts.front().shape(), part.shape());
   }
   for (auto& part : parts) part = part.unsqueeze(axis);
   return cat(parts, axis);
 }
 
 template <Element T, Device D>
-Tensor<T, D> stack(std::initializer_list<Tensor<T, D>> parts, Index axis = 0) { return stack(std::vector(parts), axis); }
+Tensor<T, D> stack(std::initializer_list<Tensor<T, D>> parts, Index axis = 0) {
+  return stack(std::vector(parts), axis);
+}
 
 /// Views of the given sizes.
 template <Element T, Device D>
@@ -89,7 +95,8 @@ std::vector<Tensor<T, D>> split(const Tensor<T, D>& x, const std::vector<Index>&
     parts.push_back(x.slice(axis, start, start + size));
     start += size;
   }
-  require(start == length, "split", "the sizes must add up to the axis; got {} for axis {} of {}", start, axis, x.shape());
+  require(start == length, "split", "the sizes must add up to the axis; got {} for axis {} of {}", start, axis,
+          x.shape());
   return parts;
 }
 
@@ -98,7 +105,8 @@ template <Element T, Device D>
 std::vector<Tensor<T, D>> split(const Tensor<T, D>& x, std::integral auto size, Index axis = 0) {
   require(size > 0, "split", "the size must be positive; got {}", size);
   std::vector<Index> sizes;
-  for (Index left = x.size(axis); left > 0; left -= sizes.back()) sizes.push_back(std::min(left, static_cast<Index>(size)));
+  for (Index left = x.size(axis); left > 0; left -= sizes.back())
+    sizes.push_back(std::min(left, static_cast<Index>(size)));
   return split(x, sizes, axis);
 }
 
@@ -111,8 +119,11 @@ Tensor<T, D> pad(const Tensor<T, D>& x, const std::vector<Index>& amounts, doubl
   for (std::size_t pair = 0; pair < amounts.size(); pair += 2) {
     const Index axis = -1 - static_cast<Index>(pair / 2), before = amounts[pair], after = amounts[pair + 1];
     const Index start = detail::larger(-before, 0), stop = y.size(axis) - detail::larger(-after, 0);
-    require(start <= stop, "pad", "cannot crop more than there is; got {} and {} on axis {} of {}", before, after, axis, x.shape());
-    const auto filler = [&](Index size) { return full<T, D>(y.shape().with(axis, detail::larger(size, 0)), value); };
+    require(start <= stop, "pad", "cannot crop more than there is; got {} and {} on axis {} of {}", before, after,
+            axis, x.shape());
+    const auto filler = [&](Index size) {
+      return full<T, D>(y.shape().with(axis, detail::larger(size, 0)), value);
+    };
     y = cat({filler(before), y.slice(axis, start, stop), filler(after)}, axis);
   }
   return y;

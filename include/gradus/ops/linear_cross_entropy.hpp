@@ -14,7 +14,8 @@ void add_scaled(Grad<T, D> target, Tensor<T, D>& found, const Tensor<Wide<T>, D>
   if (!target) return;
   auto gradient = autograd_state().keeps_graph ? found.clone() : std::move(found);
   const Index width = gradient.size(-1);
-  D::template rows<Wide<T>>(row_count("backward", gradient.shape()), width, ScaleUnlessOne<T>{gradient.mutable_data(), factor.data(), width});
+  D::template rows<Wide<T>>(row_count("backward", gradient.shape()), width,
+                            ScaleUnlessOne<T>{gradient.mutable_data(), factor.data(), width});
   target += std::move(gradient);
 }
 
@@ -30,14 +31,16 @@ Index rows_in_chunk(Index rows, Index classes) {
 /// cross_entropy(linear(x, weight), targets). Only the first `classes` rows of the weight count, if that is given:
 /// the rest pad a vocabulary.
 template <Floating T, detail::WeightOf<T> W, Device D>
-Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D>& weight, const Tensor<Index, D>& targets,
-                                        CrossEntropyOptions options = {}, Index classes = -1) {
+Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D>& weight,
+                                        const Tensor<Index, D>& targets, CrossEntropyOptions options = {},
+                                        Index classes = -1) {
   using namespace detail;
   using A = Wide<T>;
   constexpr const char* kOp = "linear_cross_entropy";
   require(x.rank() >= 1 && weight.rank() == 2 && x.size(-1) == weight.size(1), kOp,
           "the input must be [..., dim] and the weight [classes, dim]; got {} and {}", x.shape(), weight.shape());
-  require(classes <= weight.size(0), kOp, "the weight must have a row for each of {} classes; got {}", classes, weight.shape());
+  require(classes <= weight.size(0), kOp, "the weight must have a row for each of {} classes; got {}", classes,
+          weight.shape());
   const Index rows = targets.numel(), dim = x.size(-1), padded = weight.size(0);
   if (classes < 0) classes = padded;
   if (options.reduce == Reduce::kNone && will_record(x, weight)) {  // Each row's weight is known only in backward.
@@ -47,7 +50,8 @@ Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D
   const auto labels = checked_targets(kOp, x.shape(), classes, targets, options.ignore_index);
   const auto input = as_rows(x), table = gemm_ready(read_as<T>(weight));
   const auto losses = Tensor<A, D>::empty(targets.shape());
-  const auto row_weight = options.reduce == Reduce::kMean ? 1 / count_targets<A>(labels, options.ignore_index) : ones<A, D>({});
+  const auto row_weight =
+      options.reduce == Reduce::kMean ? 1 / count_targets<A>(labels, options.ignore_index) : ones<A, D>({});
   Tensor<T, D> dx;
   Tensor<A, D> dweight;
   if (will_record(x)) dx = Tensor<T, D>::empty(x.shape());
@@ -61,15 +65,22 @@ Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D
     const Index count = smaller(chunk, rows - first);
     const auto part = as_matrix(input).from(first, 0);
     D::gemm(Gemm<T, T>{count, padded, dim, part, as_matrix(table).transposed(), {buffer, stride}});
-    D::template rows<A>(count, classes, CrossEntropy<T>{buffer, labels.data() + first, classes, stride, options.ignore_index,
-                                                        losses.mutable_data() + first, will_record(x, weight) ? buffer : nullptr, row_weight.data(), 0});
+    D::template rows<A>(count, classes,
+                        CrossEntropy<T>{buffer, labels.data() + first, classes, stride, options.ignore_index,
+                                        losses.mutable_data() + first, will_record(x, weight) ? buffer : nullptr,
+                                        row_weight.data(), 0});
     if (classes < padded) logits.slice(1, classes, padded).fill_(0);
-    if (dx.defined()) multiply_into<D>(Destination<T>{dx.mutable_data() + first * dim}, count, dim, padded, slopes, as_matrix(table));
-    if (dweight.defined()) multiply_into<D>(Destination<A>{dweight.mutable_data(), first > 0}, padded, dim, count, slopes.transposed(), part);
+    if (dx.defined())
+      multiply_into<D>(Destination<T>{dx.mutable_data() + first * dim}, count, dim, padded, slopes,
+                       as_matrix(table));
+    if (dweight.defined())
+      multiply_into<D>(Destination<A>{dweight.mutable_data(), first > 0}, padded, dim, count, slopes.transposed(),
+                       part);
   }
 
   return record(kOp, reduce_losses(losses, labels, options), inputs(x, weight),
-                [found_dx = std::move(dx), found_dweight = dweight.defined() ? cast<W>(std::exchange(dweight, {})) : Tensor<W, D>{}](
+                [found_dx = std::move(dx),
+                 found_dweight = dweight.defined() ? cast<W>(std::exchange(dweight, {})) : Tensor<W, D>{}](
                     const auto& dloss, auto x_grad, auto weight_grad) mutable {
                   add_scaled(x_grad, found_dx, dloss);
                   add_scaled(weight_grad, found_dweight, dloss);
@@ -79,9 +90,11 @@ Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D
 namespace composed {
 
 template <Floating T, detail::WeightOf<T> W, Device D>
-Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D>& weight, const Tensor<Index, D>& targets,
-                                        CrossEntropyOptions options = {}, Index classes = -1) {
-  return composed::cross_entropy(composed::linear(x, classes < 0 ? weight : weight.slice(0, 0, classes)), targets, options);
+Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D>& weight,
+                                        const Tensor<Index, D>& targets, CrossEntropyOptions options = {},
+                                        Index classes = -1) {
+  return composed::cross_entropy(composed::linear(x, classes < 0 ? weight : weight.slice(0, 0, classes)), targets,
+                                 options);
 }
 
 }  // namespace composed

@@ -11,32 +11,64 @@ enum class Reduce { kMean, kSum, kNone };
 namespace detail {
 
 struct SquaredError {
-  template <Real R> GRADUS_HOST_DEVICE static R value(R x, R y) { return (x - y) * (x - y); }
-  template <Real R> GRADUS_HOST_DEVICE static R left_slope(R x, R y) { return R(2) * (x - y); }
-  template <Real R> GRADUS_HOST_DEVICE static R right_slope(R x, R y) { return R(2) * (y - x); }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R x, R y) {
+    return (x - y) * (x - y);
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R left_slope(R x, R y) {
+    return R(2) * (x - y);
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R right_slope(R x, R y) {
+    return R(2) * (y - x);
+  }
 };
 
 /// -(y·ln p + (1 - y)·ln(1 - p)). As in PyTorch, the logarithms stop at -100, so that 0 and 1 give finite results.
 struct BinaryCrossEntropy {
-  template <Real R> GRADUS_HOST_DEVICE static R value(R p, R y) { return -(y * floored(log(p)) + (R(1) - y) * floored(log1p(-p))); }
-  template <Real R> GRADUS_HOST_DEVICE static R left_slope(R p, R y) { return (p - y) / maximum(p * (R(1) - p), R(1e-12)); }
-  template <Real R> GRADUS_HOST_DEVICE static R right_slope(R p, R /*y*/) { return floored(log1p(-p)) - floored(log(p)); }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R p, R y) {
+    return -(y * floored(log(p)) + (R(1) - y) * floored(log1p(-p)));
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R left_slope(R p, R y) {
+    return (p - y) / maximum(p * (R(1) - p), R(1e-12));
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R right_slope(R p, R /*y*/) {
+    return floored(log1p(-p)) - floored(log(p));
+  }
 
  private:
-  template <Real R> GRADUS_HOST_DEVICE static R floored(R logarithm) { return maximum(logarithm, R(-100)); }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R floored(R logarithm) {
+    return maximum(logarithm, R(-100));
+  }
 };
 
 /// The same for p = σ(x).
 struct LogisticLoss {
-  template <Real R> GRADUS_HOST_DEVICE static R value(R x, R y) { return (Relu::value(x) - x * y) + Softplus::value(-abs(x)); }
-  template <Real R> GRADUS_HOST_DEVICE static R left_slope(R x, R y) { return sigmoid(x) - y; }
-  template <Real R> GRADUS_HOST_DEVICE static R right_slope(R x, R /*y*/) { return -x; }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R x, R y) {
+    return (Relu::value(x) - x * y) + Softplus::value(-abs(x));
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R left_slope(R x, R y) {
+    return sigmoid(x) - y;
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R right_slope(R x, R /*y*/) {
+    return -x;
+  }
 };
 
 template <class Loss, Floating T, Device D>
-Tensor<Wide<T>, D> elementwise_loss(const char* op, const Tensor<T, D>& x, const Tensor<T, D>& target, Reduce reduce) {
+Tensor<Wide<T>, D> elementwise_loss(const char* op, const Tensor<T, D>& x, const Tensor<T, D>& target,
+                                    Reduce reduce) {
   // Broadcasting [n, 1] against [n] would give a loss that runs and means nothing.
-  require(x.shape() == target.shape(), op, "the input and the target must have one shape; got {} and {}", x.shape(), target.shape());
+  require(x.shape() == target.shape(), op, "the input and the target must have one shape; got {} and {}", x.shape(),
+          target.shape());
   const auto losses = binary<Loss>(op, cast<Wide<T>>(x), cast<Wide<T>>(target));
   if (reduce == Reduce::kNone) return losses;
   return reduce == Reduce::kSum ? sum(losses) : mean(losses);
@@ -50,12 +82,15 @@ Tensor<Wide<T>, D> mse_loss(const Tensor<T, D>& x, const Tensor<T, D>& target, R
 }
 
 template <Floating T, Device D>
-Tensor<Wide<T>, D> binary_cross_entropy(const Tensor<T, D>& probabilities, const Tensor<T, D>& target, Reduce reduce = Reduce::kMean) {
-  return detail::elementwise_loss<detail::BinaryCrossEntropy>("binary_cross_entropy", probabilities, target, reduce);
+Tensor<Wide<T>, D> binary_cross_entropy(const Tensor<T, D>& probabilities, const Tensor<T, D>& target,
+                                        Reduce reduce = Reduce::kMean) {
+  return detail::elementwise_loss<detail::BinaryCrossEntropy>("binary_cross_entropy", probabilities, target,
+                                                              reduce);
 }
 
 template <Floating T, Device D>
-Tensor<Wide<T>, D> binary_cross_entropy_with_logits(const Tensor<T, D>& logits, const Tensor<T, D>& target, Reduce reduce = Reduce::kMean) {
+Tensor<Wide<T>, D> binary_cross_entropy_with_logits(const Tensor<T, D>& logits, const Tensor<T, D>& target,
+                                                    Reduce reduce = Reduce::kMean) {
   return detail::elementwise_loss<detail::LogisticLoss>("binary_cross_entropy_with_logits", logits, target, reduce);
 }
 

@@ -9,7 +9,8 @@ namespace detail {
 template <Floating T, Device D>
 Tensor<T, D> gemm_ready(const Tensor<T, D>& x) {
   const auto is_dense = [&](int inner, int outer) {
-    return (x.strides()[inner] == 1 || x.shape()[inner] == 1) && (x.strides()[outer] >= x.shape()[inner] || x.shape()[outer] == 1);
+    return (x.strides()[inner] == 1 || x.shape()[inner] == 1) &&
+           (x.strides()[outer] >= x.shape()[inner] || x.shape()[outer] == 1);
   };
   return is_dense(-1, -2) || is_dense(-2, -1) ? x : copy_as<T>(x);
 }
@@ -31,7 +32,9 @@ Tensor<T, D> batched_product(const Tensor<T, D>& a, const Tensor<T, D>& b) {
   const Index m = a.size(-2), k = a.size(-1), n = b.size(-1);
   const auto batch_of = [](const Shape& shape) { return shape.without(-1).without(-1); };
   const Shape batch = broadcast_shapes("matmul", batch_of(a.shape()), batch_of(b.shape()));
-  const auto matrices = [&](Index rows, Index columns) { return batch.inserted(batch.rank(), columns).inserted(batch.rank(), rows); };
+  const auto matrices = [&](Index rows, Index columns) {
+    return batch.inserted(batch.rank(), columns).inserted(batch.rank(), rows);
+  };
   auto c = Tensor<T, D>::empty(matrices(m, n));
   // Against a single matrix, the whole batch is one tall matrix.
   const Index tall = b.rank() == 2 ? batch.numel() : 1, count = b.rank() == 2 ? 1 : batch.numel();
@@ -52,15 +55,17 @@ Tensor<T, D> matmul(const Tensor<T, D>& a, const Tensor<T, D>& b) {  // NOLINT(m
   if (b.rank() == 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
   if (a.rank() == 1) return matmul(a.unsqueeze(0), b).squeeze(-2);
 
-  return record("matmul", detail::batched_product(a, b), inputs(a, b), [a = Saved(a), b = Saved(b)](const auto& dc, auto da, auto db) {
-    using detail::batched_product, detail::sum_to;
-    if (da) da += sum_to(batched_product(dc, b->transpose()), da.shape());
-    if (db && b->rank() == 2) {
-      db += batched_product(a->flatten(0, -2).transpose(), dc.flatten(0, -2));  // The product sums over the batch.
-    } else if (db) {
-      db += sum_to(batched_product(a->transpose(), dc), db.shape());
-    }
-  });
+  return record("matmul", detail::batched_product(a, b), inputs(a, b),
+                [a = Saved(a), b = Saved(b)](const auto& dc, auto da, auto db) {
+                  using detail::batched_product, detail::sum_to;
+                  if (da) da += sum_to(batched_product(dc, b->transpose()), da.shape());
+                  if (db && b->rank() == 2) {
+                    db += batched_product(a->flatten(0, -2).transpose(),
+                                          dc.flatten(0, -2));  // The product sums over the batch.
+                  } else if (db) {
+                    db += sum_to(batched_product(a->transpose(), dc), db.shape());
+                  }
+                });
 }
 
 }  // namespace gradus

@@ -11,24 +11,31 @@ namespace gradus {
 namespace detail {
 
 template <bool kCentres, Floating T, Device D>
-Tensor<T, D> normalise(const char* op, const Tensor<T, D>& x, const Tensor<Wide<T>, D>& weight, const Tensor<Wide<T>, D>& bias, double eps) {
+Tensor<T, D> normalise(const char* op, const Tensor<T, D>& x, const Tensor<Wide<T>, D>& weight,
+                       const Tensor<Wide<T>, D>& bias, double eps) {
   using A = Wide<T>;
   const Index rows = row_count(op, x.shape()), width = x.size(-1);
   for (const auto* parameter : {&weight, &bias}) {
     if (!parameter->defined()) continue;
-    require(parameter->shape() == Shape{width}, op, "parameters must be as long as the last axis; got {} for {}", parameter->shape(), x.shape());
+    require(parameter->shape() == Shape{width}, op, "parameters must be as long as the last axis; got {} for {}",
+            parameter->shape(), x.shape());
   }
   const auto input = dense(x);
   const auto gain = dense(weight), stats = Tensor<A, D>::empty({rows, 2});
   auto y = Tensor<T, D>::empty(x.shape());
-  D::template rows<A>(rows, width, Norm<T, kCentres>{input.data(), data_or_null(gain), data_or_null(dense(bias)), y.mutable_data(), stats.mutable_data(), width, static_cast<A>(eps)});
+  D::template rows<A>(rows, width,
+                      Norm<T, kCentres>{input.data(), data_or_null(gain), data_or_null(dense(bias)),
+                                        y.mutable_data(), stats.mutable_data(), width, static_cast<A>(eps)});
 
-  return record(op, std::move(y), inputs(x, weight, bias), [=, input = Saved(input), gain = Saved(gain)](const auto& dy, auto dx, auto dweight, auto dbias) {
-    const auto sums = rows_with_column_sums<A, D>(rows, kCentres ? 2 * width : width,
-        NormBackward<T, kCentres>{input->data(), dense(dy).data(), data_or_null(*gain), stats.data(), dx.destination(), width});
-    dweight.adopt(sums.slice(0, 0, width));
-    dbias.adopt(sums.slice(0, width, 2 * width));
-  });
+  return record(op, std::move(y), inputs(x, weight, bias),
+                [=, input = Saved(input), gain = Saved(gain)](const auto& dy, auto dx, auto dweight, auto dbias) {
+                  const auto sums = rows_with_column_sums<A, D>(
+                      rows, kCentres ? 2 * width : width,
+                      NormBackward<T, kCentres>{input->data(), dense(dy).data(), data_or_null(*gain), stats.data(),
+                                                dx.destination(), width});
+                  dweight.adopt(sums.slice(0, 0, width));
+                  dbias.adopt(sums.slice(0, width, 2 * width));
+                });
 }
 
 /// A parameter beside an input of T, which does not take part in deducing T.
@@ -39,7 +46,8 @@ using WideParameter = std::type_identity_t<Tensor<Wide<T>, D>>;
 
 /// (x - mean) / √(variance + eps)·weight + bias
 template <Floating T, Device D>
-Tensor<T, D> layer_norm(const Tensor<T, D>& x, const detail::WideParameter<T, D>& weight = {}, const detail::WideParameter<T, D>& bias = {}, double eps = 1e-5) {
+Tensor<T, D> layer_norm(const Tensor<T, D>& x, const detail::WideParameter<T, D>& weight = {},
+                        const detail::WideParameter<T, D>& bias = {}, double eps = 1e-5) {
   return detail::normalise<true>("layer_norm", x, weight, bias, eps);
 }
 
@@ -58,9 +66,12 @@ Tensor<Wide<T>, D> mean_and_deviation(const Tensor<T, D>& x, double eps = 1e-5) 
   const auto input = dense(x);
   const auto y = Tensor<A, D>::empty(x.shape().with(-1, 2));
   D::template rows<A>(rows, width, RowMoments<T>{input.data(), y.mutable_data(), width, static_cast<A>(eps)});
-  return record("mean_and_deviation", y, inputs(x), [=, input = Saved(input), y = Saved(y)](const auto& dy, auto dx) {
-    D::template rows<A>(rows, width, RowMomentsBackward<T>{input->data(), y->data(), dense(dy).data(), dx.destination(), width});
-  });
+  return record("mean_and_deviation", y, inputs(x),
+                [=, input = Saved(input), y = Saved(y)](const auto& dy, auto dx) {
+                  D::template rows<A>(
+                      rows, width,
+                      RowMomentsBackward<T>{input->data(), y->data(), dense(dy).data(), dx.destination(), width});
+                });
 }
 
 namespace composed {
@@ -73,7 +84,8 @@ Tensor<T, D> rms_norm(const Tensor<T, D>& x, const detail::WideParameter<T, D>& 
 }
 
 template <Floating T, Device D>
-Tensor<T, D> layer_norm(const Tensor<T, D>& x, const detail::WideParameter<T, D>& weight = {}, const detail::WideParameter<T, D>& bias = {}, double eps = 1e-5) {
+Tensor<T, D> layer_norm(const Tensor<T, D>& x, const detail::WideParameter<T, D>& weight = {},
+                        const detail::WideParameter<T, D>& bias = {}, double eps = 1e-5) {
   const auto wide = cast<Wide<T>>(x);
   const auto y = composed::rms_norm(wide - mean(wide, -1, true), weight, eps);
   return cast<T>(bias.defined() ? y + bias : y);

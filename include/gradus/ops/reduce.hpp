@@ -27,13 +27,22 @@ struct Reduction {
 struct Quotient {
   double divisor;
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R x) const { return x / R(divisor); }
+  GRADUS_HOST_DEVICE R operator()(R x) const {
+    return x / R(divisor);
+  }
 };
 
-/// The slope of √v is infinite at 0, where the deviations that it multiplies are all 0. Their product is taken as 0.
+/// The slope of √v is infinite at 0, where the deviations that it multiplies are all 0. Their product is taken as
+/// 0.
 struct RootOfVariance {
-  template <Real R> GRADUS_HOST_DEVICE static R value(R v) { return sqrt(v); }
-  template <Real R> GRADUS_HOST_DEVICE static R slope(R v) { return select(v == R(0), R(0), R(0.5) / sqrt(v)); }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R v) {
+    return sqrt(v);
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R slope(R v) {
+    return select(v == R(0), R(0), R(0.5) / sqrt(v));
+  }
 };
 
 template <Floating T, Device D>
@@ -41,7 +50,8 @@ Tensor<T, D> divided_sum(const char* op, const Tensor<T, D>& x, const Reduction&
   const auto sums = wide_sum_to(x, reduction.kept).reshape(reduction.result);
   return record(op, divisor == 1 ? cast<T>(sums) : map<T>(op, Quotient{divisor}, sums), inputs(x),
                 [kept = reduction.kept, divisor](const auto& dy, auto dx) {
-                  dx += stretched((divisor == 1 ? dy : map<T>("backward", Quotient{divisor}, dy)).reshape(kept), dx.shape());
+                  dx += stretched((divisor == 1 ? dy : map<T>("backward", Quotient{divisor}, dy)).reshape(kept),
+                                  dx.shape());
                 });
 }
 
@@ -52,7 +62,8 @@ template <Element T, Device D>
 Tensor<T, D> broadcast_to(const Tensor<T, D>& x, const Shape& shape) {
   detail::checked_numel("broadcast_to", shape);
   detail::require_broadcasts_to("broadcast_to", x.shape(), shape);
-  return record("broadcast_to", detail::stretched(x, shape), inputs(x), [](const auto& dy, auto dx) { dx += detail::sum_to(dy, dx.shape()); });
+  return record("broadcast_to", detail::stretched(x, shape), inputs(x),
+                [](const auto& dy, auto dx) { dx += detail::sum_to(dy, dx.shape()); });
 }
 
 template <Floating T, Device D>

@@ -18,7 +18,8 @@ struct RopeAngles {
 
   GRADUS_HOST_DEVICE void operator()(Index i) const {
     const Index position = i / half, pair = i % half;
-    const double angle = static_cast<double>(position) * pow(theta, -static_cast<double>(pair) / static_cast<double>(half));
+    const double angle =
+        static_cast<double>(position) * pow(theta, -static_cast<double>(pair) / static_cast<double>(half));
     table[position * 2 * half + pair] = static_cast<A>(cos(angle));
     table[position * 2 * half + half + pair] = static_cast<A>(sin(angle));
   }
@@ -29,7 +30,8 @@ struct RopeAngles {
 /// [positions, 2, head_dim / 2]: the cosines and sines of position·theta^(-2i / head_dim).
 template <std::floating_point A = float, Device D = Cpu>
 Tensor<A, D> rope_table(Index positions, Index head_dim, double theta = 10000) {
-  require(head_dim % 2 == 0 && theta > 0, "rope", "the head size must be even and theta positive; got {} and {}", head_dim, theta);
+  require(head_dim % 2 == 0 && theta > 0, "rope", "the head size must be even and theta positive; got {} and {}",
+          head_dim, theta);
   auto table = Tensor<A, D>::empty({positions, 2, head_dim / 2});
   D::for_each(positions * head_dim / 2, 32, detail::RopeAngles<A>{table.mutable_data(), head_dim / 2, theta});
   return table;
@@ -40,21 +42,27 @@ Tensor<A, D> rope_table(Index positions, Index head_dim, double theta = 10000) {
 template <Floating T, Device D>
 Tensor<T, D> rope(const Tensor<T, D>& x, const Tensor<Wide<T>, D>& table, Index turned_heads = -1) {
   using namespace detail;
-  require(x.rank() >= 3 && table.rank() == 3 && table.size(0) >= x.size(-3) && table.size(1) == 2 && 2 * table.size(2) == x.size(-1), "rope",
-          "the input must be [..., time, heads, head_dim] and the table [at least time, 2, head_dim / 2]; got {} and {}", x.shape(), table.shape());
+  require(x.rank() >= 3 && table.rank() == 3 && table.size(0) >= x.size(-3) && table.size(1) == 2 &&
+              2 * table.size(2) == x.size(-1),
+          "rope",
+          "the input must be [..., time, heads, head_dim] and the table [at least time, 2, head_dim / 2]; got {} "
+          "and {}",
+          x.shape(), table.shape());
   require(turned_heads <= x.size(-2), "rope", "cannot turn {} heads of {}", turned_heads, x.shape());
   require(!will_record(table), "rope", "the table takes no gradient; detach it, or use composed::rope");
   const auto turn = [turned = turned_heads < 0 ? x.size(-2) : turned_heads, angles = Saved(dense(table))](
                         const Tensor<T, D>& from, const Tensor<T, D>& to, Wide<T> direction) {
     const Shape& shape = to.shape();
     D::template rows<Wide<T>>(shape.product(0, shape.rank() - 2), shape[-2] * shape[-1],
-                              Rotate<T>{from.data(), to.mutable_data(), angles->data(), shape[-3], shape[-2], turned, shape[-1] / 2, direction});
+                              Rotate<T>{from.data(), to.mutable_data(), angles->data(), shape[-3], shape[-2],
+                                        turned, shape[-1] / 2, direction});
     return to;
   };
-  return record("rope", turn(dense(x), Tensor<T, D>::empty(x.shape()), 1), inputs(x), [turn](const auto& dy, auto dx) {
-    const auto target = Internals::is_exclusive(dy) ? dy : Tensor<T, D>::empty(dy.shape());
-    dx += turn(dense(dy), target, -1);
-  });
+  return record("rope", turn(dense(x), Tensor<T, D>::empty(x.shape()), 1), inputs(x),
+                [turn](const auto& dy, auto dx) {
+                  const auto target = Internals::is_exclusive(dy) ? dy : Tensor<T, D>::empty(dy.shape());
+                  dx += turn(dense(dy), target, -1);
+                });
 }
 
 namespace composed {

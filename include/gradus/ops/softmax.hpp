@@ -12,7 +12,8 @@ Tensor<T, D> softmax_of_rows(const char* op, const Tensor<T, D>& x) {
   const auto y = Tensor<T, D>::empty(x.shape());
   D::template rows<Wide<T>>(rows, width, Softmax<T, kLog>{dense(x).data(), y.mutable_data(), width});
   return record(op, y, inputs(x), [=, y = Saved(y)](const auto& dy, auto dx) {
-    D::template rows<Wide<T>>(rows, width, SoftmaxBackward<T, kLog>{y->data(), dense(dy).data(), dx.destination(), width});
+    D::template rows<Wide<T>>(rows, width,
+                              SoftmaxBackward<T, kLog>{y->data(), dense(dy).data(), dx.destination(), width});
   });
 }
 
@@ -25,10 +26,14 @@ Tensor<T, D> softmax_along(const char* op, const Tensor<T, D>& x, Index axis) {
 }  // namespace detail
 
 template <Floating T, Device D>
-Tensor<T, D> softmax(const Tensor<T, D>& x, Index axis = -1) { return detail::softmax_along<false>("softmax", x, axis); }
+Tensor<T, D> softmax(const Tensor<T, D>& x, Index axis = -1) {
+  return detail::softmax_along<false>("softmax", x, axis);
+}
 
 template <Floating T, Device D>
-Tensor<T, D> log_softmax(const Tensor<T, D>& x, Index axis = -1) { return detail::softmax_along<true>("log_softmax", x, axis); }
+Tensor<T, D> log_softmax(const Tensor<T, D>& x, Index axis = -1) {
+  return detail::softmax_along<true>("log_softmax", x, axis);
+}
 
 /// ln Σ e^x, without overflow.
 template <Floating T, Device D>

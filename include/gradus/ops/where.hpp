@@ -7,14 +7,22 @@ namespace detail {
 
 struct Choose {
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R condition, R a, R b) const { return select(condition != R(0), a, b); }
+  GRADUS_HOST_DEVICE R operator()(R condition, R a, R b) const {
+    return select(condition != R(0), a, b);
+  }
 };
 
 template <Scalar A>
 struct Clamp {
   A low, high;
-  template <Real R> GRADUS_HOST_DEVICE R value(R x) const { return minimum(maximum(x, R(low)), R(high)); }
-  template <Real R> GRADUS_HOST_DEVICE R slope(R x) const { return indicator<R>(x >= R(low) && x <= R(high)); }
+  template <Real R>
+  GRADUS_HOST_DEVICE R value(R x) const {
+    return minimum(maximum(x, R(low)), R(high));
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE R slope(R x) const {
+    return indicator<R>(x >= R(low) && x <= R(high));
+  }
 };
 
 /// [rows, columns] of column - row, which is 0 on the main diagonal.

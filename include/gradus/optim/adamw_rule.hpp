@@ -47,8 +47,9 @@ struct Rule<optim::AdamWOptions> {
   static void update(const optim::AdamWOptions& o, const Slots<P, D>& slots, const StepControl* control) {
     for_each_batch(slots, Access::kUpdate, [&](const UpdateBatch<P>& batch, Index width) {
       D::for_each(batch.count, 1, CountStep<P>{batch, control});
-      D::template rows<P>(batch.rows(), width, AdamWUpdate<P>{batch, control, o.lr, o.weight_decay, P(o.eps), P(1 - o.beta1), P(1 - o.beta2),
-                                                              P(std::log(o.beta1)), P(std::log(o.beta2))});
+      D::template rows<P>(batch.rows(), width,
+                          AdamWUpdate<P>{batch, control, o.lr, o.weight_decay, P(o.eps), P(1 - o.beta1),
+                                         P(1 - o.beta2), P(std::log(o.beta1)), P(std::log(o.beta2))});
     });
   }
 };

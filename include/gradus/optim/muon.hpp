@@ -26,7 +26,9 @@ namespace detail {
 
 struct DivideByNorm {
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R x, R squares) const { return x / maximum(sqrt(squares), R(1e-7)); }
+  GRADUS_HOST_DEVICE R operator()(R x, R squares) const {
+    return x / maximum(sqrt(squares), R(1e-7));
+  }
 };
 
 template <>
@@ -40,7 +42,8 @@ struct Rule<optim::MuonOptions> {
   template <std::floating_point P, Device D>
   static void prepare(const optim::MuonOptions& /*options*/, Slot<P, D>& slot) {
     const auto& value = slot.parameter.value;
-    require(value.rank() == 2, "muon", "a parameter must be a matrix; got '{}', {}", slot.parameter.name, value.shape());
+    require(value.rank() == 2, "muon", "a parameter must be a matrix; got '{}', {}", slot.parameter.name,
+            value.shape());
     slot.first = zeros_like(value);
   }
 
@@ -49,31 +52,41 @@ struct Rule<optim::MuonOptions> {
   static void update(const optim::MuonOptions& o, Slots<P, D> slots, const StepControl* control) {
     while (!slots.empty()) {
       const Shape shape = slots.front()->parameter.value.shape();
-      const auto others = std::stable_partition(slots.begin(), slots.end(), [&](const auto* slot) { return slot->parameter.value.shape() == shape; });
-      const auto most = static_cast<int>(std::clamp<Index>(D::kChunkElements / larger(shape.numel(), 1), 1, UpdateBatch<P>::kCapacity));
-      for_each_batch(Slots<P, D>(slots.begin(), others), Access::kUpdateMatrices, [&](const UpdateBatch<P>& batch, Index /*width*/) {
-        if constexpr (std::same_as<P, float> && D::kMayHaveFastBf16) {
-          if (D::has_fast_bf16()) return update_batch<bf16, D>(o, batch, shape, control);
-        }
-        update_batch<P, D>(o, batch, shape, control);
-      }, most);
+      const auto others = std::stable_partition(
+          slots.begin(), slots.end(), [&](const auto* slot) { return slot->parameter.value.shape() == shape; });
+      const auto most = static_cast<int>(
+          std::clamp<Index>(D::kChunkElements / larger(shape.numel(), 1), 1, UpdateBatch<P>::kCapacity));
+      for_each_batch(
+          Slots<P, D>(slots.begin(), others), Access::kUpdateMatrices,
+          [&](const UpdateBatch<P>& batch, Index /*width*/) {
+            if constexpr (std::same_as<P, float> && D::kMayHaveFastBf16) {
+              if (D::has_fast_bf16()) return update_batch<bf16, D>(o, batch, shape, control);
+            }
+            update_batch<P, D>(o, batch, shape, control);
+          },
+          most);
       slots.erase(slots.begin(), others);
     }
   }
 
  private:
   template <Floating X, Device D, std::floating_point P>
-  static void update_batch(const optim::MuonOptions& o, const UpdateBatch<P>& batch, const Shape& shape, const StepControl* control) {
+  static void update_batch(const optim::MuonOptions& o, const UpdateBatch<P>& batch, const Shape& shape,
+                           const StepControl* control) {
     if (shape.numel() == 0) return;
     auto directions = Tensor<X, D>::empty(shape.inserted(0, batch.count));
     const auto squares = Tensor<P, D>::empty({batch.count, shape[0], 1});
-    D::template rows<P>(batch.rows(), shape[1], MuonDirection<P, X>{batch, control, directions.mutable_data(), squares.mutable_data(), P(o.momentum), o.nesterov});
+    D::template rows<P>(batch.rows(), shape[1],
+                        MuonDirection<P, X>{batch, control, directions.mutable_data(), squares.mutable_data(),
+                                            P(o.momentum), o.nesterov});
     map_into(directions, DivideByNorm{}, directions, wide_sum_to(squares, {batch.count, 1, 1}));
     directions = newton_schulz(std::move(directions), o.ns_steps);
 
     const auto rows = static_cast<double>(shape[0]), columns = static_cast<double>(shape[1]);
-    const double gain = o.match_adamw ? 0.2 * std::sqrt(std::max(rows, columns)) : std::sqrt(std::max(1.0, rows / columns));
-    D::template rows<P>(batch.rows(), shape[1], MuonUpdate<P, X>{batch, control, directions.data(), o.lr, o.weight_decay, gain});
+    const double gain =
+        o.match_adamw ? 0.2 * std::sqrt(std::max(rows, columns)) : std::sqrt(std::max(1.0, rows / columns));
+    D::template rows<P>(batch.rows(), shape[1],
+                        MuonUpdate<P, X>{batch, control, directions.data(), o.lr, o.weight_decay, gain});
   }
 };
 
@@ -84,12 +97,15 @@ namespace optim {
 /// Muon for the hidden matrices, and AdamW for embeddings, gains and biases.
 template <std::floating_point P, Device D = Cpu>
 struct Muon : Optimizer<P, D> {
-  explicit Muon(nn::Parameters<P, D> parameters, const MuonOptions& options = {}, const AdamWOptions& for_the_rest = {}) {
-    const auto rest = std::stable_partition(parameters.begin(), parameters.end(), [](const auto& entry) { return entry.role == nn::Role::kMatrix; });
+  explicit Muon(nn::Parameters<P, D> parameters, const MuonOptions& options = {},
+                const AdamWOptions& for_the_rest = {}) {
+    const auto rest = std::stable_partition(parameters.begin(), parameters.end(),
+                                            [](const auto& entry) { return entry.role == nn::Role::kMatrix; });
     this->add_group({parameters.begin(), rest}, options);
     this->add_group({rest, parameters.end()}, for_the_rest);
   }
-  Muon(std::initializer_list<Tensor<P, D>> tensors, const MuonOptions& options, const AdamWOptions& for_the_rest = {})
+  Muon(std::initializer_list<Tensor<P, D>> tensors, const MuonOptions& options,
+       const AdamWOptions& for_the_rest = {})
       : Muon(as_parameters(tensors), options, for_the_rest) {}
 };
 

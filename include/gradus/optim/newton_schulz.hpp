@@ -6,16 +6,26 @@ namespace gradus::detail {
 
 /// alpha·a·b + beta·addend, for batches [count, rows, columns] with a contiguous addend.
 template <Floating X, Device D>
-Tensor<X, D> product_plus(double alpha, const Tensor<X, D>& a, const Tensor<X, D>& b, double beta = 0, const Tensor<X, D>& addend = {}) {
+Tensor<X, D> product_plus(double alpha, const Tensor<X, D>& a, const Tensor<X, D>& b, double beta = 0,
+                          const Tensor<X, D>& addend = {}) {
   const Index m = a.size(1), n = b.size(2);
   auto c = Tensor<X, D>::empty({a.size(0), m, n});
-  D::gemm(Gemm<X, X>{m, n, a.size(2), as_matrix(a), as_matrix(b), {c.mutable_data(), n, 1, m * n}, a.size(0),
-                     static_cast<Wide<X>>(alpha), static_cast<Wide<X>>(beta), data_or_null(addend)});
+  D::gemm(Gemm<X, X>{m,
+                     n,
+                     a.size(2),
+                     as_matrix(a),
+                     as_matrix(b),
+                     {c.mutable_data(), n, 1, m * n},
+                     a.size(0),
+                     static_cast<Wide<X>>(alpha),
+                     static_cast<Wide<X>>(beta),
+                     data_or_null(addend)});
   return c;
 }
 
 /// Pushes the singular values of each matrix of a batch, which must be at most 1, towards 1 and keeps its singular
-/// vectors. Each round applies s → a·s + b·s³ + c·s⁵, whose slope at 0 is steep and which ends within about 0.3 of 1.
+/// vectors. Each round applies s → a·s + b·s³ + c·s⁵, whose slope at 0 is steep and which ends within about 0.3
+/// of 1.
 template <Floating X, Device D>
 Tensor<X, D> newton_schulz(Tensor<X, D> x, Index rounds) {
   constexpr double kA = 3.4445, kB = -4.7750, kC = 2.0315;

@@ -40,13 +40,15 @@ class Optimizer {
 
   /// Multiplies every group's learning rate, for a schedule.
   void set_lr_factor(double factor) {
-    require(factor >= 0 && std::isfinite(factor), "optimizer", "the factor must be finite and not negative; got {}", factor);
+    require(factor >= 0 && std::isfinite(factor), "optimizer", "the factor must be finite and not negative; got {}",
+            factor);
     control_[0].fill_(factor);
   }
 
   /// Changes one group's own learning rate.
   void set_lr(Index group, double lr) {
-    require(group >= 0 && group < std::ssize(groups_), "optimizer", "there are {} groups; got group {}", groups_.size(), group);
+    require(group >= 0 && group < std::ssize(groups_), "optimizer", "there are {} groups; got group {}",
+            groups_.size(), group);
     detail::require_rates("optimizer", lr, 0);
     groups_[static_cast<std::size_t>(group)].lr = lr;
   }
@@ -107,11 +109,12 @@ class Optimizer {
 
   template <class Options>
   void append_group(const nn::Parameters<P, D>& parameters, const Options& options) {
-    groups_.push_back({options.lr, [options](double lr, const detail::Slots<P, D>& slots, const detail::StepControl* control) {
-                         Options current = options;
-                         current.lr = lr;
-                         detail::Rule<Options>::update(current, slots, control);
-                       }});
+    groups_.push_back(
+        {options.lr, [options](double lr, const detail::Slots<P, D>& slots, const detail::StepControl* control) {
+           Options current = options;
+           current.lr = lr;
+           detail::Rule<Options>::update(current, slots, control);
+         }});
     for (const auto& parameter : parameters) {
       if (!admit(parameter)) continue;
       detail::Slot<P, D> slot{parameter};
@@ -124,14 +127,21 @@ class Optimizer {
   /// False for a tensor that the newest group already has, as with tied weights.
   bool admit(const nn::Parameter<P, D>& parameter) const {
     const auto &value = parameter.value, &live = parameter.live;
-    require(value.is_leaf() && value.is_contiguous(), "optimizer", "a parameter must be a contiguous leaf, and '{}' is not", parameter.name);
+    require(value.is_leaf() && value.is_contiguous(), "optimizer",
+            "a parameter must be a contiguous leaf, and '{}' is not", parameter.name);
     if (live.defined()) {
-      const bool fits = value.rank() == 2 && (live.shape() == value.shape().with(0, 1) || live.shape() == value.shape().with(1, 1));
-      require(fits && live.is_contiguous(), "optimizer", "a live mask must be one contiguous row or column; got {} for '{}', {}", live.shape(), parameter.name, value.shape());
+      const bool fits = value.rank() == 2 &&
+                        (live.shape() == value.shape().with(0, 1) || live.shape() == value.shape().with(1, 1));
+      require(fits && live.is_contiguous(), "optimizer",
+              "a live mask must be one contiguous row or column; got {} for '{}', {}", live.shape(), parameter.name,
+              value.shape());
     }
     for (const Group& group : groups_) {
-      if (std::none_of(group.slots.begin(), group.slots.end(), [&](const auto& slot) { return slot.parameter.value.is(value); })) continue;
-      require(&group == &groups_.back(), "optimizer", "a parameter may be in only one group; got '{}' twice", parameter.name);
+      if (std::none_of(group.slots.begin(), group.slots.end(),
+                       [&](const auto& slot) { return slot.parameter.value.is(value); }))
+        continue;
+      require(&group == &groups_.back(), "optimizer", "a parameter may be in only one group; got '{}' twice",
+              parameter.name);
       return false;
     }
     return true;

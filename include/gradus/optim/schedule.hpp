@@ -22,7 +22,8 @@ struct Schedule {
   /// `step` counts from 0.
   double operator()(Index step) const {
     require(step >= 0 && warmup >= 0 && final_factor >= 0 && hold >= 0 && hold < 1, "schedule",
-            "step, warmup and final_factor must not be negative, and hold must be in [0, 1); got {}, {}, {} and {}", step, warmup, final_factor, hold);
+            "step, warmup and final_factor must not be negative, and hold must be in [0, 1); got {}, {}, {} and {}",
+            step, warmup, final_factor, hold);
     if (step < warmup) return static_cast<double>(step + 1) / static_cast<double>(warmup);
     if (decay == Decay::kNone) return 1;
     const double done = static_cast<double>(step - warmup) / static_cast<double>(detail::larger(steps - warmup, 1));

@@ -19,7 +19,8 @@ template <>
 struct detail::Rule<optim::SgdOptions> {
   static void check(const optim::SgdOptions& o) {
     require_rates("sgd", o.lr, o.weight_decay);
-    require(o.momentum >= 0 && (o.momentum > 0 || !o.nesterov), "sgd", "momentum must not be negative, and Nesterov needs some; got {}", o.momentum);
+    require(o.momentum >= 0 && (o.momentum > 0 || !o.nesterov), "sgd",
+            "momentum must not be negative, and Nesterov needs some; got {}", o.momentum);
   }
 
   template <std::floating_point P, Device D>
@@ -30,7 +31,8 @@ struct detail::Rule<optim::SgdOptions> {
   template <std::floating_point P, Device D>
   static void update(const optim::SgdOptions& o, const Slots<P, D>& slots, const StepControl* control) {
     for_each_batch(slots, Access::kUpdate, [&](const UpdateBatch<P>& batch, Index width) {
-      D::template rows<P>(batch.rows(), width, SgdUpdate<P>{batch, control, o.lr, P(o.weight_decay), P(o.momentum), o.nesterov});
+      D::template rows<P>(batch.rows(), width,
+                          SgdUpdate<P>{batch, control, o.lr, P(o.weight_decay), P(o.momentum), o.nesterov});
     });
   }
 };
@@ -39,8 +41,11 @@ namespace optim {
 
 template <std::floating_point P, Device D = Cpu>
 struct Sgd : Optimizer<P, D> {
-  explicit Sgd(const nn::Parameters<P, D>& parameters, const SgdOptions& options = {}) { this->add_group(parameters, options); }
-  Sgd(std::initializer_list<Tensor<P, D>> tensors, const SgdOptions& options) : Sgd(as_parameters(tensors), options) {}
+  explicit Sgd(const nn::Parameters<P, D>& parameters, const SgdOptions& options = {}) {
+    this->add_group(parameters, options);
+  }
+  Sgd(std::initializer_list<Tensor<P, D>> tensors, const SgdOptions& options)
+      : Sgd(as_parameters(tensors), options) {}
 };
 
 }  // namespace optim

@@ -40,14 +40,16 @@ UpdateEntry<P> update_entry(const Slot<P, D>& slot, Access access) {
   entry.first = slot.first.defined() ? slot.first.mutable_data() : nullptr;
   entry.second = slot.second.defined() ? slot.second.mutable_data() : nullptr;
   entry.steps = slot.steps.defined() ? slot.steps.mutable_data() : nullptr;
-  if (live.defined()) (live.size(0) == value.size(0) && live.size(1) == 1 ? entry.live_rows : entry.live_columns) = live.data();
+  if (live.defined())
+    (live.size(0) == value.size(0) && live.size(1) == 1 ? entry.live_rows : entry.live_columns) = live.data();
   if (live.defined() || access == Access::kUpdateMatrices) entry.width = larger(value.size(-1), 1);
   return entry;
 }
 
 /// Calls action(batch, mean width of its rows) for the slots, at most `most` at a time.
 template <std::floating_point P, Device D>
-void for_each_batch(const Slots<P, D>& slots, Access access, std::type_identity_t<FunctionRef<const UpdateBatch<P>&, Index>> action,
+void for_each_batch(const Slots<P, D>& slots, Access access,
+                    std::type_identity_t<FunctionRef<const UpdateBatch<P>&, Index>> action,
                     int most = UpdateBatch<P>::kCapacity) {
   for (auto next = slots.begin(); next != slots.end();) {
     UpdateBatch<P> batch{};

@@ -10,8 +10,8 @@ namespace gradus::cpu::detail {
 
 /// scores → P, and dP → dS, in place.
 template <Floating T, std::floating_point A>
-[[gnu::flatten]] void differentiate_softmax(const ScoreTile<T>& tile, const A* log_sum, const A* mean_slope, A* scores,
-                                            A* slopes) {
+[[gnu::flatten]] void differentiate_softmax(const ScoreTile<T>& tile, const A* log_sum, const A* mean_slope,
+                                            A* scores, A* slopes) {
   using L = Lanes<A>;
   const Index keys = tile.keys;
   for (Index lane = 0; lane < tile.queries; lane += L::kSize) {
@@ -35,7 +35,8 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
   const auto per_query = [&](Index count) { return scratch.take<A>(count * kQueryTile); };
   A *const keys = per_key(), *const values = per_key(), *const dk = per_key(), *const dv = per_key();
   A *const q_rows = per_query(stride), *const dout_rows = per_query(stride);
-  A *const q_columns = per_query(stride), *const dout_columns = per_query(stride), *const dq_columns = per_query(stride);
+  A *const q_columns = per_query(stride), *const dout_columns = per_query(stride),
+           *const dq_columns = per_query(stride);
   A *const scores = per_query(kKeyTile), *const slopes = per_query(kKeyTile);
   A *const log_sum = per_query(1), *const mean_slope = per_query(1);
   gather_rows(p.k.at(batch, kv_head, 0), p.k.time_stride, p.keys, dim, keys, stride, p.scale);
@@ -83,7 +84,8 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
 
 template <Floating T>
 void attention_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& gradients) {
-  parallel_for(p.batch * p.kv_heads, [&](Index task) { attend_backward(p, gradients, task / p.kv_heads, task % p.kv_heads); });
+  parallel_for(p.batch * p.kv_heads,
+               [&](Index task) { attend_backward(p, gradients, task / p.kv_heads, task % p.kv_heads); });
 }
 
 }  // namespace gradus::cpu::detail

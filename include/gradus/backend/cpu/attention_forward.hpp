@@ -36,7 +36,8 @@ template <Floating T>
 void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Index part, Index parts) {
   using A = Wide<T>;
   const Index dim = p.head_dim, group = p.heads / p.kv_heads;
-  Scratch scratch(2 * Scratch::bytes_for<A>(p.keys * dim) + Scratch::bytes_for<A>((2 * dim + kKeyTile + 2) * kQueryTile));
+  Scratch scratch(2 * Scratch::bytes_for<A>(p.keys * dim) +
+                  Scratch::bytes_for<A>((2 * dim + kKeyTile + 2) * kQueryTile));
   A* const keys = scratch.take<A>(p.keys * dim);
   A* const values = scratch.take<A>(p.keys * dim);
   A* const query_columns = scratch.take<A>(dim * kQueryTile);
@@ -65,8 +66,10 @@ void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Inde
       VectorTeam<A>{}.each(tile.queries, [&](auto at) {
         using R = decltype(at.column());
         const R sum = at.load(total), inverse = select(sum == R(0), R(0), R(1) / sum);
-        at.store(p.log_sum + p.row(batch, head, first), select(sum == R(0), R(kInfinity<A>), at.load(largest) + log(sum)));
-        for (Index d = 0; d < dim; ++d) at.store(out_columns + d * kQueryTile, at.load(out_columns + d * kQueryTile) * inverse);
+        at.store(p.log_sum + p.row(batch, head, first),
+                 select(sum == R(0), R(kInfinity<A>), at.load(largest) + log(sum)));
+        for (Index d = 0; d < dim; ++d)
+          at.store(out_columns + d * kQueryTile, at.load(out_columns + d * kQueryTile) * inverse);
       });
       transpose_block(out_columns, kQueryTile, p.out.at(batch, head, first), p.out.time_stride, dim, tile.queries);
     }
@@ -109,7 +112,8 @@ void attention_forward(const AttentionProblem<T>& p) {
   }
   // Queries are independent, so this split may follow the thread count.
   const Index groups = p.batch * p.kv_heads;
-  const Index parts = smaller(ceil_div(Index{2} * threads(), larger(groups, 1)), ceil_div(p.queries, 2 * kQueryTile));
+  const Index parts =
+      smaller(ceil_div(Index{2} * threads(), larger(groups, 1)), ceil_div(p.queries, 2 * kQueryTile));
   parallel_for(groups * parts, [&](Index task) {
     attend_tiles(p, task / parts / p.kv_heads, task / parts % p.kv_heads, task % parts, parts);
   });

@@ -31,13 +31,15 @@ struct ScoreTile {
   /// columns[d, query] = rows[query, d], with zeros for missing queries.
   void gather_columns(const Heads<const T>& source, A* columns) const {
     if (queries < kQueryTile) std::fill_n(columns, p.head_dim * kQueryTile, A(0));
-    transpose_block(source.at(batch, head, first_query), source.time_stride, columns, kQueryTile, queries, p.head_dim);
+    transpose_block(source.at(batch, head, first_query), source.time_stride, columns, kQueryTile, queries,
+                    p.head_dim);
   }
 
   /// tile[key, query] = rows[key] · columns[:, query]
   void multiply_keys(const A* rows, Index stride, const A* columns, A* tile) const {
     multiply_tile<PlainStep<A>>(
-        Tile<A>{p.head_dim, {rows + first_key * stride, stride}, columns, kQueryTile, tile, kQueryTile, false}, keys, queries);
+        Tile<A>{p.head_dim, {rows + first_key * stride, stride}, columns, kQueryTile, tile, kQueryTile, false},
+        keys, queries);
   }
 
   /// columns[d, query] (+)= Σ_key rows[key, d]·tile[key, query]
@@ -49,8 +51,9 @@ struct ScoreTile {
 
   /// sums[key, d] += Σ_query tile[key, query]·rows[query, d]
   void sum_over_queries(const A* tile, const A* rows, Index stride, A* sums) const {
-    multiply_tile<PlainStep<A>>(Tile<A>{queries, {tile, kQueryTile}, rows, stride, sums + first_key * stride, stride, true},
-                                keys, p.head_dim);
+    multiply_tile<PlainStep<A>>(
+        Tile<A>{queries, {tile, kQueryTile}, rows, stride, sums + first_key * stride, stride, true}, keys,
+        p.head_dim);
   }
 
   /// scores = q·(scale·k)ᵀ + bias, and -∞ where a key comes after its query.
@@ -58,7 +61,8 @@ struct ScoreTile {
     multiply_keys(scaled_keys, stride, query_columns, scores);
     for (Index query = 0; p.bias.data != nullptr && query < queries; ++query) {
       const T* bias = p.bias.at(batch, head, first_query + query) + first_key * p.bias.last_stride;
-      for (Index key = 0; key < keys; ++key) scores[key * kQueryTile + query] += static_cast<A>(bias[key * p.bias.last_stride]);
+      for (Index key = 0; key < keys; ++key)
+        scores[key * kQueryTile + query] += static_cast<A>(bias[key * p.bias.last_stride]);
     }
     for (Index key = larger(0, p.visible_keys(first_query) - first_key); key < keys; ++key) {
       const Index first_viewer = first_key + key - (p.keys - p.queries) - first_query;

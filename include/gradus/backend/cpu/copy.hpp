@@ -7,8 +7,8 @@ namespace gradus::cpu::detail {
 
 /// target[row, column] = scale·source[row, column]
 template <Floating From, Floating To>
-[[gnu::flatten]] void copy_block(const From* source, Index source_stride, To* target, Index target_stride, Index rows,
-                                 Index columns, Wide<From> scale = 1) {
+[[gnu::flatten]] void copy_block(const From* source, Index source_stride, To* target, Index target_stride,
+                                 Index rows, Index columns, Wide<From> scale = 1) {
   for (Index row = 0; row < rows; ++row, source += source_stride, target += target_stride) {
     VectorTeam<Wide<From>>{}.each(columns, [&](auto at) { at.store(target, at.load(source) * scale); });
   }

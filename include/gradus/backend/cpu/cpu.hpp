@@ -65,7 +65,8 @@ struct Cpu {
 
   template <Scalar A, class Kernel>
   static void rows(Index count, Index width, const Kernel& kernel) {
-    cpu::detail::parallel_ranges(count, width + 32, [&](Index first, Index last) { cpu::detail::run_rows<A>(kernel, first, last); });
+    cpu::detail::parallel_ranges(count, width + 32,
+                                 [&](Index first, Index last) { cpu::detail::run_rows<A>(kernel, first, last); });
   }
 
   template <std::invocable<Index> Kernel>
@@ -76,10 +77,14 @@ struct Cpu {
   }
 
   template <Floating In, Floating Out>
-  static void gemm(const detail::Gemm<In, Out>& problem) { cpu::detail::gemm(problem); }
+  static void gemm(const detail::Gemm<In, Out>& problem) {
+    cpu::detail::gemm(problem);
+  }
 
   template <Floating T, Floating Sum>
-  static void scatter_add(const detail::ScatterAdd<T, Sum>& problem) { cpu::detail::scatter_add(problem); }
+  static void scatter_add(const detail::ScatterAdd<T, Sum>& problem) {
+    cpu::detail::scatter_add(problem);
+  }
 
   static void check_indices(const Index* indices, Index count, const detail::IndexRange& range) {
     for (Index i = 0; i < count; ++i) {
@@ -88,10 +93,13 @@ struct Cpu {
   }
 
   template <Floating T>
-  static void attention(const detail::AttentionProblem<T>& problem) { cpu::detail::attention_forward(problem); }
+  static void attention(const detail::AttentionProblem<T>& problem) {
+    cpu::detail::attention_forward(problem);
+  }
 
   template <Floating T>
-  static void attention_backward(const detail::AttentionProblem<T>& problem, const detail::AttentionGradients<T>& gradients) {
+  static void attention_backward(const detail::AttentionProblem<T>& problem,
+                                 const detail::AttentionGradients<T>& gradients) {
     cpu::detail::attention_backward(problem, gradients);
   }
 };

@@ -14,7 +14,8 @@ void eigen_gemm(const Gemm<A, A>& problem) {
   using Stride = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
   constexpr Index kTile = 128, kSlice = 512;
   const auto view = [](Matrix<const A> matrix, Index rows, Index columns) {
-    return Eigen::Map<const Dense, 0, Stride>(matrix.data, rows, columns, Stride(matrix.row_stride, matrix.column_stride));
+    return Eigen::Map<const Dense, 0, Stride>(matrix.data, rows, columns,
+                                              Stride(matrix.row_stride, matrix.column_stride));
   };
   const Index across = ceil_div(problem.n, kTile), down = ceil_div(problem.m, kTile);
   parallel_for(problem.batch * down * across, [&](Index task) {

@@ -16,8 +16,8 @@ inline constexpr Index kBandRows = 48;  // Rows of a that are brought into shape
 
 /// c = alpha·sums + beta·addend + bias, for `rows` rows from (row, column).
 template <Floating In, Floating Out>
-[[gnu::noinline, gnu::flatten]] void finish_rows(const Gemm<In, Out>& p, const Wide<In>* sums, Index stride, Index row,
-                                                 Index rows, Index column, Index columns) {
+[[gnu::noinline, gnu::flatten]] void finish_rows(const Gemm<In, Out>& p, const Wide<In>* sums, Index stride,
+                                                 Index row, Index rows, Index column, Index columns) {
   const auto alpha = p.alpha, beta = p.beta;
   const auto* const bias = p.bias == nullptr ? nullptr : p.bias + column;
   for (Index i = 0; i < rows; ++i, sums += stride) {
@@ -35,7 +35,8 @@ template <Floating In, Floating Out>
 template <class T>
 void prefetch_rows(const T* first, Index stride, Index rows, Index columns) {
   for (Index row = 0; row < rows; ++row) {
-    for (Index column = 0; column < columns; column += 64 / sizeof(T)) __builtin_prefetch(first + row * stride + column);
+    for (Index column = 0; column < columns; column += 64 / sizeof(T))
+      __builtin_prefetch(first + row * stride + column);
   }
 }
 
@@ -62,10 +63,12 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
   bool in_place = false;
   if constexpr (std::same_as<Out, float>) {
     const bool adds_to_c = p.addend == p.c.data && p.beta == 1;
-    in_place = p.alpha == 1 && p.bias == nullptr && (p.addend == nullptr || adds_to_c) && p.n % Lanes<float>::kSize == 0;
+    in_place =
+        p.alpha == 1 && p.bias == nullptr && (p.addend == nullptr || adds_to_c) && p.n % Lanes<float>::kSize == 0;
   }
   const Index sum_rows = in_place ? 0 : slices > 1 ? rows : kTileRows;
-  Scratch scratch(Scratch::bytes_for<float>(kSliceSteps * (padded_columns + kBandStride) + sum_rows * padded_columns));
+  Scratch scratch(
+      Scratch::bytes_for<float>(kSliceSteps * (padded_columns + kBandStride) + sum_rows * padded_columns));
   auto* const panels = scratch.take<float>(kSliceSteps * padded_columns);
   auto* const band_buffer = scratch.take<float>(kSliceSteps * kBandStride);
   auto* const sum_buffer = scratch.take<float>(sum_rows * padded_columns);
@@ -79,9 +82,9 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
     for (Index band = 0; band < rows; band += band_rows) {
       const Index band_size = smaller(band_rows, rows - band);
       const auto source = p.a.from(first_row + band, start);
-      const Matrix<const float> a = p.a.column_stride == 1
-                                        ? rows_as_words<Step>(source, band_size, depth, band_buffer)
-                                        : columns_as_words<Step>(source, band_size, depth, band_buffer, kBandStride);
+      const Matrix<const float> a =
+          p.a.column_stride == 1 ? rows_as_words<Step>(source, band_size, depth, band_buffer)
+                                 : columns_as_words<Step>(source, band_size, depth, band_buffer, kBandStride);
       for (Index offset = 0; offset < band_size; offset += kTileRows) {
         const Index row = first_row + band + offset, count = smaller(kTileRows, band_size - offset);
         Tile<float> tile{steps, a.from(offset, 0), panels, kPanelWidth, sum_buffer, padded_columns, start > 0};
@@ -93,7 +96,8 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
           tile.c += (band + offset) * padded_columns;
         }
         float* const sums = tile.c;
-        for (Index done = 0; done < columns; done += kPanelWidth, tile.b += steps * kPanelWidth, tile.c += kPanelWidth) {
+        for (Index done = 0; done < columns;
+             done += kPanelWidth, tile.b += steps * kPanelWidth, tile.c += kPanelWidth) {
           const Index width = smaller(kPanelWidth, columns - done);
           if (in_place || is_last) {
             prefetch_rows(p.c.at(row, column + done), p.c.row_stride, count, width);

@@ -17,7 +17,7 @@ auto load_step(Cursor at, const In* source, Index stride, Index step, Index dept
   if constexpr (Step::kDepth == 1) {
     return first;
   } else {
-    using R = decltype(first);
+    using R = Lanes<float>::R;
     const R second = 2 * step + 1 < depth ? at.load(source + (2 * step + 1) * stride) : R(0);
     return same_bits<R>((same_bits<Words>(first) >> 16) | same_bits<Words>(second));
   }
@@ -36,7 +36,8 @@ auto* as_words(const In* source) {
 /// Whether a source with contiguous depth can be read as whole, aligned words.
 template <class Step, Floating In>
 bool splits_into_words(const In* source, Index stride, Index depth) {
-  return Step::kDepth == 1 || (stride % 2 == 0 && depth % 2 == 0 && reinterpret_cast<std::uintptr_t>(source) % 4 == 0);
+  return Step::kDepth == 1 ||
+         (stride % 2 == 0 && depth % 2 == 0 && reinterpret_cast<std::uintptr_t>(source) % 4 == 0);
 }
 
 /// The pair at `step` of a line with contiguous depth, for sources that do not split into words.
@@ -88,7 +89,8 @@ Matrix<const float> rows_as_words(Matrix<const In> source, Index rows, Index dep
       return {as_words<Step>(source.data), source.row_stride / Step::kDepth};
     }
     for (Index row = 0; row < rows; ++row) {
-      for (Index step = 0; step < steps; ++step) buffer[row * steps + step] = odd_pair(source.at(row, 0), step, depth);
+      for (Index step = 0; step < steps; ++step)
+        buffer[row * steps + step] = odd_pair(source.at(row, 0), step, depth);
     }
   } else {
     copy_block(source.data, source.row_stride, buffer, steps, rows, depth);
@@ -99,11 +101,12 @@ Matrix<const float> rows_as_words(Matrix<const In> source, Index rows, Index dep
 /// Copies a [rows, depth] source with contiguous columns into [steps, stride] words. Left in place, its lines would
 /// often lie a power of two apart and evict each other from the cache.
 template <class Step, Floating In>
-[[gnu::flatten]] Matrix<const float> columns_as_words(Matrix<const In> source, Index rows, Index depth, float* buffer,
-                                                      Index stride) {
+[[gnu::flatten]] Matrix<const float> columns_as_words(Matrix<const In> source, Index rows, Index depth,
+                                                      float* buffer, Index stride) {
   constexpr Index kAhead = 8;
   for (Index step = 0; step < ceil_div(depth, Step::kDepth); ++step) {
-    const In* ahead = source.at(0, smaller(step * Step::kDepth + kAhead, depth - Step::kDepth + depth % Step::kDepth));
+    const In* ahead =
+        source.at(0, smaller(step * Step::kDepth + kAhead, depth - Step::kDepth + depth % Step::kDepth));
     VectorTeam<float>{}.each(rows, [&](auto at) {
       __builtin_prefetch(ahead + at.first);
       Lanes<float>::store(buffer + step * stride + at.first,

@@ -20,7 +20,8 @@ template <int kLines, Floating T>
   VectorTeam<Wide<T>>{}.each(depth, [&](auto at) {
     const auto left = at.load(x);
 #pragma GCC unroll 8
-    for (int line = 0; line < kLines; ++line) totals[line] = L::multiply_add(left, at.load(lines + line * stride), totals[line]);
+    for (int line = 0; line < kLines; ++line)
+      totals[line] = L::multiply_add(left, at.load(lines + line * stride), totals[line]);
   });
 #pragma GCC unroll 8
   for (int line = 0; line < kLines; ++line) sums[line] = L::sum(totals[line]);

@@ -13,16 +13,20 @@ struct Lanes {
   static constexpr int kSize = 1;
 
   template <Element T>
-  GRADUS_HOST_DEVICE static R load(const T* source, int /*count*/ = 1) { return static_cast<A>(*source); }
+  GRADUS_HOST_DEVICE static R load(const T* source, int /*count*/ = 1) {
+    return static_cast<A>(*source);
+  }
   template <Element T>
-  GRADUS_HOST_DEVICE static void store(T* target, R value, int /*count*/ = 1) { *target = static_cast<T>(value); }
+  GRADUS_HOST_DEVICE static void store(T* target, R value, int /*count*/ = 1) {
+    *target = static_cast<T>(value);
+  }
 
   GRADUS_HOST_DEVICE static R counting_from(Index first) { return static_cast<A>(first); }
   GRADUS_HOST_DEVICE static R multiply_add(R a, R b, R c) { return a * b + c; }
   GRADUS_HOST_DEVICE static R max(R a, R b) { return a < b ? b : a; }
   GRADUS_HOST_DEVICE static A sum(R value) { return value; }
   GRADUS_HOST_DEVICE static A max(R value) { return value; }
-  GRADUS_HOST_DEVICE static void transpose(R (&/*block*/)[kSize]) {}
+  GRADUS_HOST_DEVICE static void transpose(R (& /*block*/)[kSize]) {}
 };
 
 // nvcc's device pass also instantiates the CPU's kernels, and has no vector types.

@@ -63,7 +63,8 @@ template <Scalar A, class Function, std::same_as<A>... Inputs>
     for (Index remaining = last - first; remaining > 0; --remaining) {
       std::array<Index, 8> offsets{};
       for (std::size_t operand = 0; operand < operands.size(); ++operand) {
-        for (int axis = 0; axis < shape.rank(); ++axis) offsets[operand] += position[axis] * (*operands[operand])[axis];
+        for (int axis = 0; axis < shape.rank(); ++axis)
+          offsets[operand] += position[axis] * (*operands[operand])[axis];
       }
       run(offsets.data(), smaller(kStageSize, shape[-1] - position[-1]));
       position[-1] += kStageSize;

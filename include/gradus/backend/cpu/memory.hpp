@@ -40,9 +40,11 @@ inline CachingAllocator& allocator() {
 class Scratch {
  public:
   template <class A>
-  static Index bytes_for(Index count) { return round_up(count * static_cast<Index>(sizeof(A)), 64); }
+  static Index bytes_for(Index count) {
+    return round_up(count * static_cast<Index>(sizeof(A)), 64);
+  }
 
-  explicit Scratch(Index bytes) {
+  [[gnu::noinline]] explicit Scratch(Index bytes) {
     thread_local Block block;
     if (block.bytes < bytes) {
       void* larger_block = allocate_aligned(bytes);

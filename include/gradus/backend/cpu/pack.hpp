@@ -13,7 +13,9 @@ struct PackMask {
 
   friend PackMask operator&&(PackMask a, PackMask b) { return {Eigen::internal::pand(a.bits, b.bits)}; }
   friend PackMask operator||(PackMask a, PackMask b) { return {Eigen::internal::por(a.bits, b.bits)}; }
-  PackMask operator!() const { return {detail::same_bits<detail::Packet>(~detail::same_bits<detail::Words>(bits))}; }
+  PackMask operator!() const {
+    return {detail::same_bits<detail::Packet>(~detail::same_bits<detail::Words>(bits))};
+  }
 };
 
 /// As many floats as one vector register holds, with the operators and functions of one float.
@@ -93,14 +95,14 @@ struct FloatTraits : eigen::packet_traits<float> {};
 }  // namespace detail
 
 // These are templates so that a file pays to compile only those that it uses.
-#define GRADUS_PACK_FUNCTION(name, eigen_has_it)                                     \
-  template <std::same_as<Pack> P>                                                    \
-  P name(P x) {                                                                      \
-    if constexpr (detail::FloatTraits<P>::eigen_has_it != 0) {                       \
-      return Eigen::internal::p##name(x.lanes);                                      \
-    } else {                                                                         \
-      return detail::lane_by_lane([](float lane) { return std::name(lane); }, x);    \
-    }                                                                                \
+#define GRADUS_PACK_FUNCTION(name, eigen_has_it)                                  \
+  template <std::same_as<Pack> P>                                                 \
+  P name(P x) {                                                                   \
+    if constexpr (detail::FloatTraits<P>::eigen_has_it != 0) {                    \
+      return Eigen::internal::p##name(x.lanes);                                   \
+    } else {                                                                      \
+      return detail::lane_by_lane([](float lane) { return std::name(lane); }, x); \
+    }                                                                             \
   }
 GRADUS_PACK_FUNCTION(log, HasLog)
 GRADUS_PACK_FUNCTION(log1p, HasLog1p)
@@ -113,8 +115,14 @@ GRADUS_PACK_FUNCTION(tanh, HasTanh)
 inline Pack floor(Pack x) { return Eigen::internal::pfloor(x.lanes); }
 inline Pack ceil(Pack x) { return Eigen::internal::pceil(x.lanes); }
 inline Pack rint(Pack x) { return Eigen::internal::print(x.lanes); }
-inline Pack tan(Pack x) { return detail::lane_by_lane([](float lane) { return std::tan(lane); }, x); }
-inline Pack erf(Pack x) { return detail::lane_by_lane([](float lane) { return std::erf(lane); }, x); }
-inline Pack pow(Pack x, Pack y) { return detail::lane_by_lane([](float a, float b) { return std::pow(a, b); }, x, y); }
+inline Pack tan(Pack x) {
+  return detail::lane_by_lane([](float lane) { return std::tan(lane); }, x);
+}
+inline Pack erf(Pack x) {
+  return detail::lane_by_lane([](float lane) { return std::erf(lane); }, x);
+}
+inline Pack pow(Pack x, Pack y) {
+  return detail::lane_by_lane([](float a, float b) { return std::pow(a, b); }, x, y);
+}
 
 }  // namespace gradus::cpu

@@ -15,7 +15,9 @@ struct Cursor {
   int count;
 
   template <Element T>
-  GRADUS_HOST_DEVICE R load(const T* row) const { return kIsFull ? L::load(row + first) : L::load(row + first, count); }
+  GRADUS_HOST_DEVICE R load(const T* row) const {
+    return kIsFull ? L::load(row + first) : L::load(row + first, count);
+  }
 
   template <Element T>
   GRADUS_HOST_DEVICE void store(T* row, R value) const {
@@ -27,7 +29,8 @@ struct Cursor {
   template <std::invocable<Index> Function>
   GRADUS_HOST_DEVICE R generate(Function function) const {
     A values[L::kSize] = {};
-    for (int lane = 0; lane < (kIsFull ? L::kSize : count); ++lane) values[lane] = static_cast<A>(function(first + lane));
+    for (int lane = 0; lane < (kIsFull ? L::kSize : count); ++lane)
+      values[lane] = static_cast<A>(function(first + lane));
     return L::load(values);
   }
 

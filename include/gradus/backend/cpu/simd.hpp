@@ -32,9 +32,11 @@ To same_bits(const From& from) {
 
 inline Packet widen(const bf16* source) {
 #if defined(EIGEN_VECTORIZE_AVX512)
-  const auto words = same_bits<Words>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(source))));
+  const auto words =
+      same_bits<Words>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(source))));
 #elif defined(EIGEN_VECTORIZE_AVX2)
-  const auto words = same_bits<Words>(_mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source))));
+  const auto words =
+      same_bits<Words>(_mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source))));
 #else
   Words words{};
   for (int lane = 0; lane < kPacketSize; ++lane) words[lane] = source[lane].bits;
@@ -81,7 +83,8 @@ inline Packet load_first(const float* source, int count) {
 #if defined(EIGEN_VECTORIZE_AVX512)
   return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1U << count) - 1), source);
 #elif defined(EIGEN_VECTORIZE_AVX2)
-  return _mm256_maskload_ps(source, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)));
+  return _mm256_maskload_ps(
+      source, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)));
 #else
   float padded[kPacketSize] = {};
   std::memcpy(padded, source, sizeof(float) * static_cast<std::size_t>(count));

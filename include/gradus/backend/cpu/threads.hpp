@@ -161,7 +161,8 @@ inline void set_threads(int count) {
 
 namespace detail {
 
-/// Runs body(first, last) over [0, count) in pieces large enough to repay a hand-over, for items of `cost` elements.
+/// Runs body(first, last) over [0, count) in pieces large enough to repay a hand-over, for items of `cost`
+/// elements.
 [[gnu::noinline]] inline void parallel_ranges(Index count, Index cost, FunctionRef<Index, Index> body) {
   constexpr Index kElementsPerTask = 8192;
   const Index step = larger(ceil_div(kElementsPerTask, larger(cost, 1)), count / (Index{16} * threads()));

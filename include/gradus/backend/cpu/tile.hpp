@@ -28,7 +28,9 @@ struct PairStep {
   using Word = float;
   static constexpr Index kDepth = 2;
   template <Real R>
-  static R multiply_add(R a, R b, R sum) { return dot_pairs(a.lanes, b.lanes, sum.lanes); }
+  static R multiply_add(R a, R b, R sum) {
+    return dot_pairs(a.lanes, b.lanes, sum.lanes);
+  }
 };
 
 /// c (+)= a·b over `steps` steps. The rows of b and c are contiguous, and a may lie either way.
@@ -47,7 +49,8 @@ template <class Step, int kRows, int kPacks, std::floating_point A>
 [[gnu::noinline, gnu::flatten]] void multiply_registers(const Tile<A>& tile, Index first_row, Index first_column) {
   using L = Lanes<A>;
   using R = typename L::R;
-  const Index a_row = tile.a.row_stride, a_step = tile.a.column_stride, b_step = tile.b_stride, c_row = tile.c_stride;
+  const Index a_row = tile.a.row_stride, a_step = tile.a.column_stride, b_step = tile.b_stride,
+              c_row = tile.c_stride;
   const A* a = tile.a.data + first_row * a_row;
   const A* b = tile.b + first_column;
   A* const c = tile.c + first_row * c_row + first_column;
@@ -69,7 +72,8 @@ template <class Step, int kRows, int kPacks, std::floating_point A>
       std::memcpy(&word, a + row * a_row, sizeof word);
       const R left = word;
 #pragma GCC unroll 4
-      for (int pack = 0; pack < kPacks; ++pack) sums[row][pack] = Step::multiply_add(left, right[pack], sums[row][pack]);
+      for (int pack = 0; pack < kPacks; ++pack)
+        sums[row][pack] = Step::multiply_add(left, right[pack], sums[row][pack]);
     }
   }
   const bool accumulate = tile.accumulate;

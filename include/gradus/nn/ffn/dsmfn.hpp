@@ -35,14 +35,18 @@ class Dsmfn final : public Ffn<T, D> {
       : Ffn<T, D>(init),
         config(variant),
         width(branch_width(model.hidden, config.branches)),
-        gate_up_(model.dim, {{model.hidden, init / "gate_proj"}, {model.hidden, init / "up_proj"}}, {.bias = false, .deviation = model.init_deviation}),
-        down_(concatenates() ? model.hidden : width, model.dim, init / "down_proj", {.bias = false, .deviation = model.residual_deviation()}),
+        gate_up_(model.dim, {{model.hidden, init / "gate_proj"}, {model.hidden, init / "up_proj"}},
+                 {.bias = false, .deviation = model.init_deviation}),
+        down_(concatenates() ? model.hidden : width, model.dim, init / "down_proj",
+              {.bias = false, .deviation = model.residual_deviation()}),
         mask_(this->add_buffer("mask", ones<Wide<T>, D>({config.branches, width}))),
         live_columns_(concatenates() ? mask_.reshape({1, -1}) : ones<Wide<T>, D>({1, width})) {
     this->add(gate_up_.parts[0], gate_up_.parts[1], down_);
     if (config.has_router) {  // Its last layer starts at zero, so α starts uniform.
-      this->add(router_in_.emplace(2, config.router_hidden, init / "router_in", LinearOptions{.role = Role::kOther}),
-                router_out_.emplace(config.router_hidden, config.branches, init / "router_out", LinearOptions{.deviation = 0, .role = Role::kOther}));
+      this->add(
+          router_in_.emplace(2, config.router_hidden, init / "router_in", LinearOptions{.role = Role::kOther}),
+          router_out_.emplace(config.router_hidden, config.branches, init / "router_out",
+                              LinearOptions{.deviation = 0, .role = Role::kOther}));
     }
     if (config.mask == DsmfnConfig::Mask::kNone) return;
     for (const auto& part : gate_up_.parts) this->settings_of(part, "weight").live = mask_.reshape({-1, 1});
@@ -56,18 +60,22 @@ class Dsmfn final : public Ffn<T, D> {
 
   /// Equation 2: [..., dim] gives α, [..., branches].
   Weights branch_weights(const Tensor<T, D>& x) const {
-    if (!router_in_ || !router_out_) return full<Wide<T>, D>(x.shape().with(-1, config.branches), 1.0 / static_cast<double>(config.branches));
+    if (!router_in_ || !router_out_)
+      return full<Wide<T>, D>(x.shape().with(-1, config.branches), 1.0 / static_cast<double>(config.branches));
     return softmax((*router_out_)(silu((*router_in_)(mean_and_deviation(x)))));
   }
 
   Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& stream) override { return run(x, stream, {}); }
-  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override { return run(x, stream, stream); }
+  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override {
+    return run(x, stream, stream);
+  }
 
   /// Follows the schedule. Frozen scores do not change, so a resumed run arrives at the same mask.
   bool on_step(Progress progress) override {
     const bool was_frozen = is_frozen();
     if (scores_.defined() && !is_pinned_) {
-      const double fraction = static_cast<double>(progress.step) / static_cast<double>(detail::larger(progress.steps, 1));
+      const double fraction =
+          static_cast<double>(progress.step) / static_cast<double>(detail::larger(progress.steps, 1));
       const bool freezes = fraction >= config.ramp_end;
       if (!freezes || !was_frozen) keep_top(config.live_units(width, fraction));
       scores_.requires_grad(!freezes);
@@ -81,7 +89,8 @@ class Dsmfn final : public Ffn<T, D> {
 
   /// Keeps each branch's `units` best-scored units.
   void keep_top(Index units) {
-    require(scores_.defined() && units >= 1 && units <= width, "dsmfn", "a learned mask keeps 1 to {} units; got {}", width, units);
+    require(scores_.defined() && units >= 1 && units <= width, "dsmfn",
+            "a learned mask keeps 1 to {} units; got {}", width, units);
     detail::keep_best(scores_, units, mask_);
   }
 
@@ -99,7 +108,8 @@ class Dsmfn final : public Ffn<T, D> {
 
  private:
   static Index branch_width(Index hidden, Index branches) {
-    require(hidden > 0 && hidden % branches == 0, "dsmfn", "hidden must be a positive multiple of branches; got {} and {}", hidden, branches);
+    require(hidden > 0 && hidden % branches == 0, "dsmfn",
+            "hidden must be a positive multiple of branches; got {} and {}", hidden, branches);
     return hidden / branches;
   }
 
@@ -126,7 +136,8 @@ class Dsmfn final : public Ffn<T, D> {
   /// The live rows of gate and up, and the live columns of down. Inference gathers them only after a change.
   std::pair<Weights, Weights> live_weights() {
     const auto gather_live = [&] {
-      return std::pair{index_select(gate_up_.weight(), 0, live_.gate_up_rows), concatenates() ? index_select(down_.weight, 1, live_.units) : down_.weight};
+      return std::pair{index_select(gate_up_.weight(), 0, live_.gate_up_rows),
+                       concatenates() ? index_select(down_.weight, 1, live_.units) : down_.weight};
     };
     if (is_grad_enabled()) return gather_live();
     const std::lock_guard lock(mutex_);

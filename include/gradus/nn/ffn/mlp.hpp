@@ -12,12 +12,16 @@ class Mlp final : public Ffn<T, D> {
  public:
   Mlp(const GptConfig& config, const Variant& /*variant*/, const Init& init)
       : Ffn<T, D>(init),
-        up_(config.dim, config.hidden, init / "up_proj", {.bias = config.is_gpt2(), .deviation = config.init_deviation}),
-        down_(config.hidden, config.dim, init / "down_proj", {.bias = config.is_gpt2(), .deviation = config.residual_deviation()}) {
+        up_(config.dim, config.hidden, init / "up_proj",
+            {.bias = config.is_gpt2(), .deviation = config.init_deviation}),
+        down_(config.hidden, config.dim, init / "down_proj",
+              {.bias = config.is_gpt2(), .deviation = config.residual_deviation()}) {
     this->add(up_, down_);
   }
 
-  Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& /*stream*/) override { return add_to_stream(x, {}); }
+  Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& /*stream*/) override {
+    return add_to_stream(x, {});
+  }
 
   Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override {
     return down_(unary<Activation>("activation", up_(x)), stream);

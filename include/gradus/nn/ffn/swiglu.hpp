@@ -15,14 +15,20 @@ class SwiGlu final : public Ffn<T, D> {
 
   SwiGlu(const GptConfig& config, const Variant& /*variant*/, const Init& init)
       : Ffn<T, D>(init),
-        gate_up_(config.dim, {{config.hidden, init / "gate_proj"}, {config.hidden, init / "up_proj"}}, {.bias = false, .deviation = config.init_deviation}),
-        down_(config.hidden, config.dim, init / "down_proj", {.bias = false, .deviation = config.residual_deviation()}) {
+        gate_up_(config.dim, {{config.hidden, init / "gate_proj"}, {config.hidden, init / "up_proj"}},
+                 {.bias = false, .deviation = config.init_deviation}),
+        down_(config.hidden, config.dim, init / "down_proj",
+              {.bias = false, .deviation = config.residual_deviation()}) {
     this->add(gate_up_.parts[0], gate_up_.parts[1], down_);
   }
 
-  Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& /*stream*/) override { return add_to_stream(x, {}); }
+  Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& /*stream*/) override {
+    return add_to_stream(x, {});
+  }
 
-  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override { return down_(gated<Silu>(gate_up_(x)), stream); }
+  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override {
+    return down_(gated<Silu>(gate_up_(x)), stream);
+  }
 
  private:
   StackedLinear<T, D> gate_up_;

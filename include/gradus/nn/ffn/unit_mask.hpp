@@ -27,13 +27,15 @@ struct KeepBest {
 
 template <std::floating_point A, Device D>
 void keep_best(const Tensor<A, D>& scores, Index kept, const Tensor<A, D>& mask) {
-  D::template rows<A>(mask.numel(), mask.size(1), KeepBest<A>{scores.data(), mask.mutable_data(), mask.size(1), kept});
+  D::template rows<A>(mask.numel(), mask.size(1),
+                      KeepBest<A>{scores.data(), mask.mutable_data(), mask.size(1), kept});
 }
 
 /// Has the mask's values, and hands its gradient to the scores as if they were the mask.
 template <std::floating_point A, Device D>
 Tensor<A, D> straight_through(const Tensor<A, D>& mask, const Tensor<A, D>& scores) {
-  return record("straight_through", mask.detach(), inputs(scores), [](const auto& dmask, auto dscores) { dscores += dmask; });
+  return record("straight_through", mask.detach(), inputs(scores),
+                [](const auto& dmask, auto dscores) { dscores += dmask; });
 }
 
 /// Where a frozen mask's live units are in the layer's full-size weights.

@@ -1,0 +1,7 @@
+foreach(element float bf16 double)
+  add_library(gradus_${element} STATIC EXCLUDE_FROM_ALL support/compiled.cpp)
+  target_compile_definitions(gradus_${element} PRIVATE GRADUS_ELEMENT=${element})
+  target_include_directories(gradus_${element} PUBLIC .)
+  target_link_libraries(gradus_${element} PUBLIC gradus)
+endforeach()
+target_link_libraries(gradus_bf16 PUBLIC gradus_float)
