@@ -5,3 +5,8 @@ foreach(element float bf16 double)
   target_link_libraries(gradus_${element} PUBLIC gradus)
 endforeach()
 target_link_libraries(gradus_bf16 PUBLIC gradus_float)
+
+include(${PROJECT_SOURCE_DIR}/third_party/json.cmake)
+find_package(Iconv REQUIRED)
+add_library(gradus_files INTERFACE)
+target_link_libraries(gradus_files INTERFACE gradus nlohmann_json::nlohmann_json Iconv::Iconv)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "gradus/core/error.hpp"
+#include "gradus/core/random.hpp"
+
+namespace gradus::detail {
+
+/// Notices damage and change, at the speed of memory. It is no defence against forgery. Stored runs hold its
+/// values, so they must never change.
+class Checksum {
+ public:
+  /// Where one piece ends and the next begins counts too.
+  void add(std::string_view piece) {
+    std::array<std::uint64_t, 4> lanes{value_, piece.size(), 2, 3};
+    const auto absorb = [&lanes](const char* bytes, std::size_t count) {
+      std::array<std::uint64_t, 4> words{};
+      std::memcpy(words.data(), bytes, count);
+      for (std::size_t i = 0; i < lanes.size(); ++i) lanes[i] = mix64(lanes[i] ^ words[i]);
+    };
+    for (; piece.size() >= sizeof lanes; piece.remove_prefix(sizeof lanes)) absorb(piece.data(), sizeof lanes);
+    if (!piece.empty()) absorb(piece.data(), piece.size());
+    for (const std::uint64_t lane : lanes) value_ = mix64(value_ ^ lane);
+  }
+
+  std::string to_string() const { return fmt::format("{:016x}", value_); }
+
+ private:
+  std::uint64_t value_ = 0;
+};
+
+}  // namespace gradus::detail

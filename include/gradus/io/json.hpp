@@ -1,0 +1,64 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+
+#include "gradus/io/file.hpp"
+
+namespace gradus::detail {
+
+using Json = nlohmann::json;
+
+inline constexpr std::size_t kMaxJsonBytes = 100'000'000;
+inline constexpr int kMaxJsonDepth = 64;
+
+/// The library's message without its "[json.exception...]" tag.
+inline std::string json_problem(const Json::exception& error) {
+  const std::string_view message = error.what();
+  return std::string(message.substr(message.find(' ') + 1, 200));
+}
+
+inline bool nests_too_deeply(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size() && depth <= kMaxJsonDepth; ++i) {
+    const char letter = text[i];
+    if (letter == '"') in_string = !in_string;
+    if (in_string && letter == '\\') ++i;
+    if (!in_string && (letter == '[' || letter == '{')) ++depth;
+    if (!in_string && (letter == ']' || letter == '}')) --depth;
+  }
+  return depth > kMaxJsonDepth;
+}
+
+/// Parses a JSON object and gives it to `interpret`. Any fault in it, a missing key included, is blamed on `path`.
+template <std::invocable<const Json&> Interpret>
+auto with_json(std::string_view text, const io::Path& path, Interpret interpret) {
+  if (text.size() > kMaxJsonBytes) reject_file(path, "JSON is limited to 100 MB; got {} bytes", text.size());
+  if (nests_too_deeply(text)) reject_file(path, "JSON may nest at most {} levels deep", kMaxJsonDepth);
+  try {
+    const Json json = Json::parse(text);
+    if (!json.is_object()) reject_file(path, "expected a JSON object; got {}", json.type_name());
+    return interpret(json);
+  } catch (const Json::exception& error) {
+    reject_file(path, "{}", json_problem(error));
+  }
+}
+
+template <std::invocable<const Json&> Interpret>
+auto with_json_file(const io::Path& path, Interpret interpret) {
+  const MappedFile file(path);
+  file.reject_lfs_pointer();
+  return with_json(file.bytes(), path, interpret);
+}
+
+/// A size or an id. The library would also take a fraction or a negative number, and convert it.
+inline Index json_count(const Json& value, std::string_view what, const io::Path& path) {
+  if (!value.is_number_unsigned() || value.get<std::uint64_t>() > std::uint64_t{1} << 56) {
+    reject_file(path, "{} must be a whole number that is not negative; got {:.40}", what, value.dump());
+  }
+  return value.get<Index>();
+}
+
+}  // namespace gradus::detail

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "gradus/io/model_config.hpp"
+#include "gradus/io/safetensors.hpp"
+#include "gradus/io/weight_names.hpp"
+#include "gradus/nn/gpt.hpp"
+
+// A Gpt as a Hugging Face folder: config.json and model.safetensors.
+
+namespace gradus {
+
+namespace detail {
+
+/// What a finished model consists of: its state without dropout's counters and without the vocabulary's padding.
+template <Floating T, Device D>
+nn::State<Wide<T>, D> stored_state(const nn::Gpt<T, D>& model) {
+  nn::State<Wide<T>, D> kept;
+  for (auto& entry : model.state()) {
+    if (auto* weights = std::get_if<0>(&entry.value)) {
+      *weights = weights->detach();
+      const bool has_row_for_each_token = entry.name == "embed_tokens.weight" || entry.name == "lm_head.weight";
+      if (has_row_for_each_token) *weights = weights->slice(0, 0, model.config().vocab);
+    } else if (entry.name.ends_with(".counter")) {
+      continue;
+    }
+    kept.push_back(std::move(entry));
+  }
+  return kept;
+}
+
+/// q, k and v as one tensor. SelfAttention allocates them one after another.
+template <Floating P, Device D>
+Tensor<P, D> stacked_qkv(const Tensor<P, D>& q) {
+  return Internals::view(q, q.shape().with(0, 3 * q.size(0)), q.strides());
+}
+
+template <Floating T, Device D>
+void save_weights(const nn::Gpt<T, D>& model, const io::Path& path) {
+  const std::string type = model_type(model.config());
+  io::SafetensorsWriter writer;
+  for (const auto& entry : stored_state(model)) {
+    const WeightPlace place = weight_place(entry.name, type);
+    const std::string name = (place.name.starts_with("lm_head") ? "" : weight_prefix(type)) + place.name;
+    if (entry.value.index() == 1) {
+      writer.add(name, std::get<1>(entry.value));
+      continue;
+    }
+    auto weights = std::get<0>(entry.value);
+    if (place.third == 0) weights = stacked_qkv(weights);
+    if (place.third <= 0) writer.add(name, place.is_transposed ? weights.transpose() : weights);
+  }
+  writer.save(path);
+}
+
+}  // namespace detail
+
+namespace io {
+
+struct ModelExtras {
+  std::optional<Index> end_of_text{};          ///< Goes into config.json.
+  std::map<std::string, std::string> files{};  ///< More files by name, such as tokenizer.json.
+};
+
+/// A new folder appears whole. In an existing one, each file is replaced whole.
+template <Floating T, Device D>
+void save_model(const nn::Gpt<T, D>& model, const Path& folder, const ModelExtras& extras = {}) {
+  const Path target = folder.has_filename() ? folder : folder.parent_path();
+  const bool is_new = !std::filesystem::exists(target);
+  const Path place = is_new ? detail::partial_path(target) : target;
+  if (is_new) std::filesystem::remove_all(place);
+  detail::create_folder(place);
+
+  detail::Json config = detail::config_to_json(model.config());
+  config["bos_token_id"] = config["eos_token_id"] =
+      extras.end_of_text ? detail::Json(*extras.end_of_text) : detail::Json();
+  detail::save_weights(model, place / "model.safetensors");
+  write_file(place / "config.json", config.dump(2) + "\n");
+  for (const auto& [name, bytes] : extras.files) write_file(place / name, bytes);
+  if (is_new) detail::move_into_place(place, target);
+}
+
+inline nn::GptConfig load_config(const Path& folder) {
+  const Path path = folder / "config.json";
+  return detail::with_json_file(path,
+                                [&](const detail::Json& json) { return detail::ConfigReader(json, path).read(); });
+}
+
+/// Sets a model's weights from a folder. The model may differ from the stored one in dropout, in padding, and in
+/// having a shorter context.
+template <Floating T, Device D>
+void load_weights(const nn::Gpt<T, D>& model, const Path& folder) {
+  const std::string type = detail::model_type(model.config()), prefix = detail::weight_prefix(type);
+  const Safetensors file(folder / "model.safetensors");
+  std::set<std::string> used;
+  for (const auto& entry : detail::stored_state(model)) {
+    const detail::WeightPlace place = detail::weight_place(entry.name, type);
+    const std::string name = file.contains(place.name) ? place.name : prefix + place.name;
+    used.insert(name);
+    if (entry.value.index() == 1) {
+      file.read_into(name, std::get<1>(entry.value));
+      continue;
+    }
+    auto target = std::get<0>(entry.value);
+    if (place.third > 0) continue;
+    if (place.third == 0) target = detail::stacked_qkv(target);
+    if (entry.name == "embed_positions.weight" && file.shape(name).rank() == 2 &&
+        file.shape(name)[0] > target.size(0)) {
+      target.copy_(file.read<Wide<T>, D>(name).slice(0, 0, target.size(0)));
+    } else {
+      file.read_into(name, place.is_transposed ? target.transpose() : target);
+    }
+  }
+  for (const std::string& name : file.names()) {
+    if (used.contains(name) || detail::is_derived_table(name) || name == "lm_head.weight") continue;
+    detail::reject_file(file.path(), "config.json describes a model with no place for the tensor '{}'", name);
+  }
+  model.on_load();
+}
+
+/// The stored model, in eval mode.
+template <Floating T = float, Device D = Cpu>
+nn::Gpt<T, D> load_model(const Path& folder) {
+  nn::Gpt<T, D> model(load_config(folder), nn::Init::blank());
+  load_weights(model, folder);
+  model.eval();
+  return model;
+}
+
+}  // namespace io
+
+}  // namespace gradus

@@ -1,0 +1,200 @@
+#pragma once
+
+#include <cmath>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "gradus/io/safetensors_format.hpp"
+#include "gradus/nn/parameter.hpp"
+#include "gradus/ops/cast.hpp"
+
+// Tensors, modules and optimisers in safetensors files.
+
+namespace gradus {
+
+namespace detail {
+
+template <Element T>
+constexpr const char* stored_dtype() {
+  if (std::same_as<T, float>) return "F32";
+  if (std::same_as<T, double>) return "F64";
+  if (std::same_as<T, bf16>) return "BF16";
+  if (std::same_as<T, bool>) return "BOOL";
+  return sizeof(T) == 4 ? "I32" : "I64";
+}
+
+/// IEEE half precision: a sign, 5 bits of exponent and 10 of fraction.
+inline float half_to_float(std::uint16_t half) {
+  const std::uint32_t magnitude = half & 0x7FFFU;
+  float value = std::bit_cast<float>(magnitude << 13) * 0x1p112F;
+  if (magnitude < 0x0400U) value = static_cast<float>(magnitude) * 0x1p-24F;
+  if (magnitude >= 0x7C00U) value = std::bit_cast<float>(magnitude << 13 | 0x7F800000U);
+  return half == magnitude ? value : -value;
+}
+
+template <class Stored, Element T, std::invocable<Stored> Convert>
+void convert_stored(std::string_view bytes, T* target, Convert convert) {
+  for (std::size_t i = 0; i < bytes.size() / sizeof(Stored); ++i) {
+    Stored value;
+    std::memcpy(static_cast<void*>(&value), bytes.data() + i * sizeof value, sizeof value);
+    target[i] = static_cast<T>(convert(value));
+  }
+}
+
+}  // namespace detail
+
+namespace io {
+
+/// An open safetensors file. A floating type reads as any other, and so does an integer type.
+class Safetensors {
+ public:
+  explicit Safetensors(const Path& path) : file_(std::make_shared<detail::MappedFile>(path)) {
+    file_->reject_lfs_pointer();
+    stored_ = detail::parse_safetensors(file_->bytes(), path);
+  }
+
+  const Path& path() const { return file_->path(); }
+  const Metadata& metadata() const { return stored_.metadata; }
+  bool contains(const std::string& name) const { return stored_.tensors.contains(name); }
+  const Shape& shape(const std::string& name) const { return find(name).shape; }
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> all;
+    all.reserve(stored_.tensors.size());
+    for (const auto& entry : stored_.tensors) all.push_back(entry.first);
+    return all;
+  }
+
+  template <Element T = float, Device D = Cpu>
+  Tensor<T, D> read(const std::string& name) const {
+    const auto tensor = Tensor<T, D>::empty(shape(name));
+    read_into(name, tensor);
+    return tensor;
+  }
+
+  /// Throws unless `read_into` would succeed.
+  template <Element T, Device D>
+  void check_fits(const std::string& name, const Tensor<T, D>& target) const {
+    const detail::StoredTensor& stored = find(name);
+    const bool is_floating = stored.dtype.starts_with('F') || stored.dtype == "BF16";
+    const bool is_integer = stored.dtype == "I64" || stored.dtype == "I32" || stored.dtype == "BOOL";
+    if (stored.shape == target.shape() && (Floating<T> ? is_floating : is_integer)) return;
+    detail::reject_file(path(), "'{}' must be {} of {}; got {} of {}", name, target.shape(),
+                        detail::stored_dtype<T>(), stored.shape, stored.dtype);
+  }
+
+  template <Element T, Device D>
+  void read_into(const std::string& name, const Tensor<T, D>& target) const {
+    check_fits(name, target);
+    const detail::StoredTensor& stored = find(name);
+    const auto values = target.is_contiguous() ? target : Tensor<T, D>::empty(target.shape());
+    if (stored.dtype == detail::stored_dtype<T>() && stored.dtype != "BOOL") {
+      D::upload(values.mutable_data(), stored.bytes.data(), std::ssize(stored.bytes));
+    } else {
+      D::upload(values.mutable_data(), converted<T>(stored).data(), values.numel() * Index{sizeof(T)});
+    }
+    if (!values.is(target)) target.detach().copy_(values);
+    file_->release_pages();
+  }
+
+  /// Throws if the file has changed since it was saved with a checksum.
+  void verify_checksum() const {
+    const auto expected = metadata().find(detail::StoredTensors::kChecksumKey);
+    if (expected == metadata().end() || expected->second != stored_.checksum()) {
+      detail::reject_file(path(), "the file is damaged: its checksum is missing or does not match");
+    }
+  }
+
+ private:
+  const detail::StoredTensor& find(const std::string& name) const {
+    const auto found = stored_.tensors.find(name);
+    if (found == stored_.tensors.end()) detail::reject_file(path(), "there is no tensor called '{}'", name);
+    return found->second;
+  }
+
+  template <Element T>
+  static Tensor<T> converted(const detail::StoredTensor& stored) {
+    using detail::convert_stored;
+    const auto values = Tensor<T>::empty(stored.shape);
+    T* const target = values.mutable_data();
+    const auto widen = [](auto value) { return static_cast<Wide<T>>(value); };
+    if constexpr (Floating<T>) {
+      if (stored.dtype == "F64") convert_stored<double>(stored.bytes, target, widen);
+      if (stored.dtype == "F32") convert_stored<float>(stored.bytes, target, widen);
+      if (stored.dtype == "BF16") convert_stored<bf16>(stored.bytes, target, widen);
+      if (stored.dtype == "F16") convert_stored<std::uint16_t>(stored.bytes, target, detail::half_to_float);
+    } else {
+      if (stored.dtype == "I64") convert_stored<Index>(stored.bytes, target, widen);
+      if (stored.dtype == "I32") convert_stored<std::int32_t>(stored.bytes, target, widen);
+      if (stored.dtype == "BOOL") convert_stored<std::uint8_t>(stored.bytes, target, widen);
+    }
+    return values;
+  }
+
+  std::shared_ptr<detail::MappedFile> file_;
+  detail::StoredTensors stored_;
+};
+
+/// Gathers tensors for one file. It may keep them in place of copies, so they must not change before `save`.
+class SafetensorsWriter {
+ public:
+  template <Element T, Device D>
+  void add(const std::string& name, const Tensor<T, D>& tensor) {
+    require(name != "__metadata__" && !stored_.tensors.contains(name), "save", "the name '{}' is taken", name);
+    const auto host = std::make_shared<Tensor<T>>(detail::dense(to_device<Cpu>(tensor.detach())));
+    const std::string_view bytes(reinterpret_cast<const char*>(host->data()), host->span().size_bytes());
+    stored_.tensors[name] = {detail::stored_dtype<T>(), host->shape(), bytes};
+    owners_.push_back(host);
+  }
+
+  template <std::floating_point P, Device D>
+  void add(const nn::State<P, D>& state) {
+    for (const auto& entry : state) std::visit([&](const auto& tensor) { add(entry.name, tensor); }, entry.value);
+  }
+
+  /// The file appears whole or not at all.
+  void save(const Path& path, Metadata metadata = {}) {
+    stored_.metadata = std::move(metadata);
+    stored_.metadata.emplace("format", "pt");  // transformers refuses a file without it.
+    stored_.metadata[detail::StoredTensors::kChecksumKey] = stored_.checksum();
+    detail::write_safetensors(path, stored_);
+  }
+
+ private:
+  detail::StoredTensors stored_;
+  std::vector<std::shared_ptr<const void>> owners_;
+};
+
+/// Sets every entry of `state`. The file must hold exactly those; otherwise nothing changes.
+template <std::floating_point P, Device D>
+void load_state(const Safetensors& file, const nn::State<P, D>& state) {
+  std::set<std::string> wanted;
+  for (const auto& entry : state) {
+    std::visit([&](const auto& tensor) { file.check_fits(entry.name, tensor); }, entry.value);
+    wanted.insert(entry.name);
+  }
+  for (const std::string& name : file.names()) {
+    if (!wanted.contains(name)) detail::reject_file(file.path(), "there is no place for the tensor '{}'", name);
+  }
+  for (const auto& entry : state) {
+    std::visit([&](const auto& tensor) { file.read_into(entry.name, tensor); }, entry.value);
+  }
+}
+
+/// A module or an optimiser.
+template <class Owner>
+concept Stateful = requires(const Owner& owner, SafetensorsWriter writer) { writer.add(owner.state()); };
+
+void save(const Stateful auto& owner, const Path& path, const Metadata& metadata = {}) {
+  SafetensorsWriter writer;
+  writer.add(owner.state());
+  writer.save(path, metadata);
+}
+
+void load(const Stateful auto& owner, const Path& path) { load_state(Safetensors(path), owner.state()); }
+
+}  // namespace io
+
+}  // namespace gradus
