@@ -5,6 +5,7 @@
 #include "gradus/backend/cpu/gemm.hpp"
 
 namespace gradus::cpu::detail {
+GRADUS_BEGIN_INTRINSICS
 
 /// Products in double. Eigen multiplies tiles of a fixed size on one thread each, so the thread count cannot
 /// change a sum.
@@ -33,4 +34,5 @@ void eigen_gemm(const Gemm<A, A>& problem) {
   });
 }
 
+GRADUS_END_INTRINSICS
 }  // namespace gradus::cpu::detail

@@ -3,6 +3,7 @@
 #include "gradus/backend/cpu/pack.hpp"
 
 namespace gradus::cpu::detail {
+GRADUS_BEGIN_INTRINSICS
 
 using namespace gradus::detail;
 
@@ -88,4 +89,5 @@ struct Lanes<float> {
 };
 #endif
 
+GRADUS_END_INTRINSICS
 }  // namespace gradus::cpu::detail

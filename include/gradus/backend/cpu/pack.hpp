@@ -6,6 +6,11 @@
 #include "gradus/kernels/real.hpp"
 
 namespace gradus::cpu {
+GRADUS_BEGIN_INTRINSICS
+
+// The overloads below would otherwise hide those for one number, and a double would silently become a Pack.
+using gradus::abs, gradus::ceil, gradus::cos, gradus::erf, gradus::exp, gradus::expm1, gradus::floor, gradus::log,
+    gradus::log1p, gradus::pow, gradus::rint, gradus::select, gradus::sin, gradus::sqrt, gradus::tan, gradus::tanh;
 
 /// The outcome of comparing two packs, lane by lane.
 struct PackMask {
@@ -125,4 +130,5 @@ inline Pack pow(Pack x, Pack y) {
   return detail::lane_by_lane([](float a, float b) { return std::pow(a, b); }, x, y);
 }
 
+GRADUS_END_INTRINSICS
 }  // namespace gradus::cpu

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "gradus/backend/cpu/intrinsic_warnings.hpp"
 #include "gradus/backend/cpu/isa.hpp"
 #include "gradus/core/bf16.hpp"
 
@@ -13,6 +14,7 @@
 
 // The few vector operations that Eigen's packets lack, each with a portable form.
 namespace gradus::cpu::detail {
+GRADUS_BEGIN_INTRINSICS
 
 namespace eigen = Eigen::internal;
 
@@ -110,4 +112,5 @@ inline Packet dot_pairs(Packet a, Packet b, Packet sum) {
 #endif
 }
 
+GRADUS_END_INTRINSICS
 }  // namespace gradus::cpu::detail
