@@ -1,1 +1,30 @@
 include(${PROJECT_SOURCE_DIR}/third_party/doctest.cmake)
+
+add_custom_target(tests)
+
+file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+add_executable(gradus_tests EXCLUDE_FROM_ALL support/main.cpp ${test_files})
+add_dependencies(tests gradus_tests)
+target_include_directories(gradus_tests PRIVATE .)
+target_link_libraries(gradus_tests PRIVATE gradus_float gradus_bf16 gradus_double doctest::doctest)
+if(TARGET gradus_files)
+  target_link_libraries(gradus_tests PRIVATE gradus_files)
+endif()
+
+# Compiling takes far longer than running. The heavy kernels come optimised from the libraries above.
+set(quick_to_compile -O0 -g0)
+target_compile_options(gradus_tests PRIVATE ${quick_to_compile})
+target_compile_definitions(gradus_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_precompile_headers(gradus_tests PRIVATE support/testing.hpp)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+# A folder's files use the same templates, so they compile as one. Their helpers need distinct names.
+set_target_properties(gradus_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+
+foreach(file ${test_files})
+  cmake_path(GET file PARENT_PATH folder)
+  set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${folder})
+  string(REPLACE "_test.cpp" "" name ${file})
+  add_test(NAME ${name} COMMAND gradus_tests --source-file=*/${file})
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endforeach()
