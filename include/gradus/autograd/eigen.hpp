@@ -1,8 +1,7 @@
 #pragma once
 
-#include <Eigen/Core>
-
 #include "gradus/autograd/tensor.hpp"
+#include "gradus/backend/cpu/eigen_core.hpp"
 
 // Exchange with Eigen, without copying.
 namespace gradus {

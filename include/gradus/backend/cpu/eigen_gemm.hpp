@@ -1,7 +1,6 @@
 #pragma once
 
-#include <Eigen/Core>
-
+#include "gradus/backend/cpu/eigen_core.hpp"
 #include "gradus/backend/cpu/gemm.hpp"
 
 namespace gradus::cpu::detail {

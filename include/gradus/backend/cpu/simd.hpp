@@ -1,10 +1,9 @@
 #pragma once
 
-#include <Eigen/Core>
 #include <cstdint>
 #include <cstring>
 
-#include "gradus/backend/cpu/intrinsic_warnings.hpp"
+#include "gradus/backend/cpu/eigen_core.hpp"
 #include "gradus/backend/cpu/isa.hpp"
 #include "gradus/core/bf16.hpp"
 
