@@ -1,12 +1,66 @@
+include(${PROJECT_SOURCE_DIR}/third_party/cli11.cmake)
+include(${PROJECT_SOURCE_DIR}/third_party/json.cmake)
+find_package(Iconv REQUIRED)
+
+# What gradus/io, gradus/data and gradus/train need beyond the engine.
+add_library(gradus_files INTERFACE)
+target_link_libraries(gradus_files INTERFACE gradus nlohmann_json::nlohmann_json Iconv::Iconv)
+
 foreach(element float bf16 double)
   add_library(gradus_${element} STATIC EXCLUDE_FROM_ALL support/compiled.cpp)
   target_compile_definitions(gradus_${element} PRIVATE GRADUS_ELEMENT=${element})
   target_include_directories(gradus_${element} PUBLIC .)
   target_link_libraries(gradus_${element} PUBLIC gradus)
 endforeach()
-target_link_libraries(gradus_bf16 PUBLIC gradus_float)
+target_compile_definitions(gradus_float PRIVATE GRADUS_WITH_OPTIMIZER)
+target_link_libraries(gradus_bf16 INTERFACE gradus_float)
 
-include(${PROJECT_SOURCE_DIR}/third_party/json.cmake)
-find_package(Iconv REQUIRED)
-add_library(gradus_files INTERFACE)
-target_link_libraries(gradus_files INTERFACE gradus nlohmann_json::nlohmann_json Iconv::Iconv)
+# Defines embedded::NAME() in NAME.cpp.
+function(gradus_embed name)
+  add_custom_command(
+    OUTPUT ${name}.cpp
+    COMMAND ${CMAKE_COMMAND} -DNAME=${name} "-DFILES=${ARGN}" -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp -P
+            ${CMAKE_CURRENT_SOURCE_DIR}/support/embed.cmake
+    DEPENDS ${ARGN} support/embed.cmake
+    VERBATIM)
+endfunction()
+
+# train_gpt's default corpus. Ordering the files by a hash makes the last tenth, which validates, like the rest.
+file(GLOB_RECURSE own_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include/*.hpp
+     ${PROJECT_SOURCE_DIR}/docs/*.md ${PROJECT_SOURCE_DIR}/tests/*.cpp *.cpp *.hpp)
+set(own_sources "")
+foreach(file IN LISTS own_files)
+  string(MD5 key ${file})
+  list(APPEND own_sources ${key}${PROJECT_SOURCE_DIR}/${file})
+endforeach()
+list(SORT own_sources)
+list(TRANSFORM own_sources REPLACE "^[0-9a-f]+(/.*)$" "\\1")
+gradus_embed(own_sources ${own_sources})
+
+# Each library is compiled as one file, which parses and instantiates the headers once.
+add_library(gradus_flags STATIC support/command_line.cpp support/flags.cpp support/progress.cpp support/toml.cpp)
+target_include_directories(gradus_flags PUBLIC .)
+target_link_libraries(gradus_flags PUBLIC gradus_files PRIVATE CLI11::CLI11)
+target_compile_options(gradus_flags PRIVATE -O0)
+
+add_library(gradus_support STATIC support/job.cpp support/job_flags.cpp support/program.cpp support/run.cpp)
+target_link_libraries(gradus_support PUBLIC gradus_flags gradus_bf16 gradus_embedded)
+target_compile_options(gradus_support PRIVATE -O1)
+set_target_properties(gradus_flags gradus_support PROPERTIES UNITY_BUILD ON)
+
+add_library(gradus_embedded STATIC own_sources.cpp)
+target_include_directories(gradus_embedded PRIVATE .)
+
+add_custom_target(gradus_apps)
+function(gradus_app name)
+  add_executable(${name} ${name}.cpp)
+  add_dependencies(gradus_apps ${name})
+  target_link_libraries(${name} PRIVATE gradus_support)
+  if(GRADUS_EXTENSIONS)
+    target_compile_definitions(${name} PRIVATE GRADUS_EXTENSIONS="${GRADUS_EXTENSIONS}")
+  endif()
+endfunction()
+
+foreach(app train_gpt generate evaluate bench)
+  gradus_app(${app})
+endforeach()

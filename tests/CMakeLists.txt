@@ -28,3 +28,8 @@ foreach(file ${test_files})
   add_test(NAME ${name} COMMAND gradus_tests --source-file=*/${file})
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endforeach()
+
+# The tests in apps/ run the programs.
+target_link_libraries(gradus_tests PRIVATE gradus_flags)
+target_compile_definitions(gradus_tests PRIVATE GRADUS_APPS="${PROJECT_BINARY_DIR}/apps")
+add_dependencies(tests gradus_apps)

@@ -49,7 +49,11 @@ class File {
  public:
   File(int descriptor, io::Path path) : descriptor_(descriptor), path_(std::move(path)) {}
   File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
-  File& operator=(File&&) = delete;
+  File& operator=(File&& other) noexcept {
+    std::swap(descriptor_, other.descriptor_);
+    std::swap(path_, other.path_);
+    return *this;
+  }
   ~File() {
     if (descriptor_ >= 0) close(descriptor_);
   }

@@ -166,3 +166,13 @@ class ConfigReader {
 };
 
 }  // namespace gradus::detail
+
+namespace gradus::io {
+
+inline nn::GptConfig load_config(const Path& folder) {
+  const Path path = folder / "config.json";
+  return detail::with_json_file(path,
+                                [&](const detail::Json& json) { return detail::ConfigReader(json, path).read(); });
+}
+
+}  // namespace gradus::io

@@ -84,12 +84,6 @@ void save_model(const nn::Gpt<T, D>& model, const Path& folder, const ModelExtra
   if (is_new) detail::move_into_place(place, target);
 }
 
-inline nn::GptConfig load_config(const Path& folder) {
-  const Path path = folder / "config.json";
-  return detail::with_json_file(path,
-                                [&](const detail::Json& json) { return detail::ConfigReader(json, path).read(); });
-}
-
 /// Sets a model's weights from a folder. The model may differ from the stored one in dropout, in padding, and in
 /// having a shorter context.
 template <Floating T, Device D>

@@ -15,6 +15,7 @@ struct Sampling {
   double temperature = 1;  ///< 0 always takes the likeliest token.
   Index top_k = 0;         ///< If positive, only the k likeliest tokens.
   double top_p = 1;        ///< Of those, only the fewest whose probabilities reach p.
+  Index vocab = 0;         ///< If positive, only ids below it: a model may have more than its tokenizer.
 
   void check() const {
     require(temperature >= 0 && std::isfinite(temperature) && top_k >= 0 && top_p > 0 && top_p <= 1, "sample",
@@ -26,6 +27,7 @@ struct Sampling {
 /// Draws a token from softmax(logits / temperature). Among equals, the lower id counts as likelier.
 inline Index sample(std::span<const float> logits, const Sampling& options, Rng& rng) {
   options.check();
+  if (options.vocab > 0) logits = logits.first(std::min(logits.size(), static_cast<std::size_t>(options.vocab)));
   const auto best = std::max_element(logits.begin(), logits.end());
   require(!logits.empty() && std::isfinite(*best) &&
               std::none_of(logits.begin(), logits.end(), [](float x) { return std::isnan(x); }),

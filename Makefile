@@ -1,0 +1,46 @@
+# Short commands over CMake. `make help` lists them.
+
+BUILD ?= build
+JOBS ?= $(shell sh third_party/jobs.sh)
+export DATA
+
+.PHONY: all help configure train test check-full clean
+
+all: configure
+	@cmake --build $(BUILD) -j $(JOBS)
+
+help:
+	@echo 'make                 build every app into $(BUILD)/apps'
+	@echo 'make apps/NAME       build one app'
+	@echo 'make train           build train_gpt and train; DATA=path or DATA=shakespeare, ARGS="--steps 500"'
+	@echo 'make test            build and run the tests'
+	@echo 'make check-full      the slow checks: other compilers, instruction sets and libraries'
+	@echo 'make clean           delete $(BUILD)'
+	@echo 'CMAKE_ARGS="-D..." passes options to CMake, and JOBS=N sets the number of compilers.'
+
+configure:
+	@test -f $(BUILD)/compile_commands.json || sh third_party/install.sh
+	@test -f $(BUILD)/CMakeCache.txt || ! command -v ninja >/dev/null || export CMAKE_GENERATOR=Ninja; \
+	 if [ ! -f $(BUILD)/compile_commands.json ] || [ -n "$(CMAKE_ARGS)" ]; then cmake -S . -B $(BUILD) $(CMAKE_ARGS); fi
+
+	@cmake --build $(BUILD) -j $(JOBS) --target $(notdir $*)
+
+# A recipe in data/ wins only if no file or folder has that name.
+train: apps/train_gpt
+	@if [ -z "$$DATA" ]; then \
+	   $(BUILD)/apps/train_gpt $(ARGS); \
+	 elif [ ! -e "$$DATA" ] && [ -f "data/$$DATA.cmake" ]; then \
+	   cmake $(DATA_ARGS) -P "data/$$DATA.cmake" && $(BUILD)/apps/train_gpt --data "data/cache/$$DATA" $(ARGS); \
+	 else \
+	   $(BUILD)/apps/train_gpt --data "$$DATA" $(ARGS); \
+	 fi
+
+test: configure
+	@cmake --build $(BUILD) -j $(JOBS) --target tests
+	@ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure $(ARGS)
+
+check-full:
+	@.ci/check-full
+
+clean:
+	rm -rf $(BUILD)

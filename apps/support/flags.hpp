@@ -1,0 +1,68 @@
+#pragma once
+
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "gradus/core/config.hpp"
+
+namespace gradus::apps {
+
+/// Settings by flag name, without the dashes. A list has several values.
+using Settings = std::map<std::string, std::vector<std::string>>;
+
+/// Ends a program early, as after --help.
+struct Exit {
+  int status;
+};
+
+/// One setting of a program, bound to the variable that holds it. The variable's first value is the default.
+struct Flag {
+  using Target = std::variant<bool*, Index*, double*, std::string*, std::optional<Index>*, std::optional<double>*,
+                              std::optional<std::string>*, std::vector<std::string>*>;
+
+  std::string name;  // In capitals for a positional argument
+  Target target;
+  std::string help, group;
+  double least = 0, most = 1e15;
+  std::vector<std::string> choices{};
+  bool is_given = false;
+
+  Flag& range(double low, double high = 1e15);
+  Flag& one_of(std::vector<std::string> values);
+
+  /// `origin` starts the message if the values are bad.
+  void set(const std::vector<std::string>& values, const std::string& origin);
+
+  /// The value as TOML; nothing if it is unset.
+  std::optional<std::string> to_toml() const;
+};
+
+/// A program's command line. A flag takes its value from the first of these that has one: the command line, the
+/// --config file, and then whatever the program applies, such as a preset.
+class Flags {
+ public:
+  Flags(std::string program, std::string summary, std::string examples);
+
+  /// The heading in --help for the flags that follow.
+  void group(std::string heading) { group_ = std::move(heading); }
+  Flag& add(std::string name, Flag::Target target, std::string help);
+
+  void parse(int count, const char* const* arguments);
+
+  /// Sets the flags that have no value yet.
+  void apply(const Settings& settings, const std::string& origin);
+
+  bool given(const std::string& name) const { return find(name).is_given; }
+  const Flag& find(const std::string& name) const;
+  const std::vector<Flag>& all() const { return flags_; }
+
+ private:
+  std::string program_, summary_, examples_, group_ = "Options";
+  std::vector<Flag> flags_;
+};
+
+}  // namespace gradus::apps

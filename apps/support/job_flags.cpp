@@ -1,0 +1,52 @@
+// train_gpt's flags.
+
+#include "support/job.hpp"
+#include "support/presets.hpp"
+
+namespace gradus::apps {
+
+void Job::declare_flags() {
+  std::vector<std::string> preset_names;
+  for (const auto& preset : presets()) preset_names.push_back(preset.first);
+  common.declare(flags_);
+  flags_.add("preset", &preset_, "A named set of flags; other flags win").one_of(preset_names);
+
+  flags_.group("Data");
+  flags_.add("data", &data_, "Text files, folders or token files; by default Gradus's own sources");
+  flags_.add("val", &val_, "Validation data; by default the last tenth of --data");
+  flags_.add("tokenizer", &tokenizer_name_, "bytes (the default for text), a tokenizer.json or a model");
+  flags_.add("vocab", &vocab_, "The number of ids, for token files that come without a tokenizer");
+  flags_.add("encoding", &encoding_, "The text's encoding, as iconv names it");
+
+  flags_.group("Run");
+  flags_.add("out", &out_, "The run's folder; by default the next free runs/run-N");
+  flags_.add("resume", &resume_, "Continue the run in --out, or the latest runs/run-N");
+  flags_.add("overwrite", &overwrite_, "Replace the run in --out");
+  flags_.add("init", &init, "Start from this model's weights");
+  flags_.add("eval-every", &eval_every, "Steps between validations; by default a tenth of the run");
+  flags_.add("eval-tokens", &eval_tokens, "Tokens in each validation but the last, which scores all; 0 for all");
+  flags_.add("save-every", &save_every, "Steps between checkpoints; by default one a minute, if saving is quick");
+  flags_.add("stop-after", &stop_after, "Save and stop at this step, to --resume later");
+  flags_.add("sample-tokens", &sample_tokens, "The length of the sample at the end");
+
+  model_.declare(flags_);
+
+  flags_.group("Training");
+  flags_.add("steps", &recipe.steps, "Updates in the run").range(0, 999'999'999);
+  flags_.add("batch", &recipe.batch, "Sequences in one pass").range(1, 1e9);
+  flags_.add("accumulate", &recipe.accumulate, "Passes in one update").range(1, 1e6);
+  flags_.add("optimizer", &recipe.optimizer, "The update rule").one_of({"muon", "adamw", "sgd"});
+  flags_.add("lr", &recipe.lr, "The peak learning rate [muon 0.02, adamw 0.003, sgd 0.1]").range(0, 1e300);
+  flags_.add("adam-lr", &recipe.adam_lr, "Under Muon, the rate of embeddings, gains and biases");
+  flags_.add("momentum", &recipe.momentum, "Of Muon and SGD, and Adam's first beta").range(0, 0.9999);
+  flags_.add("beta2", &recipe.beta2, "Adam's second beta").range(0, 0.999999);
+  flags_.add("weight-decay", &recipe.weight_decay, "Of matrices and embeddings [0.1; sgd 0]");
+  flags_.add("clip", &recipe.clip, "The largest gradient norm; 0 for no limit");
+  flags_.add("warmup", &recipe.warmup, "Steps over which the rate rises [a fiftieth of the run]");
+  flags_.add("decay", &recipe.decay, "How the rate falls").one_of({"linear", "cosine", "none"});
+  flags_.add("hold", &recipe.hold, "The share of the steps after the warm-up that keep the peak rate")
+      .range(0, 0.999);
+  flags_.add("final-factor", &recipe.final_factor, "The last rate over the peak rate").range(0, 1);
+}
+
+}  // namespace gradus::apps

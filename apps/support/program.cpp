@@ -1,0 +1,59 @@
+#include "support/program.hpp"
+
+#include <csignal>
+#include <cstdio>
+
+#include "gradus/backend/cpu/cpu.hpp"
+
+namespace gradus::apps {
+
+void CommonFlags::declare(Flags& flags) {
+  flags.group("Options");
+  flags.add("json", &json, "Print the result as one JSON object");
+  flags.add("threads", &threads, "CPU threads; by default, all that this process may use").range(0, 4096);
+  flags.add("seed", &seed, "The seed of all random numbers").range(0, 0x1p63);
+  flags.add("device", &device, "Where to compute").one_of({"auto", "cpu", "cuda"});
+  flags.add("dtype", &dtype, "auto is bf16 where that is faster").one_of({"auto", "f32", "bf16"});
+}
+
+void CommonFlags::resolve() {
+  if (threads > 0) cpu::set_threads(static_cast<int>(threads));
+  require(device != "cuda", "flags",
+          "--device cuda is not available: this build has no CUDA backend; use --device cpu");
+  device = "cpu";
+  if (dtype == "auto") dtype = Cpu::has_fast_bf16() ? "bf16" : "f32";
+}
+
+int guarded(const char* program, detail::FunctionRef<> body) {
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // A limit on file size becomes an ordinary write error.
+  const auto report = [program](const char* reason, int status) {
+    note(fmt::format("{}: {}", program, reason));
+    return status;
+  };
+  try {
+    body();
+    return 0;
+  } catch (const Exit& exit) {
+    return exit.status;
+  } catch (const Failure& error) {
+    return report(error.reason(), 1);
+  } catch (const io::WriteError& error) {
+    return report(error.reason(), 1);
+  } catch (const Error& error) {
+    return report(error.reason(), 2);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", 1);
+  } catch (const std::exception& error) {
+    return report(error.what(), 1);
+  }
+}
+
+void print(const std::string& text) {
+  const bool is_written =
+      std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
+  if (!is_written) detail::fail_to_write("the standard output");
+}
+
+void print_json(const Json& object) { print(object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"); }
+
+}  // namespace gradus::apps

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+#include "gradus/core/function_ref.hpp"
+#include "gradus/io/json.hpp"
+#include "support/flags.hpp"
+#include "support/progress.hpp"
+
+// What all programs share.
+
+namespace gradus::apps {
+
+using detail::Json;
+
+/// A run or a check that started well and did not succeed. The exit status is 1; other errors are bad input, and 2.
+class Failure : public Error {
+ public:
+  explicit Failure(const std::string& reason) : Error("run", reason) {}
+};
+
+struct CommonFlags {
+  Index threads = 0, seed = 0;
+  std::string device = "auto", dtype = "auto";
+  bool json = false;
+
+  void declare(Flags& flags);
+
+  /// Sets the thread count, and replaces each "auto" with a choice.
+  void resolve();
+};
+
+/// Runs a program, and turns its errors into a message and an exit status.
+int guarded(const char* program, detail::FunctionRef<> body);
+
+/// To standard output.
+void print(const std::string& text);
+void print_json(const Json& object);
+
+}  // namespace gradus::apps

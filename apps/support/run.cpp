@@ -1,0 +1,161 @@
+#include "support/run.hpp"
+
+#include <cmath>
+
+namespace gradus::apps {
+
+namespace {
+double real(Index count) { return static_cast<double>(count); }
+}  // namespace
+
+Run::Run(Job& job, Trainee trainee) : job_(job), trainee_(std::move(trainee)) {
+  Index metrics_bytes = 0;
+  if (job.checkpoint) {
+    trainee_.restore(*job.checkpoint);
+    step_ = first_step_ = saved_step_ = std::stoll(job.checkpoint->note("step"));
+    smooth_loss_ = std::stod(job.checkpoint->note("train_loss"));
+    metrics_bytes = std::stoll(job.checkpoint->note("metrics_bytes"));
+    note(fmt::format("Resuming {} at step {}", job.folder.path().string(), step_));
+  }
+  job.open_folder();
+  metrics_.emplace(job.folder.metrics(), metrics_bytes);
+  job.checkpoint ? save_model() : save();  // A kill may have come between the checkpoint and the model.
+  job.checkpoint.reset();
+
+  const nn::GptConfig& model = job.model();
+  const Index tokens = job.recipe.steps * tokens_in_step();
+  note(fmt::format("Model: {} with {}, {} layers of width {}, {} parameters", model.arch,
+                   nn::Variant(model.ffn).name(), model.layers, model.dim, count_text(real(trainee_.parameters))));
+  note(fmt::format("Data:  {} tokens to train on and {} to validate, from {}",
+                   count_text(real(job.corpus.train.size())), count_text(real(job.corpus.validation.size())),
+                   job.corpus.train.name()));
+  note(fmt::format("Run:   {} steps of {} tokens ({:.2g} epochs) with {}, in {} on {}, needing about {}",
+                   job.recipe.steps, tokens_in_step(), real(tokens) / real(job.corpus.train.size()),
+                   job.recipe.optimizer, job.common.dtype,
+                   job.common.device == "cpu" ? fmt::format("{} CPU threads", cpu::threads()) : "the GPU",
+                   detail::byte_size(job.memory_bytes)));
+  progress_.emplace("step", step_, job.recipe.steps);
+  since_step_ = {};
+}
+
+bool Run::goes_on() const {
+  const bool reached_stop = job_.stop_after > 0 && step_ >= job_.stop_after;
+  return step_ < job_.recipe.steps && !reached_stop && StopRequest::signal_number() == 0;
+}
+
+void Run::finish_step(const StepResult& result) {
+  training_seconds_ += since_step_.seconds();
+  if (!result.was_applied) {
+    throw Failure(
+        fmt::format("step {} gave a loss of {:.4g} and a gradient norm of {:.4g}, so it was not applied; {} keeps "
+                    "the checkpoint of step {}. Try a lower --lr or a longer --warmup",
+                    step_ + 1, result.loss, result.gradient_norm, job_.folder.path().string(), saved_step_));
+  }
+  const double lr = job_.recipe.peak_lr() * job_.recipe.schedule()(step_++);
+  smooth_loss_ += (result.loss - smooth_loss_) / std::min(real(step_), 10.0);
+  metrics_->add(step_, {{"loss", result.loss}, {"lr", lr}, {"grad_norm", result.gradient_norm}});
+  progress_->update(step_, fmt::format("loss {:.4f}  {} tokens/s", smooth_loss_, count_text(tokens_per_second())));
+
+  if (step_ < job_.recipe.steps) {
+    const Index eval_every = job_.eval_every > 0 ? job_.eval_every : std::max<Index>(job_.recipe.steps / 10, 50);
+    if (step_ % eval_every == 0) {
+      const double loss = validate(job_.eval_tokens).loss();
+      metrics_->add(step_, {{"val_loss", loss}});
+      note(fmt::format("step {}/{}  loss {:.4f}  validation loss {:.4f}", step_, job_.recipe.steps, smooth_loss_,
+                       loss));
+    }
+    if (is_time_to_save()) save();
+  }
+  since_step_ = {};
+}
+
+train::Score Run::validate(Index most_tokens) {
+  const train::Score score = trainee_.validate({.batch = job_.recipe.batch, .most_tokens = most_tokens});
+  if (std::isfinite(score.loss())) return score;
+  throw Failure(
+      fmt::format("the validation loss after step {} is {}; {} keeps the checkpoint of step {}. Try a lower --lr",
+                  step_, score.loss(), job_.folder.path().string(), saved_step_));
+}
+
+bool Run::is_time_to_save() const {
+  if (job_.save_every > 0) return step_ % job_.save_every == 0;
+  return since_save_.seconds() > std::max(60.0, 50 * save_seconds_);
+}
+
+void Run::save() {
+  const Stopwatch clock;
+  // A finite step can still leave weights that overflow, and they must not replace a good checkpoint.
+  if (step_ > 0) validate(1);
+  trainee_.save_checkpoint(step_, saved_step_,
+                           {{"step", std::to_string(step_)},
+                            {"train_loss", fmt::format("{}", smooth_loss_)},
+                            {"metrics_bytes", std::to_string(metrics_->sync())},
+                            {"settings", job_.to_toml()},
+                            {"tokenizer", job_.tokenizer ? job_.tokenizer->to_json() : ""},
+                            {"data", job_.data_fingerprint}});
+  saved_step_ = step_;
+  save_model();
+  save_seconds_ = clock.seconds();
+  since_save_ = {};
+}
+
+void Run::save_model() const {
+  io::ModelExtras extras;
+  if (job_.tokenizer) extras = {job_.tokenizer->end_of_text(), job_.tokenizer->model_files()};
+  trainee_.save_model(extras);
+}
+
+void Run::finish() {
+  progress_.reset();
+  const bool is_complete = step_ == job_.recipe.steps;
+  const int signal_number = is_complete ? 0 : StopRequest::signal_number();
+  std::optional<train::Score> score;
+  if (signal_number == 0) score = validate(0);
+  if (is_complete && score && (step_ > first_step_ || metrics_->sync() == 0))
+    metrics_->add(step_, {{"val_loss", score->loss()}});
+  if (step_ > saved_step_) save();
+  report(score);
+  if (!is_complete)
+    note(fmt::format("Stopped and saved. To go on: train_gpt --resume --out {}", job_.folder.path().string()));
+  if (signal_number != 0) throw Exit{128 + signal_number};
+}
+
+std::optional<std::string> Run::sample() const {
+  if (!job_.tokenizer || job_.sample_tokens == 0) return std::nullopt;
+  return job_.tokenizer->decode(trainee_.sample(job_.tokenizer->encode("\n"), job_.sample_tokens));
+}
+
+double Run::tokens_per_second() const {
+  return step_ == first_step_ ? 0 : real((step_ - first_step_) * tokens_in_step()) / training_seconds_;
+}
+
+void Run::report(const std::optional<train::Score>& score) const {
+  const std::optional<std::string> text = score ? sample() : std::nullopt;
+  const double loss = score ? score->loss() : NAN;
+  const double bits = score && job_.tokenizer
+                          ? score->bits_per_byte(train::scored_bytes(job_.corpus.validation, *job_.tokenizer))
+                          : NAN;
+  if (job_.common.json) {
+    print_json({{"steps", step_},
+                {"tokens", step_ * tokens_in_step()},
+                {"parameters", trainee_.parameters},
+                {"train_loss", step_ > 0 ? smooth_loss_ : NAN},
+                {"val_loss", loss},
+                {"val_bits_per_byte", bits},
+                {"tokens_per_s", tokens_per_second()},
+                {"seconds", job_.clock.seconds()},
+                {"device", job_.common.device},
+                {"dtype", job_.common.dtype},
+                {"complete", step_ == job_.recipe.steps},
+                {"run", job_.folder.path().string()},
+                {"sample", text ? Json(*text) : Json()}});
+  } else if (score) {
+    if (text) print(fmt::format("--- sample ---\n{}\n--------------\n", *text));
+    print(fmt::format("Validation loss {:.4f}{} after {} steps, in {} at {} tokens/s\nThe model is in {}\n", loss,
+                      std::isfinite(bits) ? fmt::format(" ({:.3f} bits a byte)", bits) : "", step_,
+                      duration_text(job_.clock.seconds()), count_text(tokens_per_second()),
+                      job_.folder.model().string()));
+  }
+}
+
+}  // namespace gradus::apps

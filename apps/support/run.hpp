@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "gradus/io/model_folder.hpp"
+#include "gradus/train/evaluate.hpp"
+#include "gradus/train/metrics_log.hpp"
+#include "support/job.hpp"
+#include "support/stop_request.hpp"
+
+namespace gradus::apps {
+
+/// What a run needs from its model, whatever its element type and device.
+struct Trainee {
+  Index parameters;
+  std::function<void(const train::Checkpoint&)> restore;
+  std::function<void(Index step, Index previous_step, const io::Metadata& notes)> save_checkpoint;
+  std::function<void(const io::ModelExtras&)> save_model;
+  std::function<train::Score(const train::EvaluateOptions&)> validate;
+  std::function<std::vector<Index>(const std::vector<Index>& prompt, Index count)> sample;
+};
+
+/// What an update leaves to report.
+struct StepResult {
+  double loss, gradient_norm;
+  bool was_applied;
+};
+
+/// All that surrounds the training loop: progress, metrics, validation, checkpoints and the summary.
+class Run {
+ public:
+  /// Continues from the job's checkpoint, or starts a new run.
+  Run(Job& job, Trainee trainee);
+
+  /// Updates so far
+  Index step() const { return step_; }
+  bool goes_on() const;
+
+  void finish_step(const StepResult& result);
+
+  /// Saves, and prints the result.
+  void finish();
+
+ private:
+  train::Score validate(Index most_tokens);
+  bool is_time_to_save() const;
+  void save();
+  void save_model() const;
+  std::optional<std::string> sample() const;
+  void report(const std::optional<train::Score>& score) const;
+  Index tokens_in_step() const { return job_.recipe.sequences_in_step() * job_.model().context; }
+  double tokens_per_second() const;
+
+  Job& job_;
+  Trainee trainee_;
+  StopRequest stop_request_;
+  Index step_ = 0, first_step_ = 0, saved_step_ = 0;
+  double smooth_loss_ = 0;
+  std::optional<train::MetricsLog> metrics_;
+  std::optional<Progress> progress_;
+  Stopwatch since_step_, since_save_;
+  double training_seconds_ = 0, save_seconds_ = 0;
+};
+
+}  // namespace gradus::apps

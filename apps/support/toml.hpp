@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "support/flags.hpp"
+
+// Config files: lines of `key = value` in TOML, without tables. A value is a string, a number, true, false, or a
+// list of those. CLI11's own reader cuts strings at '#' and knows no escapes, so it would misread paths and
+// prompts.
+
+namespace gradus::apps {
+
+/// `origin` names the text in errors. In a key, '_' stands for '-'.
+Settings parse_toml(std::string_view text, const std::string& origin);
+
+/// A file of at most 1 MB.
+Settings read_toml(const std::string& path);
+
+std::string toml_string(std::string_view text);
+
+}  // namespace gradus::apps

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "support/dispatch.hpp"
+#include "support/run.hpp"
+
+// The parts of a run that depend on the element type and the device.
+
+namespace gradus::apps {
+
+/// The job's model, with its initial weights.
+template <Floating T, Device D>
+nn::Gpt<T, D> build_model(Job& job) {
+  job.settle(nn::resolve<T, D>(job.model()));
+  job.require_memory(train::memory_need<T>(job.model(), job.recipe), D::allocator().limit());
+  Rng rng{static_cast<std::uint64_t>(job.common.seed)};
+  nn::Gpt<T, D> model(job.model(), rng);
+  if (!job.init.empty() && !job.checkpoint) io::load_weights(model, job.init);
+  return model;
+}
+
+/// The arguments must outlive the result.
+template <Floating T, Device D>
+Trainee as_trainee(const Job& job, const nn::Gpt<T, D>& model, const optim::Optimizer<Wide<T>, D>& optimizer) {
+  return {.parameters = model.parameter_count(),
+          .restore =
+              [&](const train::Checkpoint& checkpoint) {
+                checkpoint.restore(model, optimizer);
+                if (!job.init.empty()) model.on_load();
+              },
+          .save_checkpoint =
+              [&](Index step, Index previous_step, const io::Metadata& notes) {
+                job.folder.save(step, previous_step, model, optimizer, notes);
+              },
+          .save_model = [&](const io::ModelExtras& extras) { io::save_model(model, job.folder.model(), extras); },
+          .validate =
+              [&](const train::EvaluateOptions& options) {
+                return train::evaluate(model, job.corpus.validation, options);
+              },
+          .sample =
+              [&](const std::vector<Index>& prompt, Index count) {
+                nn::Generator<T, D> generator(
+                    model, prompt, {.temperature = 0.8, .vocab = job.tokenizer ? job.tokenizer->size() : 0},
+                    job.rng("sample"));
+                std::vector<Index> ids(static_cast<std::size_t>(count));
+                for (Index& id : ids) id = generator.next();
+                return ids;
+              }};
+}
+
+}  // namespace gradus::apps

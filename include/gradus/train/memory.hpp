@@ -1,0 +1,49 @@
+#pragma once
+
+#include "gradus/nn/gpt_config.hpp"
+#include "gradus/nn/variant.hpp"
+#include "gradus/train/recipe.hpp"
+
+namespace gradus::train {
+
+/// An estimate of what training needs, known before anything is allocated.
+struct MemoryNeed {
+  double fixed;         ///< Bytes for weights, gradients and optimiser state
+  double per_sequence;  ///< Bytes of activations for each sequence of a pass
+
+  double total(Index batch) const { return fixed + per_sequence * static_cast<double>(batch); }
+
+  /// The largest divisor of `sequences` that fits in `limit` bytes with a tenth to spare, or else 1.
+  Index largest_batch(Index sequences, double limit) const {
+    auto batch =
+        static_cast<Index>(std::clamp((0.9 * limit - fixed) / per_sequence, 1.0, static_cast<double>(sequences)));
+    while (sequences % batch != 0) --batch;
+    return batch;
+  }
+};
+
+/// The config must be a resolved one. A feedforward variant that we do not know is counted as a gated one.
+template <Floating T>
+MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe) {
+  const auto real = [](Index count) { return static_cast<double>(count); };
+  const std::string ffn = nn::Variant(config.ffn).name();
+  const double dim = real(config.dim), hidden = real(config.hidden), layers = real(config.layers);
+  const double qkv = dim + 2 * real(config.kv_heads * config.head_dim());
+  const double ffn_matrices = ffn == "gelu" || ffn == "relu2" ? 2 : 3;
+  const double matrices = layers * dim * (qkv + dim + ffn_matrices * hidden);
+  const double tables =
+      dim * real(config.padded_vocab * (config.tie_embeddings ? 1 : 2) + (config.is_gpt2() ? config.context : 0));
+
+  constexpr double kWide = sizeof(Wide<T>), kShadow = std::same_as<T, Wide<T>> ? 0 : sizeof(T);
+  const double table_moments = recipe.optimizer == "sgd" ? 1 : 2,
+               matrix_moments = recipe.optimizer == "adamw" ? 2 : 1;
+  const double fixed =
+      (matrices + tables) * (2 * kWide + kShadow) + (matrices * matrix_moments + tables * table_moments) * kWide;
+
+  // A block keeps its two inputs, their norms, QKV, attention's output and the hidden values. Backward needs one
+  // more.
+  const double block = 5 * dim + qkv + ffn_matrices * hidden;
+  return {fixed, real(config.context) * (layers + 1) * block * sizeof(T)};
+}
+
+}  // namespace gradus::train

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "gradus/optim/adamw.hpp"
+#include "gradus/optim/muon.hpp"
+#include "gradus/optim/schedule.hpp"
+#include "gradus/optim/sgd.hpp"
+
+namespace gradus::train {
+
+/// How a language model is trained.
+struct Recipe {
+  Index steps = 1000;
+  Index batch = 16;                ///< Sequences in one pass
+  Index accumulate = 1;            ///< Passes in one update
+  std::string optimizer = "muon";  ///< "muon", "adamw" or "sgd"
+  std::optional<double> lr{};      ///< The optimiser's usual rate, if unset
+  double adam_lr = 0.006;          ///< Under Muon, the rate for all but the hidden matrices
+  double momentum = 0.9;           ///< Of Muon and SGD, and Adam's β₁
+  double beta2 = 0.99;
+  std::optional<double> weight_decay{};  ///< Of matrices and embeddings
+  double clip = 1;                       ///< The largest gradient norm; 0 for no limit
+  std::optional<Index> warmup{};         ///< A fiftieth of the steps, if unset
+  std::string decay = "linear";          ///< "linear", "cosine" or "none"
+  double hold = 0.2;                     ///< The share of the steps after the warm-up that keep the full rate
+  double final_factor = 0;               ///< The rate at the end, over the full rate
+
+  Index sequences_in_step() const { return batch * accumulate; }
+  double peak_lr() const { return lr.value_or(optimizer == "muon" ? 0.02 : (optimizer == "adamw" ? 0.003 : 0.1)); }
+  /// SGD's decay is part of the gradient, where the usual 0.1 would swamp it.
+  double decay_of_weights() const { return weight_decay.value_or(optimizer == "sgd" ? 0 : 0.1); }
+
+  optim::Schedule schedule() const {
+    require(decay == "linear" || decay == "cosine" || decay == "none", "recipe",
+            "decay must be linear, cosine or none; got '{}'", decay);
+    const optim::Decay falling = decay == "linear" ? optim::Decay::kLinear : optim::Decay::kCosine;
+    return {steps, warmup.value_or(steps / 50), decay == "none" ? optim::Decay::kNone : falling, final_factor,
+            hold};
+  }
+};
+
+/// Gains and biases get no weight decay. Muon takes the hidden matrices and leaves the rest to AdamW.
+template <std::floating_point P, Device D>
+optim::Optimizer<P, D> make_optimizer(const nn::Parameters<P, D>& parameters, const Recipe& recipe) {
+  require(recipe.optimizer == "muon" || recipe.optimizer == "adamw" || recipe.optimizer == "sgd", "recipe",
+          "the optimizer must be muon, adamw or sgd; got '{}'", recipe.optimizer);
+  optim::Optimizer<P, D> optimizer;
+  for (const nn::Role role : {nn::Role::kMatrix, nn::Role::kEmbedding, nn::Role::kOther}) {
+    auto group = parameters;
+    std::erase_if(group, [role](const auto& parameter) { return parameter.role != role; });
+    const double lr = recipe.peak_lr(), decay = role == nn::Role::kOther ? 0 : recipe.decay_of_weights();
+    if (recipe.optimizer == "sgd") {
+      optimizer.add_group(group, optim::SgdOptions{.lr = lr, .momentum = recipe.momentum, .weight_decay = decay});
+    } else if (recipe.optimizer == "muon" && role == nn::Role::kMatrix) {
+      optimizer.add_group(group, optim::MuonOptions{.lr = lr, .momentum = recipe.momentum, .weight_decay = decay});
+    } else {
+      optimizer.add_group(group, optim::AdamWOptions{.lr = recipe.optimizer == "muon" ? recipe.adam_lr : lr,
+                                                     .beta1 = recipe.momentum,
+                                                     .beta2 = recipe.beta2,
+                                                     .weight_decay = decay});
+    }
+  }
+  return optimizer;
+}
+
+}  // namespace gradus::train

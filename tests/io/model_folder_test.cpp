@@ -1,0 +1,101 @@
+#include "gradus/io/model_folder.hpp"
+
+#include "support/files.hpp"
+
+namespace gradus::testing {
+namespace {
+
+nn::GptConfig stored_config(const char* arch, const char* ffn) {
+  return {.arch = arch,
+          .vocab = 19,
+          .context = 8,
+          .layers = 2,
+          .dim = 8,
+          .heads = 2,
+          .hidden = 12,
+          .ffn = ffn,
+          .init_deviation = 0.3};
+}
+
+std::string type_in(const io::Path& folder) {
+  return detail::Json::parse(contents(folder / "config.json"))["model_type"];
+}
+
+TEST_CASE("every layout loads with the logits that it was saved with") {
+  Rng rng{3};
+  const auto ids = randint(0, 19, {2, 8}, rng);
+  for (const char* arch : {"llama", "gpt2"}) {
+    for (const char* ffn :
+         {"gelu", "relu2", "swiglu", "dsmfn", "dsmfn:combine=sum:mask=random:branches=3:density=0.5"}) {
+      for (const bool is_plain : {true, false}) {
+        CAPTURE(fmt::format("{} {} {}", arch, ffn, is_plain));
+        const TempFolder folder;
+        nn::GptConfig config = stored_config(arch, ffn);
+        if (!is_plain) {
+          config.tie_embeddings = false;
+          config.padded_vocab = 32;
+          config.dropout = 0.1;
+          config.rope_theta = 50;
+          config.norm_eps = 0.01;
+        }
+        const nn::Gpt<float> model(config, rng);
+        for (const auto& parameter : model.parameters())
+          parameter.value.detach().copy_(randn(parameter.value.shape(), rng) * 0.3);
+        model.on_step({9, 10});
+        model.eval();
+        io::save_model(model, folder / "model/");
+        CHECK_SAME(io::load_model(folder / "model")(ids), model(ids));
+      }
+    }
+  }
+}
+
+TEST_CASE("only the two published layouts get a type that other loaders open") {
+  const TempFolder folder;
+  const auto saved = [&](const char* arch, const char* ffn) {
+    io::save_model(nn::Gpt<float>(stored_config(arch, ffn), Rng{}), folder / "m");
+    return type_in(folder / "m");
+  };
+  CHECK(saved("llama", "swiglu") == "llama");
+  CHECK(saved("llama", "gelu") == "gradus");
+  CHECK(saved("gpt2", "gelu") == "gpt2");
+  CHECK(io::Safetensors(folder / "m/model.safetensors").shape("transformer.h.1.attn.c_attn.weight") ==
+        Shape{8, 24});
+  CHECK(saved("llama", "dsmfn") == "gradus");
+  const io::Safetensors file(folder / "m/model.safetensors");
+  for (const char* name : {"gate_proj.weight", "up_proj.weight", "down_proj.weight", "router_in.weight",
+                           "router_in.bias", "router_out.weight", "router_out.bias", "mask_scores", "mask"}) {
+    CHECK(file.contains(std::string("model.layers.1.mlp.") + name));
+  }
+}
+
+TEST_CASE("a setting that is not implemented is refused by name") {
+  const TempFolder folder;
+  const auto load = [&](const std::string& text) {
+    return io::load_config(folder.write("config.json", text).parent_path());
+  };
+  CHECK_FAILS(load(R"({"model_type": "mistral"})"), "model_type = \"mistral\"");
+  CHECK_FAILS(load(R"({"model_type": "llama", "rope_scaling": {"rope_type": "llama3"}})"),
+              "rope_scaling.rope_type");
+  CHECK_FAILS(load(R"({"model_type": "llama", "attention_bias": true})"), "attention_bias");
+  CHECK_FAILS(load(R"({"model_type": "llama", "head_dim": 64})"), "head_dim");
+  CHECK_FAILS(load(R"({"model_type": "gpt2", "activation_function": "relu"})"), "activation_function");
+  CHECK_FAILS(load(R"({"model_type": "gpt2", "n_layer": 1.5})"), "n_layer");
+  CHECK_FAILS(load(R"({"model_type": "gpt2", "n_head": 7})"), "config.json: dim must be a multiple of heads");
+  CHECK_FAILS(load(R"({"model_type": "llama", "gradus_format": 2})"), "newer Gradus");
+  CHECK_FAILS(load(R"({"model_type": "llama",)"), "config.json: parse error");
+  CHECK(load("\xEF\xBB\xBF{\"model_type\": \"llama\",\r\n\"rope_parameters\": {\"rope_theta\": 7}}").rope_theta ==
+        7);
+}
+
+TEST_CASE("weights that the config has no place for are an error") {
+  const TempFolder folder;
+  nn::GptConfig config = stored_config("llama", "swiglu");
+  io::save_model(nn::Gpt<float>(config, Rng{}), folder.path());
+  config.layers = 1;
+  CHECK_FAILS(io::load_weights(nn::Gpt<float>(config, Rng{}), folder.path()),
+              "no place for the tensor 'model.layers.1.");
+}
+
+}  // namespace
+}  // namespace gradus::testing
