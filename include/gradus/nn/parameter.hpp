@@ -19,14 +19,20 @@ enum class Role {
 /// A trainable tensor, and what its layer asks of an optimiser.
 template <std::floating_point P, Device D = Cpu>
 struct Parameter {
+  // Not an aggregate: g++ 12 crashes on a list of them if one member's default reads another.
+  Parameter(std::string its_name, const Tensor<P, D>& tensor)
+      : Parameter(std::move(its_name), tensor, tensor.rank() == 2 ? Role::kMatrix : Role::kOther) {}
+  Parameter(std::string its_name, const Tensor<P, D>& tensor, Role its_role, std::optional<double> own_adam_lr = {})
+      : name(std::move(its_name)), value(tensor), role(its_role), adam_lr(own_adam_lr) {}
+
   std::string name;
   Tensor<P, D> value;
-  Role role = value.rank() == 2 ? Role::kMatrix : Role::kOther;
+  Role role;
   /// If set, every optimiser trains this parameter with Adam at this rate and without weight decay.
-  std::optional<double> adam_lr{};
+  std::optional<double> adam_lr;
   /// If defined, [rows, 1] or [1, columns] of 0 and 1. Where it is 0, a step changes nothing and drops the
   /// momentum.
-  Tensor<P, D> live{};
+  Tensor<P, D> live;
 };
 
 template <std::floating_point P, Device D = Cpu>
