@@ -101,6 +101,9 @@ class ModuleOf {
   }
 
  private:
+  template <std::floating_point, Device>
+  friend class Inference;
+
   struct Members {
     Parameters<P, D> parameters;
     State<P, D> buffers;
@@ -135,19 +138,24 @@ using Module = ModuleOf<Wide<T>, D>;
 template <std::floating_point P, Device D>
 class Inference {
  public:
-  [[nodiscard]] explicit Inference(const ModuleOf<P, D>& module)
-      : module_(module), was_training_(module.is_training()) {
-    if (was_training_) module_.eval();
-  }
+  [[nodiscard]] explicit Inference(const ModuleOf<P, D>& module) : module_(module) { pause(*module_.members_); }
   Inference(const Inference&) = delete;
   Inference& operator=(const Inference&) = delete;
   ~Inference() {
-    if (was_training_) module_.train();
+    for (Members* members : paused_) members->is_training = true;
   }
 
  private:
+  using Members = typename ModuleOf<P, D>::Members;
+
+  /// A part that is already in eval mode stays so afterwards, and is not written: threads may share it.
+  void pause(Members& members) {  // NOLINT(misc-no-recursion): as deep as the modules nest
+    if (members.is_training) paused_.emplace_back(&members)->is_training = false;
+    for (const auto& part : members.parts) pause(*part.second);
+  }
+
   ModuleOf<P, D> module_;
-  bool was_training_;
+  std::vector<Members*> paused_;
   NoGrad no_grad_;
 };
 
