@@ -35,11 +35,15 @@ Tensor<T, D> extreme(const char* op, const Tensor<T, D>& x, const Axes& axes, bo
     if (reduction.kept[axis] != x.size(axis)) best = gather(best, axis, best_index(op, best, axis, true, largest));
   }
   if (best.shape() == x.shape()) best = best.clone();
-  return record(
-      op, best.reshape(reduction.result), inputs(x), [x = Saved(x), best = Saved(best)](const auto& dy, auto dx) {
-        const auto winners = cast<Wide<T>>(*x == *best);
-        dx += cast<T>(winners * (cast<Wide<T>>(dy).reshape(best->shape()) / sum_to(winners, best->shape())));
-      });
+  if constexpr (Floating<T>) {
+    return record(
+        op, best.reshape(reduction.result), inputs(x), [x = Saved(x), best = Saved(best)](const auto& dy, auto dx) {
+          const auto winners = cast<Wide<T>>(*x == *best);
+          dx += cast<T>(winners * (cast<Wide<T>>(dy).reshape(best->shape()) / sum_to(winners, best->shape())));
+        });
+  } else {
+    return best.reshape(reduction.result);
+  }
 }
 
 }  // namespace detail
