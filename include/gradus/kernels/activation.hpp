@@ -60,7 +60,7 @@ struct Gelu {
  private:
   template <Real R>
   GRADUS_HOST_DEVICE static R cumulative(R x) {
-    return R(0.5) + R(0.5) * erf(x * R(0.7071067811865476));
+    return R(0.5) * erfc(x * R(-0.7071067811865476));  // 1 + erf would cancel for negative x.
   }
 };
 
@@ -74,7 +74,8 @@ struct GeluTanh {
   template <Real R>
   GRADUS_HOST_DEVICE static R slope(R x) {
     const R s = gate(x);
-    return s + x * s * (R(1) - s) * (R(kLinear) + R(3 * kCubic) * x * x);
+    const R bump = x * s * (R(1) - s);  // It is 0 long before x² overflows, so it is multiplied in first.
+    return s + bump * R(kLinear) + bump * x * x * R(3 * kCubic);
   }
 
  private:
