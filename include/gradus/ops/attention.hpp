@@ -178,7 +178,7 @@ Tensor<Wide<T>, D> attention_weights(const Tensor<T, D>& q, const Tensor<T, D>& 
   const Index queries = q.size(2), keys = k.size(2);
   const auto grouped = cast<A>(q).reshape({q.size(0), k.size(1), q.size(1) / k.size(1) * queries, q.size(3)});
   auto scores = matmul(grouped, cast<A>(k).transpose()).reshape(q.shape().with(3, keys));
-  scores = scores * options.scale.value_or(1 / std::sqrt(static_cast<double>(q.size(3))));
+  scores = scores * options.scale.value_or(1 / std::sqrt(static_cast<double>(detail::larger(q.size(3), 1))));
   if (options.bias.defined()) scores = scores + cast<A>(options.bias);
   if (options.mask.defined()) scores = where(options.mask, scores, -kInfinity<A>);
   if (options.causal) scores = where(tril(ones<bool, D>({queries, keys}), keys - queries), scores, -kInfinity<A>);
