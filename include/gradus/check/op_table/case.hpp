@@ -1,0 +1,65 @@
+#pragma once
+
+#include <vector>
+
+#include "gradus/check/op_table/draw.hpp"
+#include "gradus/ops/cast.hpp"
+#include "gradus/ops/compare.hpp"
+#include "gradus/ops/dropout.hpp"
+#include "gradus/ops/random.hpp"
+
+namespace gradus::detail {
+
+/// x's values outside the graph: if the draw asks for it, with the axes reversed in memory and gaps between
+/// elements.
+template <Element T, Device D>
+Tensor<T, D> laid_out(const Tensor<T, D>& x, const Draw& draw) {
+  if (!draw.strided) return x;
+  Strides strides = x.shape();
+  Index span = 1 + static_cast<Index>(draw.seed % 2);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    strides[axis] = span;
+    span = span * x.size(axis) + 1;
+  }
+  return Internals::view(zeros<T, D>({span + 1}), x.shape(), strides, 1).copy_(x);
+}
+
+/// What an op in the table is called with. Each input is there as T and, for a parameter, in the wide type.
+template <Floating T, Device D>
+struct OpArguments {
+  Draw draw;
+  std::vector<Tensor<T, D>> inputs{};
+  std::vector<Tensor<Wide<T>, D>> wide{};
+
+  const Tensor<T, D>& operator[](std::size_t input) const { return inputs[input]; }
+
+  /// In [low, limit).
+  Tensor<Index, D> indices(std::string_view pattern, Index limit, Index low = 0) const {
+    Rng source = Rng{draw.seed}.stream("indices");
+    return laid_out(randint<D>(low, larger(limit, low + 1), draw.shapes(pattern).front(), source), draw);
+  }
+
+  Tensor<bool, D> flags(std::string_view pattern) const { return laid_out(indices(pattern, 3) != 0, draw); }
+
+  /// It starts anew on every call, so that each run drops the same elements.
+  DeviceRng<D> rng() const { return DeviceRng<D>(Rng{draw.seed}.stream("dropout")); }
+};
+
+template <Floating T, Device D>
+struct OpCase {
+  using Function = Tensor<Wide<T>, D> (*)(const OpArguments<T, D>&);
+
+  const char* name;
+  const char* shapes;  ///< See Draw::shapes.
+  Domain domain;
+  Function op;
+  Function twin = nullptr;  ///< The same function from basic ops, for a fused one.
+  bool has_gradient = true;
+};
+
+}  // namespace gradus::detail
+
+// The end of a table's line. The expression reads its arguments from `x`.
+#define GRADUS_OP(...) [](const OpArguments<T, D>& x) { return cast<Wide<T>>(__VA_ARGS__); }
+#define GRADUS_FUSED_OP(...) GRADUS_OP(gradus::__VA_ARGS__), GRADUS_OP(composed::__VA_ARGS__)
+#define GRADUS_STEP_OP(...) GRADUS_OP(__VA_ARGS__), nullptr, false

@@ -1,0 +1,9 @@
+// Built once for each GRADUS_ELEMENT.
+
+#include "gradus/check/op_table/op_table.hpp"
+
+#include "support/compiled.hpp"
+
+namespace gradus::detail {
+template std::vector<OpCase<GRADUS_ELEMENT, Cpu>> op_table();
+}  // namespace gradus::detail
