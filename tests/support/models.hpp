@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+
+#include "support/testing.hpp"
+
+namespace gradus::testing {
+
+/// Its weights are large enough for every layer to matter to the output.
+inline nn::GptConfig tiny_gpt(const std::string& ffn = "dsmfn", const std::string& arch = "llama") {
+  return {.arch = arch,
+          .vocab = 19,
+          .context = 12,
+          .layers = 2,
+          .dim = 24,
+          .heads = 4,
+          .kv_heads = 2,
+          .hidden = 32,
+          .ffn = ffn,
+          .init_deviation = 0.2};
+}
+
+inline Tensor<Index> random_ids(const Shape& shape, std::uint64_t seed = 0) {
+  Rng rng{seed};
+  return randint(0, tiny_gpt().vocab, shape, rng);
+}
+
+/// Gives every parameter a value, those that start at zero too. Equal names and shapes get equal values.
+template <std::floating_point P>
+void randomise(const nn::ModuleOf<P, Cpu>& module) {
+  for (const auto& parameter : module.parameters()) {
+    Rng rng = Rng{}.stream(parameter.name);
+    parameter.value.detach().copy_(randn<P>(parameter.value.shape(), rng) * 0.3);
+  }
+}
+
+template <std::floating_point P>
+Values all_values(const nn::State<P, Cpu>& state) {
+  Values all;
+  for (const auto& entry : state) {
+    const Values part = std::visit([](const auto& x) { return values(x); }, entry.value);
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
+/// Takes the gradients that there are, and leaves none.
+template <std::floating_point P>
+std::map<std::string, Values> take_gradients(const nn::ModuleOf<P, Cpu>& module) {
+  std::map<std::string, Values> all;
+  for (const auto& parameter : module.parameters()) {
+    if (parameter.value.has_grad()) all[parameter.name] = values(parameter.value.grad());
+  }
+  module.zero_grad();
+  return all;
+}
+
+/// `expected` may hold more.
+inline void check_gradients(const std::map<std::string, Values>& actual,
+                            const std::map<std::string, Values>& expected, double tolerance) {
+  CHECK_FALSE(actual.empty());
+  for (const auto& entry : actual) {
+    INFO(entry.first);
+    CHECK_CLOSE(entry.second, expected.at(entry.first), tolerance);
+  }
+}
+
+}  // namespace gradus::testing
