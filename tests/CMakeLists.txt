@@ -11,12 +11,23 @@ if(TARGET gradus_files)
   target_link_libraries(gradus_tests PRIVATE gradus_files)
 endif()
 
-# Compiling takes far longer than running. The heavy kernels come optimised from the libraries above.
+# Compiling takes far longer than running, so tests are not optimised. The linker keeps the first copy of a
+# template that it sees: with the libraries' objects first, the tests run the same kernels as the apps.
 set(quick_to_compile -O0 -g0)
 target_compile_options(gradus_tests PRIVATE ${quick_to_compile})
+target_link_options(gradus_tests PRIVATE $<TARGET_OBJECTS:gradus_float> $<TARGET_OBJECTS:gradus_bf16>
+                    $<TARGET_OBJECTS:gradus_double>)
 target_compile_definitions(gradus_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_precompile_headers(gradus_tests PRIVATE support/testing.hpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+foreach(element float bf16 double)
+  add_library(op_table_${element} OBJECT EXCLUDE_FROM_ALL support/op_table.cpp)
+  target_compile_definitions(op_table_${element} PRIVATE GRADUS_ELEMENT=${element})
+  target_compile_options(op_table_${element} PRIVATE ${quick_to_compile})
+  target_link_libraries(op_table_${element} PRIVATE gradus_${element})
+  target_link_libraries(gradus_tests PRIVATE op_table_${element})
+endforeach()
 
 # A folder's files use the same templates, so they compile as one. Their helpers need distinct names.
 set_target_properties(gradus_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
@@ -33,3 +44,10 @@ endforeach()
 target_link_libraries(gradus_tests PRIVATE gradus_flags)
 target_compile_definitions(gradus_tests PRIVATE GRADUS_APPS="${PROJECT_BINARY_DIR}/apps")
 add_dependencies(tests gradus_apps)
+
+add_subdirectory(link)
+
+set(GRADUS_PYTHON "" CACHE FILEPATH "A Python with torch and safetensors, for the parity tests")
+if(GRADUS_PYTHON)
+  add_subdirectory(peer)
+endif()

@@ -1,0 +1,26 @@
+# A definition that lacks `inline` shows only when two files of one program include it.
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include
+     ${PROJECT_SOURCE_DIR}/include/gradus/*.hpp)
+list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
+string(JOIN "" includes ${headers})
+file(CONFIGURE OUTPUT every_header.hpp CONTENT "${includes}")
+
+add_executable(two_files EXCLUDE_FROM_ALL first_file.cpp second_file.cpp)
+target_include_directories(two_files PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(two_files PRIVATE ${quick_to_compile})
+target_link_libraries(two_files PRIVATE gradus $<TARGET_NAME_IF_EXISTS:gradus_files>)
+add_dependencies(tests two_files)
+add_test(NAME link/two_files COMMAND two_files)
+
+if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64")
+  foreach(arch x86-64 haswell)
+    add_library(built_for_${arch} OBJECT EXCLUDE_FROM_ALL one_march.cpp)
+    target_compile_options(built_for_${arch} PRIVATE ${quick_to_compile} -march=${arch})
+    target_link_libraries(built_for_${arch} PRIVATE gradus)
+    add_dependencies(tests built_for_${arch})
+  endforeach()
+  add_test(NAME link/mixed_march COMMAND ${CMAKE_CXX_COMPILER} -r -nostdlib -o mixed_march.o
+                                         $<TARGET_OBJECTS:built_for_x86-64> $<TARGET_OBJECTS:built_for_haswell>)
+  set_tests_properties(link/mixed_march PROPERTIES PASS_REGULAR_EXPRESSION
+                                                   "gradus_needs_the_same_march_flag_in_every_file")
+endif()

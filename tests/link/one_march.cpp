@@ -1,0 +1,3 @@
+// Built for two instruction sets, whose objects must then refuse to link.
+
+#include "gradus/backend/cpu/simd.hpp"

@@ -1,0 +1,145 @@
+"""GPT-2, Llama and DSMFN in plain PyTorch, with the parameter names of Gradus."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+@dataclass(frozen=True)
+class Config:
+    arch: str
+    ffn: str
+    kv_heads: int
+    heads: int = 4
+    dim: int = 40
+    hidden: int = 92
+    layers: int = 2
+    vocab: int = 67
+    context: int = 37
+
+
+class Gelu(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.up_proj = nn.Linear(config.dim, config.hidden)
+        self.down_proj = nn.Linear(config.hidden, config.dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.down_proj(functional.gelu(self.up_proj(x), approximate="tanh"))
+        return y
+
+
+class SwiGlu(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.gate_proj = nn.Linear(config.dim, config.hidden, bias=False)
+        self.up_proj = nn.Linear(config.dim, config.hidden, bias=False)
+        self.down_proj = nn.Linear(config.hidden, config.dim, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.down_proj(functional.silu(self.gate_proj(x)) * self.up_proj(x))
+        return y
+
+
+class Dsmfn(nn.Module):
+    """Four branches, with a quarter of each one's units masked at random."""
+
+    mask: Tensor
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        branches, width = 4, config.hidden // 4
+        self.sums = config.ffn.endswith("combine=sum")
+        self.gate_proj = nn.Linear(config.dim, config.hidden, bias=False)
+        self.up_proj = nn.Linear(config.dim, config.hidden, bias=False)
+        self.down_proj = nn.Linear(width if self.sums else config.hidden, config.dim, bias=False)
+        self.router_in = nn.Linear(2, 16)
+        self.router_out = nn.Linear(16, branches)
+        self.mask_scores = nn.Parameter(torch.zeros(branches, width))
+        self.register_buffer("mask", (torch.rand(branches, width).argsort() >= width // 4).float())
+
+    def forward(self, x: Tensor) -> Tensor:
+        variance, mean = torch.var_mean(x, dim=-1, correction=0)
+        stats = torch.stack([mean, (variance + 1e-5).sqrt()], dim=-1)
+        alpha = self.router_out(functional.silu(self.router_in(stats))).softmax(dim=-1)
+        units = (functional.silu(self.gate_proj(x)) * self.up_proj(x)).unflatten(-1, self.mask.shape)
+        straight_through = self.mask + (self.mask_scores - self.mask_scores.detach())
+        weighted = units * straight_through * alpha.unsqueeze(-1)
+        y: Tensor = self.down_proj(weighted.sum(-2) if self.sums else len(self.mask) * weighted.flatten(-2))
+        return y
+
+    def live_weights(self) -> list[tuple[Tensor, Tensor]]:
+        """Each matrix, and where a step may change it."""
+        live = self.mask.bool()
+        rows, columns = live.reshape(-1, 1), live.any(0) if self.sums else live.flatten()
+        return [(self.gate_proj.weight, rows), (self.up_proj.weight, rows), (self.down_proj.weight, columns)]
+
+
+def rotate(x: Tensor) -> Tensor:
+    half = x.size(-1) // 2
+    angles = torch.outer(torch.arange(x.size(-2)), 10000.0 ** (-torch.arange(half) / half))
+    a, b = x.chunk(2, dim=-1)
+    return torch.cat([a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()], dim=-1)
+
+
+class Attention(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.head_dim, self.rotates = config.dim // config.heads, config.arch == "llama"
+        bias = config.arch == "gpt2"
+        self.q_proj = nn.Linear(config.dim, config.dim, bias=bias)
+        self.k_proj = nn.Linear(config.dim, config.kv_heads * self.head_dim, bias=bias)
+        self.v_proj = nn.Linear(config.dim, config.kv_heads * self.head_dim, bias=bias)
+        self.o_proj = nn.Linear(config.dim, config.dim, bias=bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        projections = self.q_proj, self.k_proj, self.v_proj
+        q, k, v = (project(x).unflatten(-1, (-1, self.head_dim)).transpose(1, 2) for project in projections)
+        if self.rotates:
+            q, k = rotate(q), rotate(k)
+        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+        y: Tensor = self.o_proj(mixed.transpose(1, 2).flatten(2))
+        return y
+
+
+def make_norm(config: Config) -> nn.Module:
+    return nn.LayerNorm(config.dim) if config.arch == "gpt2" else nn.RMSNorm(config.dim, eps=1e-5)
+
+
+class Block(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.input_layernorm = make_norm(config)
+        self.self_attn = Attention(config)
+        self.post_attention_layernorm = make_norm(config)
+        self.mlp = {"gelu": Gelu, "swiglu": SwiGlu, "dsmfn": Dsmfn}[config.ffn.split(":")[0]](config)
+
+    def forward(self, x: Tensor) -> Tensor:
+        h = x + self.self_attn(self.input_layernorm(x))
+        y: Tensor = h + self.mlp(self.post_attention_layernorm(h))
+        return y
+
+
+class Gpt(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.embed_tokens = nn.Embedding(config.vocab, config.dim)
+        self.embed_positions = nn.Embedding(config.context, config.dim) if config.arch == "gpt2" else None
+        self.layers = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.norm = make_norm(config)
+        # No parameter stays at 0 or 1, where a missing term would not show.
+        for name, parameter in self.named_parameters():
+            nn.init.normal_(parameter, mean=1 if name.endswith("norm.weight") else 0, std=0.15)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        x = self.embed_tokens(ids)
+        if self.embed_positions is not None:
+            x = x + self.embed_positions.weight
+        for block in self.layers:
+            x = block(x)
+        return functional.linear(self.norm(x), self.embed_tokens.weight)
+
+    def loss(self, ids: Tensor, targets: Tensor) -> Tensor:
+        return functional.cross_entropy(self(ids).flatten(0, 1), targets.flatten())
