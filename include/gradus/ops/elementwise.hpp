@@ -73,6 +73,7 @@ Tensor<T, D> unary(const char* name, const Tensor<T, D>& x, Op op = {}) {
                   if constexpr (requires { op.slope(Wide<T>{}); }) {
                     dx += detail::map<T>("backward", detail::TimesSlope<Op>{op}, dy, *x);
                   } else {
+                    static_cast<void>(op);
                     detail::fail_without_gradient();
                   }
                 });
@@ -90,6 +91,7 @@ Tensor<T, D> binary(const char* name, const Tensor<T, D>& a, const Tensor<T, D>&
                     if (db)
                       db += sum_to(map<T>("backward", TimesPartialSlope<Op, false>{op}, dy, *a, *b), db.shape());
                   } else {
+                    static_cast<void>(op);
                     detail::fail_without_gradient();
                   }
                 });
