@@ -58,10 +58,23 @@ struct VectorTeam {
     }
   }
 
+  /// In blocks, because one running sum over a vocabulary would lose digits.
   template <class Term>
   GRADUS_HOST_DEVICE A sum(Index columns, Term term) const {
+    constexpr Index kBlock = Index{64} * L::kSize;
+    const Index whole = columns - columns % L::kSize;
     R total = 0;
-    each(columns, [&](auto at) { total += at.padded_with(0, term(at)); });
+    for (Index first = 0; first < whole;) {
+      R part = 0;
+      for (const Index end = smaller(first + kBlock, whole); first < end; first += L::kSize) {
+        part += term(Cursor<A, true>{first, L::kSize});
+      }
+      total += part;
+    }
+    if constexpr (L::kSize > 1) {
+      const Cursor<A, false> tail{whole, static_cast<int>(columns - whole)};
+      if (whole < columns) total += tail.padded_with(0, term(tail));
+    }
     return L::sum(total);
   }
 
