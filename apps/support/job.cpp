@@ -46,6 +46,12 @@ data::Sources sources_of(const std::vector<std::string>& paths) {
   return data::Sources::find({paths.begin(), paths.end()});
 }
 
+Settings settings_of(const nn::GptConfig& stored) {
+  Settings settings = ModelFlags::settings_of(stored);
+  settings["vocab"] = {std::to_string(stored.vocab)};
+  return settings;
+}
+
 /// So that config.toml works from any folder.
 void make_absolute(std::string& path) {
   if (!path.empty()) path = std::filesystem::absolute(path).lexically_normal().string();
@@ -61,13 +67,10 @@ Job::Job(int count, const char* const* arguments) : flags_("train_gpt", "Train a
   if (resume_) find_checkpoint();
   if (!init.empty() && !checkpoint) {
     init = model_folder(init).string();
-    const nn::GptConfig stored = io::load_config(init);
-    fixed_by_init_ = ModelFlags::settings_of(stored);
-    fixed_by_init_["vocab"] = {std::to_string(stored.vocab)};
-    flags_.apply(fixed_by_init_, init);
+    const nn::GptConfig& stored = init_config_.emplace(io::load_config(init));
+    flags_.apply(settings_of(stored), init);
     require(model().context <= stored.context || !stored.is_gpt2(), "flags",
             "--context must be at most the {} of {}; got {}", stored.context, init, model().context);
-    fixed_by_init_.erase("context");
   }
   model_.gather();
   read_data();
@@ -161,15 +164,19 @@ void Job::read_data() {
           train.size(), context, context + 1);
   require(validation.size() >= 2, "flags", "{} has {} tokens, but validation needs at least 2", validation.name(),
           validation.size());
-  data_fingerprint = train.verify(vocab_) + "-" + validation.verify(vocab_);
+  data_fingerprint = train.verify(vocab_);
+  data_fingerprint += "-" + validation.verify(vocab_);
 }
 
-void Job::settle(const nn::GptConfig& resolved) {
-  model_.config = resolved;
+void Job::settle(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
+  model_.config = resolve(model());
   recipe.lr = recipe.peak_lr();
   recipe.weight_decay = recipe.decay_of_weights();
   recipe.warmup = recipe.schedule().warmup;
-  require_same_as(fixed_by_init_, "the model " + init);
+  if (init_config_) {
+    init_config_->context = model().context;
+    require_same_as(settings_of(resolve(*init_config_)), "the model " + init);
+  }
   if (!checkpoint) return;
 
   Settings stored = parse_toml(checkpoint->note("settings"), checkpoint->path());

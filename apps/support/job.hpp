@@ -19,8 +19,8 @@ class Job {
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
-  /// Takes the model's resolved config, and checks it against the data, the stored model and the checkpoint.
-  void settle(const nn::GptConfig& resolved);
+  /// Makes every open choice, and checks the result against the stored model and the checkpoint.
+  void settle(nn::GptConfig (*resolve)(const nn::GptConfig&));
 
   /// Throws, with advice, if training cannot fit in `limit` bytes.
   void require_memory(const train::MemoryNeed& need, Index limit);
@@ -61,7 +61,7 @@ class Job {
   std::string out_, preset_, tokenizer_name_, encoding_ = "UTF-8";
   Index vocab_ = 0;
   bool resume_ = false, overwrite_ = false, uses_own_sources_ = false;
-  Settings fixed_by_init_;
+  std::optional<nn::GptConfig> init_config_;
 };
 
 }  // namespace gradus::apps

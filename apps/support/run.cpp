@@ -110,6 +110,7 @@ void Run::finish() {
   const bool is_complete = step_ == job_.recipe.steps;
   const int signal_number = is_complete ? 0 : StopRequest::signal_number();
   std::optional<train::Score> score;
+  if (is_complete) trainee_.conclude();
   if (signal_number == 0) score = validate(0);
   if (is_complete && score && (step_ > first_step_ || metrics_->sync() == 0))
     metrics_->add(step_, {{"val_loss", score->loss()}});

@@ -16,6 +16,7 @@ namespace gradus::apps {
 struct Trainee {
   Index parameters;
   std::function<void(const train::Checkpoint&)> restore;
+  std::function<void()> conclude;  ///< Makes the model compute as it will after it is loaded.
   std::function<void(Index step, Index previous_step, const io::Metadata& notes)> save_checkpoint;
   std::function<void(const io::ModelExtras&)> save_model;
   std::function<train::Score(const train::EvaluateOptions&)> validate;

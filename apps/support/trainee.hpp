@@ -10,7 +10,7 @@ namespace gradus::apps {
 /// The job's model, with its initial weights.
 template <Floating T, Device D>
 nn::Gpt<T, D> build_model(Job& job) {
-  job.settle(nn::resolve<T, D>(job.model()));
+  job.settle(nn::resolve<T, D>);
   job.require_memory(train::memory_need<T>(job.model(), job.recipe), D::allocator().limit());
   Rng rng{static_cast<std::uint64_t>(job.common.seed)};
   nn::Gpt<T, D> model(job.model(), rng);
@@ -27,6 +27,7 @@ Trainee as_trainee(const Job& job, const nn::Gpt<T, D>& model, const optim::Opti
                 checkpoint.restore(model, optimizer);
                 if (!job.init.empty()) model.on_load();
               },
+          .conclude = [&] { model.on_load(); },
           .save_checkpoint =
               [&](Index step, Index previous_step, const io::Metadata& notes) {
                 job.folder.save(step, previous_step, model, optimizer, notes);
