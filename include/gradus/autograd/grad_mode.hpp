@@ -5,10 +5,13 @@
 namespace gradus {
 namespace detail {
 
+class Observer;
+
 struct AutogradState {
   bool recording = true;
   const char* running_op = "backward";  // The op whose gradient is being computed, for messages.
   bool keeps_graph = false;             // Whether that op may be asked again.
+  Observer* observer = nullptr;
 };
 
 inline AutogradState& autograd_state() {

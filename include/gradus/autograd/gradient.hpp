@@ -9,6 +9,13 @@ namespace gradus {
 namespace detail {
 
 template <Element T, Device D>
+[[gnu::cold, gnu::noinline]] ErasedTensor erased(const Tensor<T, D>& x) {
+  static constexpr ElementAccess kAccess{type_name<T>(), sizeof(T), D::allocator, D::upload, D::download};
+  if (!x.defined()) return {};
+  return {Internals::storage(x), Internals::offset(x), x.shape(), x.strides(), &kAccess, Internals::node(x).get()};
+}
+
+template <Element T, Device D>
 class GradNode final : public Node {
  public:
   using Value = Tensor<T, D>;
@@ -69,6 +76,8 @@ class GradNode final : public Node {
     if (earlier_.defined()) add(std::exchange(earlier_, {}), true);
     if (keeps_gradient() && gradient.defined()) writable();  // Clipping scales it in place.
   }
+
+  ErasedTensor gradient_so_far() const override { return erased(gradient); }
 
   const Shape shape;
   Value gradient;

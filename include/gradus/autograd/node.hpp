@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "gradus/autograd/grad_mode.hpp"
+#include "gradus/autograd/observer.hpp"
 #include "gradus/core/error.hpp"
 
 namespace gradus::detail {
@@ -19,6 +19,7 @@ struct Record {
   virtual void propagate(class Node& output) = 0;
 
   std::vector<std::shared_ptr<Node>> inputs;  // Null where an input needs no gradient.
+  std::unique_ptr<const OpCall> call;         // Null unless an observer saw the op.
   Record* next_to_delete = nullptr;
 };
 
@@ -49,6 +50,8 @@ class Node {
   virtual void begin_pass() = 0;
   /// Once every consumer has contributed: runs the hooks, propagates, and keeps or drops the gradient.
   virtual void finish_pass() = 0;
+  /// For observers. Undefined if nothing has arrived.
+  virtual ErasedTensor gradient_so_far() const = 0;
 
   const char* const op;                          // Null for a leaf.
   std::unique_ptr<Record, DeleteRecord> record;  // Null for a leaf, and once backward has freed it.
@@ -80,6 +83,13 @@ inline std::vector<std::shared_ptr<Node>> consumers_first(const std::shared_ptr<
   return order;
 }
 
+[[gnu::cold, gnu::noinline]] inline void finish_observed_pass(Node& node, Observer& observer) {
+  const OpCall* call = node.record ? node.record->call.get() : nullptr;
+  if (call != nullptr) observer.before_backward(*call, node);
+  node.finish_pass();
+  if (call != nullptr) observer.after_backward(*call, node);
+}
+
 /// Reverse-mode differentiation. `seed` gives the root its gradient.
 template <std::invocable Seed>
 void run_backward(const std::shared_ptr<Node>& root, bool keeps_graph, Seed seed) {
@@ -99,7 +109,8 @@ void run_backward(const std::shared_ptr<Node>& root, bool keeps_graph, Seed seed
   seed();
   for (auto& node : order) {
     autograd_state().running_op = node->is_leaf() ? "backward" : node->op;
-    node->finish_pass();
+    restore.before.observer == nullptr ? node->finish_pass()
+                                       : finish_observed_pass(*node, *restore.before.observer);
     if (!keeps_graph) node->record.reset();
     node.reset();
   }

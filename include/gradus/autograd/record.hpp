@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <tuple>
 #include <utility>
 
@@ -73,6 +74,36 @@ template <Floating T, Device D>
   return result;
 }
 
+[[gnu::cold, gnu::noinline]] inline void notify_observer(const char* op, std::span<const ErasedTensor> sources,
+                                                         ErasedTensor& result) {
+  Observer& observer = *autograd_state().observer;
+  auto call = std::make_unique<OpCall>(OpCall{op, observer.module, {}, result.shape, observer.calls++});
+  for (const ErasedTensor& source : sources) {
+    if (source.defined()) call->input_shapes.push_back(source.shape);
+  }
+  observer.after_forward(*call, sources, result);
+  if (result.node != nullptr && result.node->record) result.node->record->call = std::move(call);
+}
+
+template <Floating T, Device D>
+[[gnu::cold, gnu::noinline]] void observe_list(const char* op, Tensor<T, D>& result,
+                                               std::span<const ErasedTensor> sources) {
+  ErasedTensor seen = erased(result);
+  notify_observer(op, sources, seen);
+  if (seen.storage == Internals::storage(result)) return;
+  const auto node = Internals::node(result);
+  result = Internals::over<T, D>(seen.storage, seen.offset, seen.shape, seen.strides);
+  Internals::node(result) = node;
+}
+
+template <Floating T, Device D, class... Inputs>
+[[gnu::cold, gnu::noinline]] void observe(const char* op, Tensor<T, D>& result,
+                                          const std::tuple<const Inputs&...>& sources) {
+  std::apply(
+      [&](const auto&... x) { observe_list(op, result, std::array<ErasedTensor, sizeof...(x)>{erased(x)...}); },
+      sources);
+}
+
 /// `record` for any number of inputs of one type: `backward(gradient, grads)` gets a vector.
 template <Element T, Device D, class Backward>
 Tensor<T, D> record_list(const char* op, Tensor<T, D> result, const std::vector<Tensor<T, D>>& list,
@@ -88,7 +119,12 @@ Tensor<T, D> record_list(const char* op, Tensor<T, D> result, const std::vector<
         for (const auto& node : input_nodes) grads.emplace_back(node.get());
         backward(gradient, grads);
       };
-      return attach(op, std::move(result), new Closure<T, D, decltype(run)>(std::move(run)), std::move(nodes));
+      result = attach(op, std::move(result), new Closure<T, D, decltype(run)>(std::move(run)), std::move(nodes));
+    }
+    if (autograd_state().observer != nullptr) {
+      std::vector<ErasedTensor> sources(list.size());
+      std::transform(list.begin(), list.end(), sources.begin(), erased<T, D>);
+      observe_list(op, result, sources);
     }
   }
   return result;
@@ -114,9 +150,10 @@ Tensor<T, D> record(const char* op, Tensor<T, D> result, std::tuple<const Tensor
                                                        std::index_sequence_for<In...>{});
       };
       auto nodes = std::apply([](const auto&... x) { return std::vector{detail::node_of(x)...}; }, sources);
-      return detail::attach(op, std::move(result), new detail::Closure<T, D, decltype(run)>(std::move(run)),
-                            std::move(nodes));
+      result = detail::attach(op, std::move(result), new detail::Closure<T, D, decltype(run)>(std::move(run)),
+                              std::move(nodes));
     }
+    if (detail::autograd_state().observer != nullptr) detail::observe(op, result, sources);
   }
   return result;
 }

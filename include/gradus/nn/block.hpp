@@ -24,12 +24,9 @@ class Block : public Module<T, D> {
   }
 
   Tensor<T, D> operator()(const Tensor<T, D>& x, const Positions<T, D>& positions) const {  // [batch, time, dim]
-    if (ffn_dropout_.probability() > 0) {
-      const auto h = x + attention_dropout_(attention->forward(attention_norm(x), positions));
-      return h + ffn_dropout_(ffn->forward(ffn_norm(h), h));
-    }
-    const auto h = attention->add_to_stream(attention_norm(x), positions, x);
-    return ffn->add_to_stream(ffn_norm(h), h);
+    const ModuleScope scope(this->name());
+    const auto h = add_attention(attention_norm(x), positions, x);
+    return add_ffn(ffn_norm(h), h);
   }
 
   const Norm<T, D> attention_norm, ffn_norm;
@@ -37,6 +34,19 @@ class Block : public Module<T, D> {
   const std::shared_ptr<Ffn<T, D>> ffn;
 
  private:
+  Tensor<T, D> add_attention(const Tensor<T, D>& x, const Positions<T, D>& positions,
+                             const Tensor<T, D>& stream) const {
+    const ModuleScope scope(attention->name());
+    if (attention_dropout_.probability() == 0) return attention->add_to_stream(x, positions, stream);
+    return stream + attention_dropout_(attention->forward(x, positions));
+  }
+
+  Tensor<T, D> add_ffn(const Tensor<T, D>& x, const Tensor<T, D>& stream) const {
+    const ModuleScope scope(ffn->name());
+    if (ffn_dropout_.probability() == 0) return ffn->add_to_stream(x, stream);
+    return stream + ffn_dropout_(ffn->forward(x, stream));
+  }
+
   Dropout<T, D> attention_dropout_, ffn_dropout_;
 };
 

@@ -107,13 +107,16 @@ Tensor<T, D> Gpt<T, D>::hidden(const Ids& ids, KvCache<T, D>* cache) const {
 
 template <Floating T, Device D>
 Tensor<T, D> Gpt<T, D>::logits_of(const Tensor<T, D>& stream) const {
+  const ModuleScope scope("lm_head");
   return linear(stream,
                 config_.vocab < config_.padded_vocab ? head_.weight.slice(0, 0, config_.vocab) : head_.weight);
 }
 
 template <Floating T, Device D>
 Tensor<Wide<T>, D> Gpt<T, D>::loss(const Ids& ids, const Ids& targets, CrossEntropyOptions options) const {
-  auto total = linear_cross_entropy(hidden(ids), head_.weight, targets, options, config_.vocab);
+  const auto stream = hidden(ids);
+  const ModuleScope scope("lm_head");
+  auto total = linear_cross_entropy(stream, head_.weight, targets, options, config_.vocab);
   for (Sublayer<T, D>* sublayer : sublayers()) {
     const auto extra = sublayer->take_auxiliary_loss();
     if (extra.defined() && this->is_training()) total = total + extra.reshape({});

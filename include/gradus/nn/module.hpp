@@ -18,6 +18,9 @@ class ModuleOf {
   ModuleOf() = default;
   explicit ModuleOf(const Init& init) : name_(init.name()) {}
 
+  /// What its Init called it.
+  const std::string& name() const { return name_; }
+
   /// With dotted names, such as "layers.0.mlp.up_proj.weight". A shared one appears once, under its first name.
   Parameters<P, D> parameters() const {
     Parameters<P, D> all;
