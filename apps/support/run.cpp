@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "gradus/check/anomaly.hpp"
+
 namespace gradus::apps {
 
 namespace {
@@ -46,10 +48,12 @@ bool Run::goes_on() const {
 void Run::finish_step(const StepResult& result) {
   training_seconds_ += since_step_.seconds();
   if (!result.was_applied) {
+    std::string cause;
+    trainee_.repeat_failed_step(step_, [&](detail::FunctionRef<> passes) { cause = cause_of_non_finite(passes); });
     throw Failure(
         fmt::format("step {} gave a loss of {:.4g} and a gradient norm of {:.4g}, so it was not applied; {} keeps "
-                    "the checkpoint of step {}. Try a lower --lr or a longer --warmup",
-                    step_ + 1, result.loss, result.gradient_norm, job_.folder.path().string(), saved_step_));
+                    "the checkpoint of step {}. Try a lower --lr or a longer --warmup\n{}",
+                    step_ + 1, result.loss, result.gradient_norm, job_.folder.path().string(), saved_step_, cause));
   }
   const double lr = job_.recipe.peak_lr() * job_.recipe.schedule()(step_++);
   smooth_loss_ += (result.loss - smooth_loss_) / std::min(real(step_), 10.0);
@@ -70,11 +74,19 @@ void Run::finish_step(const StepResult& result) {
 }
 
 train::Score Run::validate(Index most_tokens) {
-  const train::Score score = trainee_.validate({.batch = job_.recipe.batch, .most_tokens = most_tokens});
+  const train::EvaluateOptions options{.batch = job_.recipe.batch, .most_tokens = most_tokens};
+  const train::Score score = trainee_.validate(options);
   if (std::isfinite(score.loss())) return score;
-  throw Failure(
-      fmt::format("the validation loss after step {} is {}; {} keeps the checkpoint of step {}. Try a lower --lr",
-                  step_, score.loss(), job_.folder.path().string(), saved_step_));
+  throw Failure(fmt::format(
+      "the validation loss after step {} is {}; {} keeps the checkpoint of step {}. Try a lower --lr\n{}", step_,
+      score.loss(), job_.folder.path().string(), saved_step_,
+      cause_of_non_finite([&] { trainee_.validate(options); })));
+}
+
+std::string Run::cause_of_non_finite(detail::FunctionRef<> work) const {
+  const auto anomaly = check::find_anomaly(work, trainee_.parameter_names());
+  return anomaly ? fmt::format("The cause is {}", anomaly->reason())
+                 : "No op made a NaN or an infinity, so finite values overflowed as they were summed up";
 }
 
 bool Run::is_time_to_save() const {

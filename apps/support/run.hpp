@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "gradus/check/op_site.hpp"
 #include "gradus/io/model_folder.hpp"
 #include "gradus/train/evaluate.hpp"
 #include "gradus/train/metrics_log.hpp"
@@ -21,6 +22,8 @@ struct Trainee {
   std::function<void(const io::ModelExtras&)> save_model;
   std::function<train::Score(const train::EvaluateOptions&)> validate;
   std::function<std::vector<Index>(const std::vector<Index>& prompt, Index count)> sample;
+  std::function<detail::ParameterNames()> parameter_names;
+  std::function<void(Index step, detail::FunctionRef<detail::FunctionRef<>> watch)> repeat_failed_step;
 };
 
 /// What an update leaves to report.
@@ -46,6 +49,7 @@ class Run {
 
  private:
   train::Score validate(Index most_tokens);
+  std::string cause_of_non_finite(detail::FunctionRef<> work) const;
   bool is_time_to_save() const;
   void save();
   void save_model() const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "support/dispatch.hpp"
+#include "support/failed_step.hpp"
 #include "support/run.hpp"
 
 // The parts of a run that depend on the element type and the device.
@@ -45,7 +46,9 @@ Trainee as_trainee(const Job& job, const nn::Gpt<T, D>& model, const optim::Opti
                 std::vector<Index> ids(static_cast<std::size_t>(count));
                 for (Index& id : ids) id = generator.next();
                 return ids;
-              }};
+              },
+          .parameter_names = [&] { return detail::names_of(model.parameters()); },
+          .repeat_failed_step = [&](Index step, auto watch) { repeat_failed_step(job, model, step, watch); }};
 }
 
 }  // namespace gradus::apps
