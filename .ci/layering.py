@@ -33,9 +33,13 @@ def fault(source: Path, header: str) -> str | None:
     return None
 
 
+def includes_of(path: Path) -> list[str]:
+    return re.findall(r'^\s*#\s*include\s*[<"]([^>"]+)', path.read_text(encoding="utf-8"), re.MULTILINE)
+
+
 def faults(root: Path) -> Iterator[str]:
     for path in sorted(root.rglob("*.hpp")):
-        for header in re.findall(r'^\s*#\s*include\s*[<"]([^>"]+)', path.read_text(encoding="utf-8"), re.MULTILINE):
+        for header in includes_of(path):
             if reason := fault(path.relative_to(root), header):
                 yield f"{path} includes {header}: {reason}"
 

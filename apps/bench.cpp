@@ -38,16 +38,20 @@ void bench(const Workload& w, double seconds, const apps::CommonFlags& common) {
                             rng);
   auto optimizer = train::make_optimizer(model.parameters(), {.optimizer = "adamw", .lr = 1e-4});
 
-  const auto timed_step = [&] {
-    const apps::Stopwatch clock;
-    model.on_step({59, 100});  // DSMFN's costliest phase: the mask is at its density and still learning.
-    const auto ids = randint<D>(0, w.vocab, {w.batch, w.context + 1}, rng);
+  const auto ids = zeros<Index, D>({w.batch, w.context + 1});
+  Replay<D> update([&] {
     const auto loss = model.loss(ids.slice(1, 0, w.context), ids.slice(1, 1, w.context + 1));
     loss.backward();
     optimizer.clip_grad_norm(1);
     optimizer.step(loss);
     optimizer.zero_grad();
-    if (!optimizer.last_step_applied()) throw apps::Failure(fmt::format("a step gave the loss {}", loss.item()));
+  });
+  const auto timed_step = [&] {
+    const apps::Stopwatch clock;
+    model.on_step({59, 100});  // DSMFN's costliest phase: the mask is at its density and still learning.
+    ids.copy_(randint<D>(0, w.vocab, ids.shape(), rng));
+    update();
+    if (!optimizer.last_step_applied()) throw apps::Failure("a step gave a loss or a gradient that is not finite");
     return clock.seconds();
   };
   for (int warm_up = 0; warm_up < 3; ++warm_up) timed_step();
@@ -67,7 +71,8 @@ void bench(const Workload& w, double seconds, const apps::CommonFlags& common) {
                       {"parameters", parameters},
                       {"tokens_per_s", tokens_per_s},
                       {"gflops", gflops},
-                      {"peak_rss_mb", peak_mb}});
+                      {"peak_rss_mb", peak_mb},
+                      {"device_mb", D::allocator().stats().reserved >> 20}});
   } else {
     apps::print(fmt::format("{} in {} on {}: {:.0f} tokens/s, {:.0f} GFLOP/s, {} MB at most, {} parameters\n",
                             w.name, type_name<T>(), D::kName, tokens_per_s, gflops, peak_mb,

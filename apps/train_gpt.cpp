@@ -16,23 +16,31 @@ void train_gpt(apps::Job& job) {
   const data::Loader loader(job.corpus.train, model.config().context, job.rng("data"));
 
   apps::Run run(job, apps::as_trainee(job, model, optimizer));
-  while (run.goes_on()) {
-    const Index step = run.step(), sequences = recipe.sequences_in_step();
-    model.on_step({step, recipe.steps});  // DSMFN's mask follows its schedule.
-    optimizer.set_lr_factor(schedule(step));
-    const data::Batch<D> batch = loader.batch<D>(step * sequences, sequences);
 
-    auto loss = zeros<float, D>({});
+  // A GPU records `update` once and replays it, so what goes in and out stays in these tensors.
+  const Index sequences = recipe.sequences_in_step();
+  const data::Batch<D> batch = loader.batch<D>(run.step() * sequences, sequences);
+  const auto loss = zeros<float, D>({}), gradient_norm = zeros<float, D>({});
+  const auto update = [&] {
+    loss.fill_(0);
     for (Index pass = 0; pass < recipe.accumulate; ++pass) {
       const auto [inputs, targets] = batch.part(pass, recipe.accumulate);  // [batch, time]
       const auto share = model.loss(inputs, targets) / recipe.accumulate;
       share.backward();  // Gradients add up over the passes.
       loss += share.detach();
     }
-    const auto gradient_norm = optimizer.clip_grad_norm(recipe.clip);
+    gradient_norm.copy_(optimizer.clip_grad_norm(recipe.clip));
     optimizer.step(loss);  // It changes nothing if the loss or a gradient is not finite.
     optimizer.zero_grad();
+  };
 
+  Replay<D> replay(update, !job.no_graph);
+  while (run.goes_on()) {
+    const Index step = run.step();
+    if (model.on_step({step, recipe.steps})) replay.reset();  // DSMFN's mask follows its schedule.
+    optimizer.set_lr_factor(schedule(step));
+    replay();
+    batch.copy_(loader.batch<D>((step + 1) * sequences, sequences));  // While the device is still at work
     run.finish_step({loss.item(), gradient_norm.item(), optimizer.last_step_applied()});
   }
   run.finish();

@@ -46,6 +46,10 @@ target_compile_definitions(gradus_tests PRIVATE GRADUS_APPS="${PROJECT_BINARY_DI
 add_dependencies(tests gradus_apps)
 
 add_subdirectory(link)
+if(CUDAToolkit_FOUND AND NOT GRADUS_SANITIZE)  # The emulator's fibers would confuse a sanitizer.
+  add_subdirectory(emulator)
+  add_subdirectory(cuda)
+endif()
 
 set(GRADUS_PYTHON "" CACHE FILEPATH "A Python with torch and safetensors, for the parity tests")
 if(GRADUS_PYTHON)

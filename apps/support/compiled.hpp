@@ -28,4 +28,9 @@ GRADUS_INSTANTIATE_OPTIMIZER(extern, float, Cpu)
 GRADUS_INSTANTIATE_CPU_KERNELS(extern, float)
 GRADUS_INSTANTIATE_CPU_KERNELS(extern, bf16)
 GRADUS_INSTANTIATE_CPU_KERNELS(extern, double)
+#ifdef GRADUS_HAS_CUDA
+GRADUS_INSTANTIATE_MODEL(extern, float, Cuda)
+GRADUS_INSTANTIATE_MODEL(extern, bf16, Cuda)
+GRADUS_INSTANTIATE_OPTIMIZER(extern, float, Cuda)
+#endif
 }  // namespace gradus

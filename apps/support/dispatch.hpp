@@ -10,18 +10,32 @@
 
 namespace gradus::apps {
 
+inline GpuStatus find_gpu() {
+#ifdef GRADUS_HAS_CUDA
+  return {cuda::unavailable_reason(), Cuda::has_fast_bf16(), cuda::detail::kIsEmulated};
+#else
+  return {"this build has no CUDA backend; docs/gpu.md says how to get one"};
+#endif
+}
+
 /// Calls `program<T, D>()` with the element type and the device that the flags chose.
 template <class Program>
 void dispatch(CommonFlags& common, Program program) {
-  common.resolve();
+  common.resolve(find_gpu);
   const auto run = [&]<Floating T, Device D>() {
+    if (common.memory_limit > 0) D::allocator().set_limit(static_cast<Index>(common.memory_limit * 1e9));
 #ifdef GRADUS_EXTENSIONS
     register_extensions<T, D>();
 #endif
     program.template operator()<T, D>();
   };
-  if (common.dtype == "bf16") return run.template operator()<bf16, Cpu>();
-  run.template operator()<float, Cpu>();
+#ifdef GRADUS_HAS_CUDA
+  if (common.device == "cuda") {
+    cuda::allow_tf32(common.tf32);
+    return common.dtype == "bf16" ? run.template operator()<bf16, Cuda>() : run.template operator()<float, Cuda>();
+  }
+#endif
+  common.dtype == "bf16" ? run.template operator()<bf16, Cpu>() : run.template operator()<float, Cpu>();
 }
 
 }  // namespace gradus::apps

@@ -39,6 +39,8 @@ struct Converter {
   }
 
   void into(Index& value) const {
+    value = 0;
+    if (flag.takes_auto && text == "auto") return;
     const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), value);
     check_range(problem == std::errc{} && end == text.data() + text.size(), static_cast<double>(value),
                 "a whole number");

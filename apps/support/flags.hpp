@@ -29,6 +29,7 @@ struct Flag {
   std::string help, group;
   double least = 0, most = 1e15;
   std::vector<std::string> choices{};
+  bool takes_auto = false;  // Whether a number may be "auto", which stores 0
   bool is_given = false;
 
   Flag& range(double low, double high = 1e15);

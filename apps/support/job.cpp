@@ -18,14 +18,16 @@ constexpr const char* kExamples = R"(  train_gpt --data book.txt --out runs/book
 
 /// Flags that say what to do this time, and are no part of the run.
 bool is_momentary(const std::string& name) {
-  return std::set<std::string>{"json", "threads", "device", "preset", "out", "resume", "overwrite", "stop-after"}
+  return std::set<std::string>{"json",      "threads",    "device",       "preset",   "out",        "resume",
+                               "overwrite", "stop-after", "memory-limit", "no-graph", "step-tokens"}
       .contains(name);
 }
 
 /// Flags that a resumed run may change. The data may move, since its fingerprint is compared.
 bool may_change(const std::string& name) {
-  return std::set<std::string>{"data",       "val",        "tokenizer",   "encoding",   "init",         "batch",
-                               "accumulate", "eval-every", "eval-tokens", "save-every", "sample-tokens"}
+  return std::set<std::string>{"data",          "val",        "tokenizer",  "encoding",    "init",
+                               "batch",         "accumulate", "eval-every", "eval-tokens", "save-every",
+                               "sample-tokens", "recompute",  "tf32"}
       .contains(name);
 }
 
@@ -180,10 +182,6 @@ void Job::settle(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
   if (!checkpoint) return;
 
   Settings stored = parse_toml(checkpoint->note("settings"), checkpoint->path());
-  const Index sequences = std::stoll(stored.at("batch").at(0)) * std::stoll(stored.at("accumulate").at(0));
-  require(recipe.sequences_in_step() == sequences, "flags",
-          "--batch times --accumulate must stay {} in the run in {}; got {} times {}", sequences, out_,
-          recipe.batch, recipe.accumulate);
   std::erase_if(stored, [](const auto& setting) { return may_change(setting.first); });
   require_same_as(stored, "the run in " + out_);
   require(data_fingerprint == checkpoint->note("data"), "flags",
@@ -200,20 +198,6 @@ void Job::require_same_as(const Settings& stored, const std::string& owner) cons
     require(value == values.at(0), "flags", "--{} {} conflicts with {}, which has {}; leave that flag out", name,
             value, owner, values.at(0));
   }
-}
-
-void Job::require_memory(const train::MemoryNeed& need, Index limit) {
-  const auto available = static_cast<double>(limit);
-  memory_bytes = need.total(recipe.batch);
-  if (memory_bytes <= available) return;
-  const std::string problem = fmt::format("training needs about {} of memory, and there is {}",
-                                          detail::byte_size(memory_bytes), detail::byte_size(available));
-  require(need.total(1) <= available, "flags",
-          "{}. Even --batch 1 with --accumulate needs {}; lower --layers, --dim or --context", problem,
-          detail::byte_size(need.total(1)));
-  const Index batch = need.largest_batch(recipe.sequences_in_step(), available);
-  fail("flags", "{}; --batch {} --accumulate {} makes the same update and fits", problem, batch,
-       recipe.sequences_in_step() / batch);
 }
 
 void Job::open_folder() {

@@ -22,8 +22,8 @@ class Job {
   /// Makes every open choice, and checks the result against the stored model and the checkpoint.
   void settle(nn::GptConfig (*resolve)(const nn::GptConfig&));
 
-  /// Throws, with advice, if training cannot fit in `limit` bytes.
-  void require_memory(const train::MemoryNeed& need, Index limit);
+  /// Divides a step into passes. Throws, with advice, if they cannot fit in `limit` bytes.
+  void plan_passes(const train::MemoryNeed& need, Index limit);
 
   /// Makes the folder ready for a new run, and writes config.toml.
   void open_folder();
@@ -38,6 +38,7 @@ class Job {
   CommonFlags common;
   train::Recipe recipe;
   std::string init;
+  bool no_graph = false;
   Index eval_every = 0, eval_tokens = 16384, save_every = 0, stop_after = 0, sample_tokens = 300;
 
   std::optional<data::Tokenizer> tokenizer;
@@ -59,7 +60,7 @@ class Job {
   ModelFlags model_;
   std::vector<std::string> data_, val_;
   std::string out_, preset_, tokenizer_name_, encoding_ = "UTF-8";
-  Index vocab_ = 0;
+  Index vocab_ = 0, step_tokens_ = 0;
   bool resume_ = false, overwrite_ = false, uses_own_sources_ = false;
   std::optional<nn::GptConfig> init_config_;
 };

@@ -33,8 +33,13 @@ void Job::declare_flags() {
 
   flags_.group("Training");
   flags_.add("steps", &recipe.steps, "Updates in the run").range(0, 999'999'999);
-  flags_.add("batch", &recipe.batch, "Sequences in one pass").range(1, 1e9);
+  flags_.add("batch", &recipe.batch, "Sequences in one pass; auto takes what fits, and accumulates")
+      .range(1, 1e9)
+      .takes_auto = true;
   flags_.add("accumulate", &recipe.accumulate, "Passes in one update").range(1, 1e6);
+  flags_.add("step-tokens", &step_tokens_, "Tokens in one update, in place of --accumulate");
+  flags_.add("recompute", &recipe.recompute, "Run each block again in backward, to save memory");
+  flags_.add("no-graph", &no_graph, "On a GPU, launch every kernel anew in place of replaying a graph");
   flags_.add("optimizer", &recipe.optimizer, "The update rule").one_of({"muon", "adamw", "sgd"});
   flags_.add("lr", &recipe.lr, "The peak learning rate [muon 0.02, adamw 0.003, sgd 0.1]").range(0, 1e300);
   flags_.add("adam-lr", &recipe.adam_lr, "Under Muon, the rate of embeddings, gains and biases");

@@ -14,14 +14,26 @@ void CommonFlags::declare(Flags& flags) {
   flags.add("seed", &seed, "The seed of all random numbers").range(0, 0x1p63);
   flags.add("device", &device, "Where to compute").one_of({"auto", "cpu", "cuda"});
   flags.add("dtype", &dtype, "auto is bf16 where that is faster").one_of({"auto", "f32", "bf16"});
+  flags.add("tf32", &tf32, "On a GPU, let f32 products use tensor cores, with 11 significant bits");
+  flags.add("memory-limit", &memory_limit, "The most GB that tensors may take on the device").range(0, 1e6);
 }
 
-void CommonFlags::resolve() {
+void CommonFlags::resolve(GpuStatus (*find_gpu)()) {
   if (threads > 0) cpu::set_threads(static_cast<int>(threads));
-  require(device != "cuda", "flags",
-          "--device cuda is not available: this build has no CUDA backend; use --device cpu");
-  device = "cpu";
-  if (dtype == "auto") dtype = Cpu::has_fast_bf16() ? "bf16" : "f32";
+  bool has_fast_bf16 = Cpu::has_fast_bf16();
+  if (device != "cpu") {
+    const GpuStatus gpu = find_gpu();
+    if (gpu.problem) {
+      require(device == "auto", "flags", "--device cuda is not available: {}", *gpu.problem);
+      note("Using the CPU: " + *gpu.problem);
+    } else {
+      has_fast_bf16 = gpu.has_fast_bf16;
+      require(has_fast_bf16 || dtype != "bf16", "flags", "bf16 needs a GPU of sm_80 or later; use --dtype f32");
+      if (gpu.is_emulated) note("The GPU is emulated on the CPU, so no timing means anything.");
+    }
+    device = gpu.problem ? "cpu" : "cuda";
+  }
+  if (dtype == "auto") dtype = has_fast_bf16 ? "bf16" : "f32";
 }
 
 int guarded(const char* program, detail::FunctionRef<> body) {
@@ -38,6 +50,8 @@ int guarded(const char* program, detail::FunctionRef<> body) {
   } catch (const Failure& error) {
     return report(error.reason(), 1);
   } catch (const io::WriteError& error) {
+    return report(error.reason(), 1);
+  } catch (const DeviceError& error) {
     return report(error.reason(), 1);
   } catch (const Error& error) {
     return report(error.reason(), 2);

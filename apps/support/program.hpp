@@ -19,15 +19,21 @@ class Failure : public Error {
   explicit Failure(const std::string& reason) : Error("run", reason) {}
 };
 
+struct GpuStatus {
+  std::optional<std::string> problem;  ///< Why none can be used
+  bool has_fast_bf16 = false, is_emulated = false;
+};
+
 struct CommonFlags {
   Index threads = 0, seed = 0;
   std::string device = "auto", dtype = "auto";
-  bool json = false;
+  double memory_limit = 0;
+  bool json = false, tf32 = false;
 
   void declare(Flags& flags);
 
-  /// Sets the thread count, and replaces each "auto" with a choice.
-  void resolve();
+  /// Sets the thread count, and replaces each "auto" with a choice. `find_gpu` is asked only if a GPU may be used.
+  void resolve(GpuStatus (*find_gpu)());
 };
 
 /// Runs a program, and turns its errors into a message and an exit status.

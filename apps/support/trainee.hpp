@@ -12,9 +12,10 @@ namespace gradus::apps {
 template <Floating T, Device D>
 nn::Gpt<T, D> build_model(Job& job) {
   job.settle(nn::resolve<T, D>);
-  job.require_memory(train::memory_need<T>(job.model(), job.recipe), D::allocator().limit());
+  job.plan_passes(train::memory_need<T, D>(job.model(), job.recipe), D::allocator().limit());
   Rng rng{static_cast<std::uint64_t>(job.common.seed)};
   nn::Gpt<T, D> model(job.model(), rng);
+  model.set_recompute(job.recipe.recompute);
   if (!job.init.empty() && !job.checkpoint) io::load_weights(model, job.init);
   return model;
 }

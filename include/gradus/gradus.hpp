@@ -4,6 +4,8 @@
 // Saving and loading are in gradus/io, corpora in gradus/data, and training runs in gradus/train.
 #include "gradus/autograd/eigen.hpp"
 #include "gradus/autograd/print.hpp"
+#include "gradus/autograd/recompute.hpp"
+#include "gradus/autograd/replay.hpp"
 #include "gradus/autograd/tensor.hpp"
 #include "gradus/nn/dropout.hpp"
 #include "gradus/nn/embedding.hpp"
@@ -41,3 +43,8 @@
 #include "gradus/optim/muon.hpp"
 #include "gradus/optim/schedule.hpp"
 #include "gradus/optim/sgd.hpp"
+
+#if defined(__CUDACC__) || defined(GRADUS_CUDA_EMULATOR)
+#define GRADUS_HAS_CUDA
+#include "gradus/backend/cuda/cuda.hpp"
+#endif

@@ -36,6 +36,7 @@ Tensor<T, D> Tensor<T, D>::borrow(const Shape& shape, std::span<T> values) {
 template <Element T, Device D>
 T* Tensor<T, D>::mutable_data() const {
   ++impl().storage->version;
+  if constexpr (!D::kIsHost) detail::TouchedStorage::note_write(impl_->storage);
   return static_cast<T*>(impl_->storage->data()) + impl_->offset;
 }
 

@@ -65,6 +65,7 @@ class GradNode final : public Node {
   void finish_pass() override {
     if (gradient.defined()) {
       for (const auto& [id, hook] : std::vector(hooks)) {  // A copy, since a hook may remove itself.
+        note_host_event();
         if (Value replacement = hook(gradient); replacement.defined()) {
           gradient = {};
           add(std::move(replacement), false);
@@ -182,6 +183,7 @@ template <Element T, Device D>
 template <std::copy_constructible Hook>
 Index Tensor<T, D>::register_hook(Hook hook) const requires Floating<T> {
   auto& target = node("register_hook");
+  ++detail::hook_changes();
   target.hooks.emplace_back(target.next_hook_id,
                             [hook = std::move(hook)](const Tensor& gradient) mutable -> Tensor {
                               if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Tensor&>>) {
@@ -196,6 +198,7 @@ Index Tensor<T, D>::register_hook(Hook hook) const requires Floating<T> {
 
 template <Element T, Device D>
 void Tensor<T, D>::remove_hook(Index id) const requires Floating<T> {
+  ++detail::hook_changes();
   std::erase_if(node("remove_hook").hooks, [id](const auto& entry) { return entry.first == id; });
 }
 

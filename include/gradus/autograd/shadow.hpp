@@ -17,6 +17,7 @@ Tensor<T, D> read_as(const Tensor<W, D>& weight) {
   } else {
     const auto& storage = Internals::storage(weight);
     if (storage->is_borrowed()) return copy_as<T>(weight);  // Its owner's writes are not counted.
+    if constexpr (!D::kIsHost) TouchedStorage::note_shadow_read(storage);
     const std::lock_guard lock(storage->shadow_mutex);
     const Shape all{storage->bytes() / Index{sizeof(W)}};
     if (!storage->shadow) storage->shadow = Internals::storage(Tensor<T, D>::empty(all));

@@ -7,8 +7,10 @@
 
 #include "gradus/autograd/node.hpp"
 #include "gradus/backend/cpu/cpu.hpp"
+#include "gradus/core/host_events.hpp"
 #include "gradus/core/layout.hpp"
 #include "gradus/core/storage.hpp"
+#include "gradus/core/touched_storage.hpp"
 
 // The declaration of Tensor. Include tensor.hpp, which adds the definitions.
 namespace gradus {

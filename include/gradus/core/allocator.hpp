@@ -29,15 +29,47 @@ class CachingAllocator {
     void (*guard)(void* block, Index usable, Index bytes);
   };
 
+  /// Until it is closed, a pool gathers every block that is allocated or freed. Those then serve nobody else for as
+  /// long as it lives, because a recorded graph has their addresses.
+  class Pool {
+   public:
+    explicit Pool(CachingAllocator& owner) : owner_(owner) {
+      const std::lock_guard lock(owner_.mutex_);
+      require(owner_.open_pool_ == nullptr, "replay", "one recorded step cannot contain another");
+      owner_.open_pool_ = this;
+    }
+    Pool(const Pool&) = delete;
+    Pool& operator=(const Pool&) = delete;
+    ~Pool() {
+      close();
+      const std::lock_guard lock(owner_.mutex_);
+      std::erase_if(owner_.pool_of_, [this](const auto& member) { return member.second == this; });
+      for (const auto& [bytes, blocks] : spare_)
+        owner_.cache_[bytes].insert(owner_.cache_[bytes].end(), blocks.begin(), blocks.end());
+    }
+
+    void close() {
+      const std::lock_guard lock(owner_.mutex_);
+      if (owner_.open_pool_ == this) owner_.open_pool_ = nullptr;
+    }
+
+   private:
+    friend CachingAllocator;
+    CachingAllocator& owner_;
+    std::unordered_map<Index, std::vector<void*>> spare_;
+  };
+
   CachingAllocator(Source source, Index limit) : source_(source), limit_(limit) {}
 
   void* allocate(Index requested) {
     const Index bytes = block_size(requested);
     const std::lock_guard lock(mutex_);
-    std::vector<void*>& spare = cache_[bytes];
+    const bool pool_has_one = open_pool_ != nullptr && !open_pool_->spare_[bytes].empty();
+    std::vector<void*>& spare = pool_has_one ? open_pool_->spare_[bytes] : cache_[bytes];
     if (spare.empty()) spare.push_back(new_block(bytes));
     void* block = spare.back();
     spare.pop_back();
+    if (open_pool_ != nullptr) pool_of_.emplace(block, open_pool_);
     stats_.in_use += bytes;
     stats_.peak = detail::larger(stats_.peak, stats_.in_use);
     if (source_.guard != nullptr) source_.guard(block, requested, bytes);
@@ -48,7 +80,9 @@ class CachingAllocator {
     const Index bytes = block_size(requested);
     if (source_.guard != nullptr) source_.guard(block, 0, bytes);
     const std::lock_guard lock(mutex_);
-    cache_[bytes].push_back(block);
+    if (open_pool_ != nullptr) pool_of_.emplace(block, open_pool_);
+    const auto member = pool_of_.find(block);
+    (member == pool_of_.end() ? cache_ : member->second->spare_)[bytes].push_back(block);
     stats_.in_use -= bytes;
   }
 
@@ -102,6 +136,7 @@ class CachingAllocator {
   }
 
   void release_spare_blocks() {
+    if (open_pool_ != nullptr) return;  // Freeing waits for the device, which a recording cannot.
     for (auto& [bytes, spare] : cache_) {
       for (void* block : spare) source_.release(block);
       stats_.reserved -= bytes * static_cast<Index>(spare.size());
@@ -113,6 +148,8 @@ class CachingAllocator {
   Index limit_;
   mutable std::mutex mutex_;
   std::unordered_map<Index, std::vector<void*>> cache_;
+  Pool* open_pool_ = nullptr;
+  std::unordered_map<void*, Pool*> pool_of_;
   MemoryStats stats_;
 };
 

@@ -11,6 +11,10 @@
 #define GRADUS_HOST_DEVICE inline
 #endif
 
+#ifdef __NVCC__
+#pragma nv_diag_suppress 1675  // It does not know `#pragma GCC unroll`, but hands it on to the host compiler.
+#endif
+
 namespace gradus {
 
 /// Sizes, positions and token ids.

@@ -4,6 +4,10 @@
 #if !defined(GRADUS_LINKED_FMT) && !defined(FMT_HEADER_ONLY)
 #define FMT_HEADER_ONLY
 #endif
+// nvcc cannot evaluate the format checks of fmt 9 and 10 while compiling, so they are left to run time.
+#if defined(__NVCC__) && !__has_include(<fmt/base.h>) && !defined(FMT_CONSTEVAL)
+#define FMT_CONSTEVAL
+#endif
 #include <fmt/format.h>
 
 #include <stdexcept>
@@ -23,6 +27,12 @@ class Error : public std::runtime_error {
 
  private:
   std::size_t reason_start_;
+};
+
+/// The GPU or its driver has failed. After a fault in a kernel, the process cannot use the GPU again.
+class DeviceError : public Error {
+ public:
+  using Error::Error;
 };
 
 /// A device has no room for a tensor.

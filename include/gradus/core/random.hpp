@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "gradus/core/config.hpp"
+#include "gradus/core/host_events.hpp"
 
 namespace gradus {
 namespace detail {
@@ -66,6 +67,7 @@ class Rng {
 
   /// Sets aside `count` counters and returns the first.
   Index reserve(Index count) {
+    detail::note_host_event();
     counter_ += count;
     return counter_ - count;
   }

@@ -49,6 +49,11 @@ struct Batch {
     return {both[0], both[1]};
   }
 
+  void copy_(const Batch& other) const {
+    inputs.copy_(other.inputs);
+    targets.copy_(other.targets);
+  }
+
   /// One of `parts` equal groups of sequences.
   Batch part(Index index, Index parts) const {
     const Index size = inputs.size(0) / parts;

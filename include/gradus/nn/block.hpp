@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "gradus/autograd/recompute.hpp"
 #include "gradus/nn/norm.hpp"
 #include "gradus/nn/registry.hpp"
 
@@ -27,6 +28,28 @@ class Block : public Module<T, D> {
     const ModuleScope scope(this->name());
     const auto h = add_attention(attention_norm(x), positions, x);
     return add_ffn(ffn_norm(h), h);
+  }
+
+  /// The sublayers' auxiliary losses from the latest pass, added up; or undefined.
+  Tensor<Wide<T>, D> take_auxiliary_loss() const {
+    const auto first = attention->take_auxiliary_loss(), second = ffn->take_auxiliary_loss();
+    if (first.defined() && second.defined()) return first.reshape({}) + second.reshape({});
+    const auto& only = first.defined() ? first : second;
+    return only.defined() ? only.reshape({}) : only;
+  }
+
+  /// As the call operator, but keeping only x for backward.
+  detail::WithExtra<T, D> recomputed(const Tensor<T, D>& x, const Positions<T, D>& positions,
+                                     bool takes_loss) const {
+    std::vector<Tensor<Index, D>> counters;
+    for (const auto& entry : this->state()) {
+      if (entry.value.index() == 1) counters.push_back(std::get<1>(entry.value));
+    }
+    const auto run = [block = *this, positions, takes_loss](const Tensor<T, D>& input) {
+      return detail::WithExtra<T, D>{block(input, positions),
+                                     takes_loss ? block.take_auxiliary_loss() : Tensor<Wide<T>, D>{}};
+    };
+    return detail::recompute_with_extra<T, D>(run, x, counters);
   }
 
   const Norm<T, D> attention_norm, ffn_norm;

@@ -18,7 +18,7 @@ class Gpt : public Module<T, D> {
   Gpt(const GptConfig& config, const Init& init);
 
   /// The final, normalised stream: [batch, time, dim]. With a cache, the ids continue the tokens that it holds.
-  Tensor<T, D> hidden(const Ids& ids, KvCache<T, D>* cache = nullptr) const;
+  Tensor<T, D> hidden(const Ids& ids, KvCache<T, D>* cache = nullptr) const { return run(ids, cache, nullptr); }
 
   /// [..., dim] gives the logits [..., vocab].
   Tensor<T, D> logits_of(const Tensor<T, D>& stream) const;
@@ -42,10 +42,16 @@ class Gpt : public Module<T, D> {
     for (Sublayer<T, D>* sublayer : sublayers()) sublayer->on_load();
   }
 
+  /// Keeps only each block's input, and runs the block again in backward: far less memory for a third more work.
+  void set_recompute(bool enabled) { recomputes_ = enabled; }
+
   const GptConfig& config() const { return config_; }
   const std::vector<Block<T, D>>& blocks() const { return blocks_; }
 
  private:
+  /// Adds the blocks' auxiliary losses to `extras`, unless that is null.
+  Tensor<T, D> run(const Ids& ids, KvCache<T, D>* cache, std::vector<Tensor<Wide<T>, D>>* extras) const;
+
   std::vector<Sublayer<T, D>*> sublayers() const {
     std::vector<Sublayer<T, D>*> all;
     for (const auto& block : blocks_) all.insert(all.end(), {block.attention.get(), block.ffn.get()});
@@ -60,6 +66,7 @@ class Gpt : public Module<T, D> {
   std::vector<Block<T, D>> blocks_;
   Norm<T, D> norm_;
   Embedding<T, D> head_;  // `tokens_` itself, if they are tied
+  bool recomputes_ = false;
 };
 
 template <Floating T, Device D>
@@ -85,7 +92,7 @@ Gpt<T, D>::Gpt(const GptConfig& config, const Init& init)
 }
 
 template <Floating T, Device D>
-Tensor<T, D> Gpt<T, D>::hidden(const Ids& ids, KvCache<T, D>* cache) const {
+Tensor<T, D> Gpt<T, D>::run(const Ids& ids, KvCache<T, D>* cache, std::vector<Tensor<Wide<T>, D>>* extras) const {
   require(ids.rank() == 2, "gpt", "ids must be [batch, time]; got {}", ids.shape());
   const Index start = cache == nullptr ? 0 : cache->length, end = start + ids.size(1);
   require(end <= config_.context, "gpt", "a sequence must fit the context of {}; got {} tokens", config_.context,
@@ -99,7 +106,15 @@ Tensor<T, D> Gpt<T, D>::hidden(const Ids& ids, KvCache<T, D>* cache) const {
   Positions<T, D> positions{.rope = rope_.defined() ? rope_.slice(0, start, end) : rope_};
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     if (cache != nullptr) positions.cache = &cache->layers[layer];
-    x = blocks_[layer](x, positions);
+    const Block<T, D>& block = blocks_[layer];
+    if (recomputes_ && is_grad_enabled()) {
+      const auto result = block.recomputed(x, positions, extras != nullptr);
+      x = result.value;
+      if (extras != nullptr) extras->push_back(result.extra);
+    } else {
+      x = block(x, positions);
+      if (extras != nullptr) extras->push_back(block.take_auxiliary_loss());
+    }
   }
   if (cache != nullptr) cache->length = end;
   return norm_(x);
@@ -114,12 +129,12 @@ Tensor<T, D> Gpt<T, D>::logits_of(const Tensor<T, D>& stream) const {
 
 template <Floating T, Device D>
 Tensor<Wide<T>, D> Gpt<T, D>::loss(const Ids& ids, const Ids& targets, CrossEntropyOptions options) const {
-  const auto stream = hidden(ids);
+  std::vector<Tensor<Wide<T>, D>> extras;
+  const auto stream = run(ids, nullptr, &extras);
   const ModuleScope scope("lm_head");
   auto total = linear_cross_entropy(stream, head_.weight, targets, options, config_.vocab);
-  for (Sublayer<T, D>* sublayer : sublayers()) {
-    const auto extra = sublayer->take_auxiliary_loss();
-    if (extra.defined() && this->is_training()) total = total + extra.reshape({});
+  for (const auto& extra : extras) {
+    if (extra.defined() && this->is_training()) total = total + extra;
   }
   return total;
 }

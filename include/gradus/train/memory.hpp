@@ -8,22 +8,26 @@ namespace gradus::train {
 
 /// An estimate of what training needs, known before anything is allocated.
 struct MemoryNeed {
-  double fixed;         ///< Bytes for weights, gradients and optimiser state
-  double per_sequence;  ///< Bytes of activations for each sequence of a pass
+  double fixed;                                       ///< Bytes for weights, gradients and optimiser state
+  double per_sequence;                                ///< Bytes of activations for each sequence of a pass
+  double scratch_per_sequence = 0, most_scratch = 0;  ///< Logits and attention scores, which come in chunks
 
-  double total(Index batch) const { return fixed + per_sequence * static_cast<double>(batch); }
+  double total(Index batch) const {
+    const auto sequences = static_cast<double>(batch);
+    return fixed + per_sequence * sequences + std::min(scratch_per_sequence * sequences, most_scratch);
+  }
 
   /// The largest divisor of `sequences` that fits in `limit` bytes with a tenth to spare, or else 1.
   Index largest_batch(Index sequences, double limit) const {
     auto batch =
-        static_cast<Index>(std::clamp((0.9 * limit - fixed) / per_sequence, 1.0, static_cast<double>(sequences)));
-    while (sequences % batch != 0) --batch;
+        static_cast<Index>(std::clamp((limit - fixed) / per_sequence, 1.0, static_cast<double>(sequences)));
+    while (batch > 1 && (sequences % batch != 0 || total(batch) > 0.9 * limit)) --batch;
     return batch;
   }
 };
 
 /// The config must be a resolved one. A feedforward variant that we do not know is counted as a gated one.
-template <Floating T>
+template <Floating T, Device D = Cpu>
 MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe) {
   const auto real = [](Index count) { return static_cast<double>(count); };
   const std::string ffn = nn::Variant(config.ffn).name();
@@ -43,7 +47,18 @@ MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe) {
   // A block keeps its two inputs, their norms, QKV, attention's output and the hidden values. Backward needs one
   // more.
   const double block = 5 * dim + qkv + ffn_matrices * hidden;
-  return {fixed, real(config.context) * (layers + 1) * block * sizeof(T)};
+  const double context = real(config.context), vocab = real(config.padded_vocab);
+  const double kept = recipe.recompute ? layers * dim + 2 * block : (layers + 1) * block;
+  MemoryNeed need{fixed + dim * vocab * kWide, context * kept * sizeof(T), context * vocab * sizeof(T),
+                  std::max(real(D::kChunkElements), 256 * vocab) * sizeof(T)};
+  if (!D::kIsHost) {  // A GPU's attention has tiles of scores, and validation cannot use the graph's memory.
+    constexpr double kScore = 3 * kWide + 3 * sizeof(T);
+    need.per_sequence += context * 2 * block * sizeof(T);
+    need.scratch_per_sequence =
+        2 * need.scratch_per_sequence + real(config.heads) * std::min(context, 256.0) * context * kScore;
+    need.most_scratch = 2 * need.most_scratch + 0x1p26 * kScore;
+  }
+  return need;
 }
 
 }  // namespace gradus::train

@@ -15,6 +15,7 @@ struct Recipe {
   Index steps = 1000;
   Index batch = 16;                ///< Sequences in one pass
   Index accumulate = 1;            ///< Passes in one update
+  bool recompute = false;          ///< See Gpt::set_recompute.
   std::string optimizer = "muon";  ///< "muon", "adamw" or "sgd"
   std::optional<double> lr{};      ///< The optimiser's usual rate, if unset
   double adam_lr = 0.006;          ///< Under Muon, the rate for all but the hidden matrices

@@ -1,0 +1,108 @@
+#pragma once
+
+#include "gradus/backend/problems.hpp"
+#include "gradus/kernels/team.hpp"
+
+// What attention does between its products: one row kernel for each direction.
+
+namespace gradus::cuda::detail {
+
+using namespace gradus::detail;
+
+/// Some queries of some key heads, against all the keys that they see. Its rows are [groups, queries, members],
+/// where a group is one key head of one sequence, and its members are the query heads that share it.
+template <Floating T>
+struct ScoreTile {
+  AttentionProblem<T> p;
+  Index first_group, groups, first_query, queries;
+  Index keys, stride;
+
+  GRADUS_HOST_DEVICE Index members() const { return p.heads / p.kv_heads; }
+  GRADUS_HOST_DEVICE Index rows_in_group() const { return queries * members(); }
+  GRADUS_HOST_DEVICE Index rows() const { return groups * rows_in_group(); }
+};
+
+template <Floating T>
+struct ScoreRow {
+  using A = Wide<T>;
+  const AttentionProblem<T>& p;
+  const A* products;
+  Index number;  // In [batch, heads, queries]
+  Index visible;
+  const T* bias;
+
+  GRADUS_HOST_DEVICE static ScoreRow of(const ScoreTile<T>& tile, Index row, const A* products) {
+    const AttentionProblem<T>& p = tile.p;
+    const Index group = tile.first_group + row / tile.rows_in_group(), within = row % tile.rows_in_group();
+    const Index query = tile.first_query + within / tile.members(), batch = group / p.kv_heads;
+    const Index head = group % p.kv_heads * tile.members() + within % tile.members();
+    return {p, products + row * tile.stride, p.row(batch, head, query), p.visible_keys(query),
+            p.bias.data == nullptr ? nullptr : p.bias.at(batch, head, query)};
+  }
+
+  /// -∞ for a key that the query does not see.
+  GRADUS_HOST_DEVICE auto score(auto at) const {
+    using R = decltype(at.column());
+    R value = at.load(products);
+    if (bias != nullptr) value += at.generate([&](Index key) { return bias[key * p.bias.last_stride]; });
+    return select(at.column() < R(visible), value, R(-kInfinity<A>));
+  }
+
+  /// 0 where dropout drops, and otherwise 1 / (1 - p).
+  GRADUS_HOST_DEVICE auto dropout_factor(auto at) const {
+    using R = decltype(at.column());
+    if (p.dropout.probability == 0) return R(1);
+    const Index first = *p.dropout.first_counter + number * p.keys;
+    return at.generate([&](Index key) { return p.dropout.template factor<A>(first + key); });
+  }
+};
+
+/// weights = dropout(softmax(scores))
+template <Floating T>
+struct SoftenScores {
+  using A = Wide<T>;
+  ScoreTile<T> tile;
+  const A* products;
+  T* weights;
+
+  GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
+    const auto row = ScoreRow<T>::of(tile, index, products);
+    const A top = team.max(row.visible, [&](auto at) { return row.score(at); });
+    const A shift = top == -kInfinity<A> ? 0 : top;
+    const A sum = team.sum(row.visible, [&](auto at) { return exp(row.score(at) - shift); });
+    // A query that sees nothing gives zeros, and an infinite log-sum makes its probabilities zero in backward.
+    const A inverse = sum == 0 ? 0 : 1 / sum;
+    if (team.leads()) tile.p.log_sum[row.number] = sum == 0 ? kInfinity<A> : shift + log(sum);
+    team.each(tile.keys, [&](auto at) {
+      at.store(weights + index * tile.stride, exp(row.score(at) - shift) * inverse * row.dropout_factor(at));
+    });
+  }
+};
+
+/// Rebuilds the weights, and turns their gradient dW into the scores': dS = P·(dP - Σ P·dP), with dP = dropout(dW).
+template <Floating T>
+struct DifferentiateScores {
+  using A = Wide<T>;
+  ScoreTile<T> tile;
+  const A *products, *weight_slopes;
+  T *weights, *score_slopes;
+  T* bias_slopes;  // Or null
+
+  GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
+    const auto row = ScoreRow<T>::of(tile, index, products);
+    const Index offset = index * tile.stride;
+    const A log_sum = tile.p.log_sum[row.number];
+    const A mean = team.sum(row.visible, [&](auto at) {
+      return exp(row.score(at) - log_sum) * at.load(weight_slopes + offset) * row.dropout_factor(at);
+    });
+    team.each(tile.keys, [&](auto at) {
+      const auto probability = exp(row.score(at) - log_sum), kept = row.dropout_factor(at);
+      const auto slope = probability * (at.load(weight_slopes + offset) * kept - mean);
+      at.store(weights + offset, probability * kept);
+      at.store(score_slopes + offset, slope);
+      if (bias_slopes != nullptr) at.store(bias_slopes + row.number * tile.p.keys, slope);
+    });
+  }
+};
+
+}  // namespace gradus::cuda::detail

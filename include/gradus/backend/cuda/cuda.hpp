@@ -1,0 +1,106 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "gradus/backend/cuda/attention.hpp"
+#include "gradus/backend/cuda/graph.hpp"
+#include "gradus/backend/cuda/indexing.hpp"
+#include "gradus/backend/device.hpp"
+
+namespace gradus {
+
+namespace cuda {
+
+namespace detail {
+
+struct Nothing {
+  GRADUS_HOST_DEVICE void operator()(Index /*only*/) const {}
+};
+
+}  // namespace detail
+
+/// Why this process cannot use a GPU, and what to do about it; or nothing, if it can. A template, so that only the
+/// files that ask compile the kernel which it tries.
+template <class Probe = detail::Nothing>
+std::optional<std::string> unavailable_reason() {
+  int count = 0;
+  cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess && count == 0) status = cudaErrorNoDevice;
+  if (status == cudaSuccess)
+    status = detail::start_kernel<Probe, Index>(detail::each_kernel<Probe>, 1, 1, nullptr, {}, 1);
+  if (status == cudaSuccess) return std::nullopt;
+  static_cast<void>(cudaGetLastError());
+  return detail::explain(status);
+}
+
+/// Lets float products round their inputs to 11 significant bits, which tensor cores multiply several times faster.
+inline void allow_tf32(bool allowed = true) { detail::Blas::allows_tf32() = allowed; }
+
+}  // namespace cuda
+
+/// The CUDA backend, on the thread's current GPU. backend/device.hpp explains its members. One thread at a time may
+/// use it.
+struct Cuda {
+  static constexpr const char* kName = "cuda";
+  static constexpr bool kIsHost = false;
+  static constexpr Index kChunkElements = Index{1} << 27;
+  static constexpr bool kMayHaveFastBf16 = true;
+  using Graph = cuda::detail::Graph;
+
+  static bool has_fast_bf16() { return cuda::detail::architecture() >= 80; }
+  static CachingAllocator& allocator() { return cuda::detail::allocator(); }
+
+  static void upload(void* target, const void* source, Index bytes) { stream().upload(target, source, bytes); }
+  static void download(void* target, const void* source, Index bytes) { stream().download(target, source, bytes); }
+  static void synchronize() { stream().synchronize(); }
+
+  template <Scalar A, class Function, Element Out, class... In>
+  static void map(const Shape& shape, const Function& function, const detail::Strided<Out>& out,
+                  const detail::Strided<In>&... in) {
+    cuda::detail::map<A>(shape, function, out, in...);
+  }
+
+  template <std::floating_point A, class Kernel>
+  static void rows(Index count, Index width, const Kernel& kernel) {
+    cuda::detail::rows<A>(count, width, kernel);
+  }
+
+  template <std::invocable<Index> Kernel>
+  static void for_each(Index count, Index /*cost*/, const Kernel& kernel) {
+    cuda::detail::for_each(count, kernel);
+  }
+
+  template <Floating In, Floating Out>
+  static void gemm(const detail::Gemm<In, Out>& problem) {
+    cuda::detail::gemm(problem);
+  }
+
+  template <Floating T, Floating Sum>
+  static void scatter_add(const detail::ScatterAdd<T, Sum>& problem) {
+    cuda::detail::scatter_add(problem);
+  }
+
+  template <class Check = cuda::detail::CheckIndex>
+  static void check_indices(const Index* indices, Index count, const detail::IndexRange& range) {
+    cuda::detail::for_each(count, Check{indices, range, stream().index_fault()});
+  }
+
+  template <Floating T>
+  static void attention(const detail::AttentionProblem<T>& problem) {
+    cuda::detail::TiledAttention<T>(problem).forward();
+  }
+
+  template <Floating T>
+  static void attention_backward(const detail::AttentionProblem<T>& problem,
+                                 const detail::AttentionGradients<T>& gradients) {
+    cuda::detail::TiledAttention<T>(problem).backward(gradients);
+  }
+
+ private:
+  static cuda::detail::Stream& stream() { return cuda::detail::Stream::instance(); }
+};
+
+static_assert(Device<Cuda>);
+
+}  // namespace gradus

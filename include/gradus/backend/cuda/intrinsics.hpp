@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "gradus/core/allocator.hpp"
+
+// All that only nvcc can compile. The emulator in tests/ replaces this file and no other.
+// Functors compile for the host too, so these have host bodies, which never run.
+
+#define GRADUS_KERNEL __global__ __launch_bounds__(256, 2) void
+/// Marks a kernel's argument as read in place, so that indexing it makes no local copy.
+#define GRADUS_IN_PLACE __grid_constant__
+
+#ifdef __CUDA_ARCH__
+#define GRADUS_ON_DEVICE(on_device, on_host) on_device
+#else
+#define GRADUS_ON_DEVICE(on_device, on_host) on_host
+#endif
+
+namespace gradus::cuda::detail {
+
+inline constexpr bool kIsEmulated = false;
+/// Lets a memory checker see through the allocator's cache. Real hardware has none.
+inline constexpr decltype(CachingAllocator::Source::guard) kMemoryGuard = nullptr;
+
+GRADUS_HOST_DEVICE int thread_in_block() { return GRADUS_ON_DEVICE(static_cast<int>(threadIdx.x), 0); }
+GRADUS_HOST_DEVICE int threads_in_block() { return GRADUS_ON_DEVICE(static_cast<int>(blockDim.x), 1); }
+GRADUS_HOST_DEVICE Index block_in_grid() { return GRADUS_ON_DEVICE(blockIdx.x, 0); }
+GRADUS_HOST_DEVICE Index blocks_in_grid() { return GRADUS_ON_DEVICE(gridDim.x, 1); }
+
+GRADUS_HOST_DEVICE void sync_warp() { GRADUS_ON_DEVICE(__syncwarp(), void()); }
+GRADUS_HOST_DEVICE void sync_block() { GRADUS_ON_DEVICE(__syncthreads(), void()); }
+
+/// The value of the lane whose number is this lane's, xor `distance`. All 32 lanes must call it.
+template <std::floating_point A>
+GRADUS_HOST_DEVICE A swap_lanes(A value, [[maybe_unused]] int distance) {
+  return GRADUS_ON_DEVICE(__shfl_xor_sync(0xFFFFFFFFU, value, distance), value);
+}
+
+/// One bit for each lane of the warp, set where the condition holds. All 32 lanes must call it.
+GRADUS_HOST_DEVICE unsigned lanes_where(bool condition) {
+  return GRADUS_ON_DEVICE(__ballot_sync(0xFFFFFFFFU, condition), condition ? 1U : 0U);
+}
+
+GRADUS_HOST_DEVICE int lowest_bit(unsigned bits) {
+  return GRADUS_ON_DEVICE(__ffs(static_cast<int>(bits)) - 1, __builtin_ctz(bits));
+}
+
+/// 32 numbers that the threads of a block share. They start undefined.
+template <std::floating_point A>
+GRADUS_HOST_DEVICE A* shared_numbers() {
+#ifdef __CUDA_ARCH__
+  __shared__ A numbers[32];
+  return numbers;
+#else
+  return nullptr;
+#endif
+}
+
+template <class... Args>
+cudaError_t start_kernel(void (*kernel)(Args...), unsigned grid, unsigned block, cudaStream_t stream,
+                         Args... args) {
+  void* addresses[] = {&args..., nullptr};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block, addresses, 0, stream);
+}
+
+/// The architectures that this file is compiled for, as 10·sm.
+inline constexpr int kBuiltFor[] = {__CUDA_ARCH_LIST__};
+
+}  // namespace gradus::cuda::detail
+
+#undef GRADUS_ON_DEVICE

@@ -1,0 +1,100 @@
+#include "cuda/trainer.hpp"
+
+namespace gradus::testing {
+namespace {
+
+/// A replay must give the eager bits, and both must follow the CPU.
+template <Floating T>
+void check_training(nn::GptConfig config, train::Recipe recipe, double tolerance) {
+  INFO(fmt::format("{} with {} and {}", config.arch, config.ffn, recipe.optimizer));
+  config.dropout = 0.1;
+  recipe.steps = 20;
+  Trainer<T, Cpu> host(config, recipe, false);
+  Trainer<T, Cuda> eager(config, recipe, false), replayed(config, recipe, true);
+  const Values expected = host.run(), losses = eager.run();
+  CHECK(expected[expected.size() - 1] < 0.95 * expected[2]);  // Steps 19 and 1 see the same batch.
+  CHECK_CLOSE(losses, expected, tolerance);
+  CHECK_SAME(replayed.run(), losses);
+  CHECK_SAME(replayed.weights(), eager.weights());
+  CHECK(replayed.replay.is_recorded());
+  CHECK_FALSE(eager.replay.is_recorded());
+}
+
+TEST_CASE("20 steps of each feedforward variant in float") {
+  check_training<float>(tiny_gpt("gelu", "gpt2"), {.accumulate = 2, .optimizer = "adamw"}, 1e-4);
+  check_training<float>(tiny_gpt("relu2"), {.optimizer = "sgd"}, 1e-4);
+  check_training<float>(tiny_gpt("swiglu"), {.recompute = true, .optimizer = "adamw"}, 1e-4);
+  check_training<float>(tiny_gpt("dsmfn"), {.optimizer = "adamw"}, 1e-4);
+  check_training<float>(tiny_gpt("dsmfn:combine=sum:router_stats=residual"),
+                        {.recompute = true, .optimizer = "adamw"}, 1e-4);
+}
+
+TEST_CASE("20 steps of each feedforward variant in bf16, with Muon") {
+  for (const char* ffn : {"gelu", "relu2", "swiglu", "dsmfn"})
+    check_training<bf16>(tiny_gpt(ffn), {.lr = 0.01}, kTolerance<bf16>);
+}
+
+TEST_CASE("generation with a KV cache takes the CPU's tokens") {
+  const auto tokens = []<Device D>() {
+    const nn::Gpt<float, D> model(tiny_gpt(), Rng{1});
+    nn::Generator<float, D> generator(model, {1, 2, 3}, {}, Rng{2});
+    Values ids(20);
+    for (double& id : ids) id = static_cast<double>(generator.next());
+    return ids;
+  };
+  CHECK_SAME(tokens.operator()<Cuda>(), tokens.operator()<Cpu>());
+}
+
+TEST_CASE("a replay skips a step that is not finite, and notices new weights and hooks") {
+  Trainer<bf16, Cuda> eager(tiny_gpt("swiglu"), {.steps = 3}, false),
+      replayed(tiny_gpt("swiglu"), {.steps = 3}, true);
+  int calls = 0;
+  for (auto* trainer : {&eager, &replayed}) {
+    trainer->run();
+    trainer->optimizer.set_lr_factor(1);
+    const auto gain = trainer->model.parameter("norm.weight").detach();
+    const Values before = trainer->weights();
+    const auto saved = gain.clone();
+    gain.fill_(kNan);
+    trainer->replay();
+    CHECK_FALSE(trainer->optimizer.last_step_applied());
+    gain.copy_(saved);
+    CHECK_SAME(trainer->weights(), before);
+
+    const auto matrix = trainer->model.parameter("layers.0.mlp.down_proj.weight");
+    matrix.detach().fill_(0.5);
+    for (int step = 0; step < 3; ++step) trainer->replay();
+    matrix.register_hook([&](const Tensor<float, Cuda>& /*gradient*/) { ++calls; });
+    for (int step = 0; step < 4; ++step) trainer->replay();
+  }
+  CHECK(calls == 8);
+  CHECK_SAME(replayed.weights(), eager.weights());
+}
+
+TEST_CASE("a step that needs the host is never recorded") {
+  const auto x = zeros<float, Cuda>({3});
+  Rng rng{1}, same{1};
+  Replay<Cuda> draws([&] { x.copy_(rand<float, Cuda>({3}, rng)); }), reads([&] { x.fill_(x.at({0}) + 1); });
+  for (int step = 0; step < 4; ++step) {
+    draws();
+    CHECK_SAME(x, rand({3}, same));
+  }
+  x.fill_(0);
+  for (int step = 0; step < 4; ++step) reads();
+  CHECK_VALUES(x, 4, 4, 4);
+}
+
+TEST_CASE("a graph's memory is its own") {
+  const auto x = ones<float, Cuda>({100});
+  Replay<Cuda> step([&] { x.copy_(x * 2 + x); });
+  step();
+  step();
+  const std::array bystanders{full<float, Cuda>({100}, 7), full<float, Cuda>({100}, 7)};
+  Cuda::allocator().empty_cache();
+  step();
+  CHECK(x.at({99}) == 27);
+  for (const auto& bystander : bystanders) CHECK(sum(bystander).item() == 700);
+}
+
+}  // namespace
+}  // namespace gradus::testing

@@ -1,0 +1,75 @@
+// What the backend asks of the machine, and what it does on machines that lack something.
+
+#include "emulator/machine.hpp"
+
+#include "cuda/trainer.hpp"
+#include "support/programs.hpp"
+
+namespace gradus::testing {
+namespace {
+
+TEST_CASE("a step neither waits nor allocates, and is recorded again only when DSMFN's mask freezes") {
+  Trainer<bf16, Cuda> trainer(tiny_gpt("dsmfn"), {.steps = 20, .accumulate = 2}, true);
+  const emulator::Counts start = emulator::counts();
+  for (Index step = 0; step < 20; ++step) {
+    trainer.prepare(step);
+    const emulator::Counts before = emulator::counts();
+    trainer.replay();
+    CHECK(emulator::counts().waits == before.waits);
+    if (step < 2 || step == 12 || step == 13) continue;
+    CHECK(emulator::counts().allocations == before.allocations);
+    CHECK(emulator::counts().kernel_launches == before.kernel_launches);
+  }
+  CHECK(emulator::counts().captures - start.captures == 2);
+  CHECK(emulator::counts().graph_launches - start.graph_launches == 18);
+}
+
+TEST_CASE("without a kernel from cuBLASLt, biases and residuals are added apart") {
+  const Values expected =
+      Trainer<float, Cpu>(tiny_gpt("gelu", "gpt2"), {.steps = 3, .optimizer = "sgd"}, false).run();
+  emulator::settings().has_fused_products = false;
+  CHECK_CLOSE((Trainer<float, Cuda>(tiny_gpt("gelu", "gpt2"), {.steps = 3, .optimizer = "sgd"}, false).run()),
+              expected, kTolerance<float>);
+  emulator::settings().has_fused_products = true;
+}
+
+TEST_CASE("attention's memory grows linearly with the context") {
+  const auto peak = [](Index context) {
+    const auto x = zeros<float, Cuda>({1, 1, context, 4}).requires_grad();
+    const Index before = Cuda::allocator().stats().in_use;
+    Cuda::allocator().reset_peak();
+    attention(x, x, x, {.causal = true}).backward(x.detach());
+    return Cuda::allocator().stats().peak - before;
+  };
+  peak(1);
+  CHECK(peak(1024) <= 4 * peak(256));
+}
+
+TEST_CASE("a full GPU gives an error with the sizes, and stays usable") {
+  const auto usual = std::exchange(emulator::settings().memory_bytes, emulator::allocated_bytes() + 1'000'000);
+  CHECK_FAILS((Tensor<float, Cuda>::empty({1 << 28})), "out of GPU memory: a tensor needs 1.1 GB");
+  emulator::settings().memory_bytes = usual;
+  CHECK(sum(ones<float, Cuda>({5})).item() == 5);
+}
+
+TEST_CASE("the apps say what a machine lacks") {
+  const Workspace work;
+  const auto train = [&](const char* machine, const char* flags) {
+    return work.run(
+        fmt::format("GRADUS_EMULATE={} {} --steps 1 --sample-tokens 0 {}", machine, Workspace::kTrain, flags));
+  };
+  CHECK(train("driver=0", "--device cuda").fails_with(2, "there is no NVIDIA driver"));
+  const Outcome fallback = train("driver=0", "");
+  CHECK(fallback.json()["device"] == "cpu");
+  CHECK(fallback.errors.starts_with("Using the CPU"));
+  CHECK(fallback.errors.rfind("Using the CPU") == 0);
+  CHECK(train("architecture=61", "--device cuda")
+            .fails_with(2, "the GPU is sm_61, and this program was built with CUDA"));
+  CHECK(train("architecture=61", "--device cuda").fails_with(2, "for sm_70, sm_90"));
+  CHECK(train("architecture=75", "").json()["dtype"] == "f32");
+  CHECK(train("architecture=75", "--dtype bf16").fails_with(2, "use --dtype f32"));
+  CHECK(train("memory=2000000000", "--batch 100000").fails_with(2, "--accumulate"));
+}
+
+}  // namespace
+}  // namespace gradus::testing

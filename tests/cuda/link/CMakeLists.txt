@@ -1,0 +1,16 @@
+# One source, compiled once by the host compiler and once by nvcc, and linked in both orders.
+file(CONFIGURE OUTPUT half.cu CONTENT "#include \"cuda/link/half.cpp\"\n")
+add_library(host_half OBJECT EXCLUDE_FROM_ALL half.cpp)
+add_library(nvcc_half OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/half.cu)
+target_link_libraries(host_half PRIVATE gradus)
+target_link_libraries(nvcc_half PRIVATE gradus_cuda)
+target_include_directories(nvcc_half PRIVATE ../..)
+
+foreach(order "host;nvcc" "nvcc;host")
+  list(GET order 0 first)
+  list(GET order 1 second)
+  add_executable(${first}_first EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${first}_half> $<TARGET_OBJECTS:${second}_half>)
+  target_link_libraries(${first}_first PRIVATE gradus_cuda)
+  add_dependencies(tests ${first}_first)
+  add_test(NAME link/${first}-first COMMAND ${first}_first)
+endforeach()
