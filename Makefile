@@ -4,7 +4,7 @@ BUILD ?= build
 JOBS ?= $(shell sh third_party/jobs.sh)
 export DATA
 
-.PHONY: all help configure train test check-full clean
+.PHONY: all help configure train test gpu-check check-full clean
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS)
@@ -14,6 +14,7 @@ help:
 	@echo 'make apps/NAME       build one app'
 	@echo 'make train           build train_gpt and train; DATA=path or DATA=shakespeare, ARGS="--steps 500"'
 	@echo 'make test            build and run the tests'
+	@echo 'make gpu-check       test and time the CUDA backend on a real GPU'
 	@echo 'make check-full      the slow checks: other compilers, instruction sets and libraries'
 	@echo 'make clean           delete $(BUILD)'
 	@echo 'CMAKE_ARGS="-D..." passes options to CMake, and JOBS=N sets the number of compilers.'
@@ -38,6 +39,9 @@ train: apps/train_gpt
 test: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target tests
 	@ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure $(ARGS)
+
+gpu-check:
+	@tests/cuda/gpu_check.sh
 
 check-full:
 	@.ci/check-full

@@ -53,6 +53,7 @@ MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe) {
                   std::max(real(D::kChunkElements), 256 * vocab) * sizeof(T)};
   if (!D::kIsHost) {  // A GPU's attention has tiles of scores, and validation cannot use the graph's memory.
     constexpr double kScore = 3 * kWide + 3 * sizeof(T);
+    need.fixed += 0x1p25;  // cuBLAS's workspace
     need.per_sequence += context * 2 * block * sizeof(T);
     need.scratch_per_sequence =
         2 * need.scratch_per_sequence + real(config.heads) * std::min(context, 256.0) * context * kScore;

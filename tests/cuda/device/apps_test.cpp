@@ -30,7 +30,7 @@ TEST_CASE("on the GPU a run resumes exactly, with or without graphs, and its mod
 TEST_CASE("--batch auto keeps the step's size, under a cap on memory") {
   const Workspace work;
   const std::string flags =
-      "--device cuda --steps 2 --context 64 --step-tokens 1024 --sample-tokens 0 --memory-limit 0.038 ";
+      "--device cuda --steps 2 --context 64 --step-tokens 1024 --sample-tokens 0 --memory-limit 0.042 ";
   CHECK(work.train(flags + "--batch 16").fails_with(2, "makes the same update and fits"));
   CHECK(work.train(flags + "--batch auto --out run").json()["tokens"] == 2048);
 }
