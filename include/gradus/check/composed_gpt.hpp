@@ -1,0 +1,114 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "gradus/nn/gpt.hpp"
+
+// A GPT's loss from the composed twins of its fused ops, as a second opinion on the same parameters.
+namespace gradus {
+namespace detail {
+
+template <std::floating_point T, Device D>
+class ComposedGpt {
+ public:
+  using Value = Tensor<T, D>;
+
+  explicit ComposedGpt(const nn::Gpt<T, D>& model) : model_(model), config_(model.config()) {
+    for (const auto& parameter : model.parameters()) parameters_[parameter.name] = parameter.value;
+  }
+
+  Value loss(const Tensor<Index, D>& ids, const Tensor<Index, D>& targets) const {
+    const Value table = parameter("embed_tokens.weight");
+    Value x = embedding<T>(ids, table), angles;
+    if (config_.is_gpt2()) {
+      x = x + parameter("embed_positions.weight").slice(0, 0, ids.size(1));
+    } else {
+      angles = rope_table<T, D>(ids.size(1), config_.head_dim(), config_.rope_theta);
+    }
+    std::vector<Value> extras;
+    for (const nn::Block<T, D>& block : model_.blocks()) {
+      const std::string path = block.name() + ".";
+      x = x + attend(*block.attention, path + "self_attn.", normalise(path + "input_layernorm", x), angles);
+      x = x + feed_forward(*block.ffn, path + "mlp.", normalise(path + "post_attention_layernorm", x), x);
+      extras.insert(extras.end(), {block.attention->take_auxiliary_loss(), block.ffn->take_auxiliary_loss()});
+    }
+    Value total = composed::linear_cross_entropy(normalise("norm", x),
+                                                 config_.tie_embeddings ? table : parameter("lm_head.weight"),
+                                                 targets, {}, config_.vocab);
+    for (const Value& extra : extras) {
+      if (extra.defined() && model_.is_training()) total = total + extra.reshape({});
+    }
+    return total;
+  }
+
+ private:
+  /// Undefined if the model has none of that name.
+  Value parameter(const std::string& name) const {
+    return parameters_.contains(name) ? parameters_.at(name) : Value{};
+  }
+
+  Value project(const std::string& layer, const Value& x) const {
+    return composed::linear(x, parameter(layer + ".weight"), parameter(layer + ".bias"));
+  }
+
+  Value normalise(const std::string& layer, const Value& x) const {
+    const Value weight = parameter(layer + ".weight");
+    return config_.is_gpt2() ? composed::layer_norm(x, weight, parameter(layer + ".bias"), config_.norm_eps)
+                             : composed::rms_norm(x, weight, config_.norm_eps);
+  }
+
+  Value attend(nn::Attention<T, D>& layer, const std::string& path, const Value& x, const Value& angles) const {
+    if (nn::Variant(config_.attention).name() != "standard") return layer.forward(x, {.rope = angles});
+    const auto heads = [&](const char* name, bool turns) {
+      const Value y = project(path + name, x).reshape({x.size(0), x.size(1), -1, config_.head_dim()});
+      return (turns && angles.defined() ? composed::rope(y, angles) : y).transpose(1, 2);
+    };
+    const Value mixed =
+        composed::attention(heads("q_proj", true), heads("k_proj", true), heads("v_proj", false), {.causal = true});
+    return project(path + "o_proj", mixed.transpose(1, 2).flatten(2));
+  }
+
+  Value feed_forward(nn::Ffn<T, D>& layer, const std::string& path, const Value& x, const Value& stream) const {
+    const auto gate_up = [&] { return cat({project(path + "gate_proj", x), project(path + "up_proj", x)}, -1); };
+    const std::string name = nn::Variant(config_.ffn).name();
+    if (name == "swiglu") return project(path + "down_proj", composed::gated(gate_up()));
+    if (name == "gelu")
+      return project(path + "down_proj", unary<GeluTanh>("activation", project(path + "up_proj", x)));
+    if (name == "relu2")
+      return project(path + "down_proj", unary<ReluSquared>("activation", project(path + "up_proj", x)));
+    if (name != "dsmfn") return layer.forward(x, stream);
+
+    const auto& dsmfn = static_cast<const nn::Dsmfn<T, D>&>(layer);
+    Value alpha = zeros<T, D>(x.shape().with(-1, dsmfn.config.branches));
+    if (dsmfn.config.has_router) {
+      const Value moments = composed::mean_and_deviation(dsmfn.config.routes_on_stream ? stream : x);
+      alpha = project(path + "router_out", silu(project(path + "router_in", moments)));
+    }
+    alpha = softmax(alpha) * (dsmfn.config.combine == Combine::kConcat ? dsmfn.config.branches : 1);
+    const Value mask = straight_through(dsmfn.mask(), parameter(path + "mask_scores"));
+    return project(path + "down_proj", composed::gated_branches(gate_up(), alpha, mask, dsmfn.config.combine));
+  }
+
+  const nn::Gpt<T, D>& model_;
+  const nn::GptConfig& config_;
+  std::map<std::string, Value> parameters_;
+};
+
+}  // namespace detail
+
+namespace check {
+
+/// `model.loss(ids, targets)` from basic ops. A variant of your own has no twin, and runs as it is.
+template <std::floating_point T, Device D>
+Tensor<T, D> composed_loss(const nn::Gpt<T, D>& model, const Tensor<Index, D>& ids,
+                           const Tensor<Index, D>& targets) {
+  require(model.config().dropout == 0 || !model.is_training(), "composed_loss",
+          "a model with dropout must be in eval mode");
+  require(ids.rank() == 2 && ids.size(1) <= model.config().context, "composed_loss",
+          "ids must be [batch, at most {}]; got {}", model.config().context, ids.shape());
+  return detail::ComposedGpt<T, D>(model).loss(ids, targets);
+}
+
+}  // namespace check
+}  // namespace gradus

@@ -1,0 +1,222 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gradus/check/anomaly.hpp"
+#include "gradus/check/locate.hpp"
+#include "gradus/check/relative_error.hpp"
+
+// Checks gradients against central differences.
+namespace gradus {
+namespace check {
+
+struct Options {
+  double tolerance = 1e-5;  ///< As a share of the size of a tensor's gradient
+  Index small = 256;        ///< A tensor of at most this many elements has each one checked.
+  Index directions = 2;     ///< For a larger one: random directions, each of which involves every element,
+  Index samples = 8;        ///< and single elements, of which the first has the largest gradient.
+  bool locates = true;      ///< Whether a failure is traced to its op.
+  std::uint64_t seed = 0;
+  std::function<void(Index tensors_done)> on_progress{};
+};
+
+}  // namespace check
+
+namespace detail {
+
+/// The probes of one tensor.
+struct Tally {
+  Index agreed = 0, wrong = 0, kinks = 0, unresolved = 0;
+  double error = 0;
+
+  void add(const Probe& probe) {
+    if (probe.verdict == Verdict::kKink) ++kinks;
+    if (probe.verdict == Verdict::kUnresolved) ++unresolved;
+    if (probe.verdict == Verdict::kKink || probe.verdict == Verdict::kUnresolved) return;
+    if (probe.verdict == Verdict::kWrong) ++wrong;
+    if (probe.verdict == Verdict::kAgrees && probe.numeric != 0) ++agreed;  // Two zeros show nothing.
+    error = std::max(error, probe.error);
+  }
+};
+
+/// How the subject's weighted output has moved from the tape's.
+inline Change output_change(const check::Subject& subject, const Tape& tape) {
+  const NoGrad no_grad;
+  std::optional<Rerun> relaxation;
+  if (tape.ops_by_name.contains(kStraightThrough)) relaxation.emplace(tape);
+  Change change;
+  change.add(tape.weights, read_values(subject.run().value), tape.output->values);
+  return change;
+}
+
+inline Tally probe_variable(const check::Subject& subject, const Tape& tape, std::size_t variable,
+                            const check::Options& options) {
+  const ErasedTensor& tensor = subject.variables()[variable].value;
+  const HostValues base = read_values(tensor), units = step_units(base);
+  HostValues gradient = tape.gradients[variable];
+  gradient.resize(base.size());
+  const double largest = largest_magnitude(gradient);
+  Rng rng = Rng{options.seed}.stream(subject.variables()[variable].name);
+  Tally tally;
+
+  const auto probe_element = [&](std::size_t element) {
+    if (units[element] == 0) return;
+    const Line line = [&](double distance) {
+      const double value = base[element] + distance;
+      const Displacement displacement(tensor, base, {&value, 1}, element);
+      return output_change(subject, tape);
+    };
+    tally.add(probe(line, kElementStep * units[element], gradient[element], largest, options.tolerance));
+  };
+  if (std::ssize(base) <= options.small) {
+    for (std::size_t element = 0; element < base.size(); ++element) probe_element(element);
+    return tally;
+  }
+  const auto probe_direction = [&] {
+    const HostValues direction = random_direction(units, rng);
+    const Line line = [&](double distance) {
+      const Displacement displacement(tensor, base, moved(base, direction, distance));
+      return output_change(subject, tape);
+    };
+    const auto [slope, scale] = slope_along(gradient, direction);
+    return probe(line, kDirectionStep, slope, scale, options.tolerance);
+  };
+  for (Index round = 0; round < options.directions; ++round) {
+    Probe found = probe_direction();
+    // Along one direction, the bends of several kinks may happen to cancel.
+    if (found.verdict == Verdict::kWrong && probe_direction().verdict == Verdict::kKink)
+      found.verdict = Verdict::kKink;
+    tally.add(found);
+  }
+  for (Index round = 0; round < options.samples; ++round)
+    probe_element(round == 0 ? largest_element(gradient) : static_cast<std::size_t>(rng.below(std::ssize(base))));
+  return tally;
+}
+
+inline void judge(check::Check& result, const Tally& tally, const HostValues& gradient, bool is_surrogate) {
+  using enum check::Status;
+  if (tally.wrong > 0) {
+    result.status = kFailed;
+    result.error = tally.error;
+    if (gradient.empty()) result.note = "it changes the result, but gets no gradient";
+  } else if (tally.agreed > 0) {
+    result.status = is_surrogate ? kSurrogate : kPassed;
+    result.error = tally.error;
+    if (is_surrogate) result.note = "checked with its straight-through op relaxed";
+    if (tally.kinks > 0) result.note += fmt::format("{}{} at kinks skipped", is_surrogate ? "; " : "", tally.kinks);
+  } else if (tally.kinks > 0) {
+    result.note = "it sits on a kink, where there is no slope";
+  } else if (largest_magnitude(gradient) > 0) {
+    result.note = "its gradient is too small to tell from rounding";
+  } else {
+    result.note = gradient.empty() ? "it gets no gradient, and changes nothing" : "its gradient is all zero";
+  }
+}
+
+/// One pass cannot show a backward that overwrites a gradient which nothing else adds to. A second pass can.
+inline void check_accumulation(check::Report& report, const check::Subject& subject, const Tape& once,
+                               double tolerance) {
+  const Tape twice = record_tape(subject, false, true);
+  for (std::size_t i = 0; i < twice.gradients.size(); ++i) {
+    check::Check& result = report.checks[i];
+    if (result.status != check::Status::kPassed && result.status != check::Status::kSurrogate) continue;
+    const double error = relative_error(twice.gradients[i], moved(once.gradients[i], once.gradients[i], 1));
+    if (error > tolerance)
+      result = {result.name, result.shape, check::Status::kFailed,
+                error,       kNoValue,     "a second pass does not add to its gradient"};
+  }
+}
+
+inline void require_checkable(const check::Subject& subject, const check::Options& options) {
+  require(options.tolerance > 0 && options.tolerance < 1, "gradcheck", "the tolerance must be in (0, 1); got {}",
+          options.tolerance);
+  require(options.directions >= 0 && options.samples >= 0 && options.directions + options.samples > 0, "gradcheck",
+          "a large tensor needs a direction or a sample; got {} and {}", options.directions, options.samples);
+  bool any_needs_gradient = false;
+  for (const Variable& variable : subject.variables()) {
+    require(holds_doubles(variable.value), "gradcheck",
+            "finite differences need double; got {} for {}. Check in double, then use compare for other types",
+            variable.value.access->type, variable.name);
+    any_needs_gradient |= variable.value.node != nullptr;
+  }
+  require(any_needs_gradient, "gradcheck", "some tensor must need a gradient; mark it with requires_grad()");
+}
+
+/// What is to blame if there are no gradients to check.
+inline std::optional<check::Fault> broken_pass(const check::Subject& subject, const Tape& tape) {
+  if (tape.backward_error) {
+    return check::Fault{.site = site_of(tape.ops[tape.backward_order.back()], subject),
+                        .hint = fmt::format("its backward threw: {}", tape.backward_error->reason())};
+  }
+  if (all_finite(tape.output->values)) return std::nullopt;
+  ParameterNames names;
+  for (const Variable& variable : subject.variables()) {
+    if (variable.value.node != nullptr) names[variable.value.node] = variable.name;
+  }
+  const auto anomaly = check::find_anomaly([&] { const Pass pass(subject); }, names);
+  if (!anomaly) fail("gradcheck", "the function's result must be finite; got an infinity, such as a mask leaves");
+  return check::Fault{.site = anomaly->site, .hint = "not finite: in the forward pass " + anomaly->cause};
+}
+
+inline std::optional<check::Fault> locate(const check::Subject& subject, const check::Report& report,
+                                          bool accumulates, const check::Options& options) {
+  std::vector<std::size_t> suspects;
+  for (std::size_t i = 0; i < report.checks.size(); ++i) {
+    if (report.checks[i].status == check::Status::kFailed) suspects.push_back(i);
+  }
+  Locator locator(subject, accumulates, options.tolerance, Rng{options.seed}.stream("locate"));
+  auto fault = locator.first_fault(suspects);
+  // Moving all at once can drown a fault that only a small parameter feels.
+  for (std::size_t i = 0; !fault && i < suspects.size(); ++i) fault = locator.first_fault({suspects[i]});
+  return fault;
+}
+
+}  // namespace detail
+
+namespace check {
+
+/// Compares each tensor's gradient with central differences, and traces a failure to its op. The subject must
+/// compute in double.
+inline Report gradcheck(const Subject& subject, const Options& options = {}) {
+  detail::require_checkable(subject, options);
+  const auto& variables = subject.variables();
+  const detail::Tape tape = detail::record_tape(subject, false);
+  require(detail::holds_doubles(tape.output->layout), "gradcheck", "the function must return double; got {}",
+          tape.output->layout.access->type);
+  Report report{.checks = {}, .fault = detail::broken_pass(subject, tape)};
+  if (!report.fault) {
+    const detail::Change again = detail::output_change(subject, tape);
+    require(std::sqrt(again.squares) <= again.noise, "gradcheck",
+            "the function must give the same result on every call; got a change of {:.3g}. Create its Rng inside "
+            "it, or pass the module that owns the dropout",
+            std::sqrt(again.squares));
+  }
+
+  const std::vector<bool> is_surrogate = detail::has_surrogate(tape, variables.size());
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    Check& result = report.checks.emplace_back(Check{variables[i].name, variables[i].value.shape});
+    if (variables[i].value.node == nullptr) {
+      result.status = Status::kFrozen;
+    } else if (report.fault) {
+      result.status = Status::kFailed;
+    } else if (!detail::all_finite(tape.gradients[i])) {
+      result = {result.name,       result.shape,     Status::kFailed,
+                kInfinity<double>, detail::kNoValue, "its gradient is not finite"};
+    } else {
+      detail::judge(result, detail::probe_variable(subject, tape, i, options), tape.gradients[i], is_surrogate[i]);
+    }
+    if (options.on_progress) options.on_progress(static_cast<Index>(i) + 1);
+  }
+  const bool is_right_once = report.passed();
+  if (is_right_once) detail::check_accumulation(report, subject, tape, options.tolerance);
+  if (options.locates && !report.fault && report.count(Status::kFailed) > 0)
+    report.fault = detail::locate(subject, report, is_right_once, options);
+  subject.rewind();
+  return report;
+}
+
+}  // namespace check
+}  // namespace gradus
