@@ -85,3 +85,7 @@ endfunction()
 foreach(app train_gpt generate evaluate bench)
   gradus_app(${app})
 endforeach()
+
+add_subdirectory(support/gradcheck)
+gradus_app(gradcheck)
+gradus_link_gradcheck(gradcheck)

@@ -22,10 +22,6 @@ target_precompile_headers(gradus_tests PRIVATE support/testing.hpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 foreach(element float bf16 double)
-  add_library(op_table_${element} OBJECT EXCLUDE_FROM_ALL support/op_table.cpp)
-  target_compile_definitions(op_table_${element} PRIVATE GRADUS_ELEMENT=${element})
-  target_compile_options(op_table_${element} PRIVATE ${quick_to_compile})
-  target_link_libraries(op_table_${element} PRIVATE gradus_${element})
   target_link_libraries(gradus_tests PRIVATE op_table_${element})
 endforeach()
 
@@ -50,6 +46,7 @@ if(CUDAToolkit_FOUND AND NOT GRADUS_SANITIZE)  # The emulator's fibers would con
   add_subdirectory(emulator)
   add_subdirectory(cuda)
 endif()
+add_subdirectory(extension)
 
 set(GRADUS_PYTHON "" CACHE FILEPATH "A Python with torch and safetensors, for the parity tests")
 if(GRADUS_PYTHON)

@@ -1,4 +1,4 @@
-// Built once for each GRADUS_ELEMENT.
+// Built once for each GRADUS_ELEMENT, and shared by gradcheck and the tests.
 
 #include "gradus/check/op_table/op_table.hpp"
 

@@ -1,0 +1,71 @@
+#include "support/programs.hpp"
+
+// The apps, built with extension/mine.hpp.
+namespace gradus::testing {
+namespace {
+
+constexpr const char* kMyVariants = " --ffn squareplus --attention window:size=3 --json ";
+
+Outcome run_extended(const Workspace& here, const std::string& command) {
+  return here.run(fmt::format("'{}'/{}", GRADUS_EXTENDED_APPS, command));
+}
+
+void check_extension_on(const std::string& device) {
+  const Workspace here;
+  const auto run = [&](const std::string& command) {
+    return run_extended(here, command + " --device " + device).json();
+  };
+  const std::string last_rival = device == "cpu" ? "bf16" : "emulated cuda bf16";
+
+  const Json op = run("gradcheck --ops --only squareplus --json");
+  const Json model =
+      run(fmt::format("gradcheck --context 6 --small 4 --samples 2 --diagnose-tokens 6 {}", kMyVariants));
+  for (const Json& result : {op, model}) {
+    CHECK(result["comparisons"].back()["name"] == last_rival);
+    for (const Json& check : result["checks"]) CHECK(check["status"] == "passed");
+    for (const Json& comparison : result["comparisons"]) CHECK(comparison["checks"][0]["status"] == "passed");
+  }
+
+  here.write("short.txt", contents(here / "text.txt").substr(0, 40));
+  const std::string train = fmt::format(
+      "train_gpt --data text.txt --val short.txt --layers 1 --dim 16 --context 8 --batch 2 --steps 8 --dropout 0.1 "
+      "--dtype f32 --sample-tokens 0 {}",
+      kMyVariants);
+  const Json whole = run(train + "--out whole"), part = run(train + "--out parts --stop-after 3");
+  CHECK(whole["device"] == device);
+  CHECK(part["steps"] == 3);
+  CHECK(whole["val_loss"].get<double>() < part["val_loss"].get<double>());
+  CHECK(run("train_gpt --resume --out parts --json")["steps"] == 8);
+  CHECK(here.are_identical("whole", "parts"));
+
+  const std::string generate = "generate whole --prompt the --tokens 5 --temperature 0 --dtype f32 --json";
+  const Json ids = run(generate)["ids"];
+  CHECK(ids.size() == 5);
+  if (device != "cpu") CHECK(ids == run_extended(here, generate + " --device cpu").json()["ids"]);
+  CHECK(here.run(generate).fails_with(2, "no ffn variant called 'squareplus'"));
+}
+
+TEST_CASE("a user's header goes through gradcheck, training, resuming and generating") {
+  check_extension_on("cpu");
+}
+
+TEST_CASE("the same on the emulated GPU" * doctest::skip(GRADUS_EXTENDED_APPS_HAVE_GPU == 0)) {
+  check_extension_on("cuda");
+}
+
+TEST_CASE("gradcheck --ops fails on a user's faulty op") {
+  const Outcome outcome = run_extended(Workspace(), "gradcheck --ops --only faulty --device cpu");
+  CHECK(outcome.status == 1);
+  CHECK(outcome.output.find("The first faulty op is negate") != std::string::npos);
+  CHECK(outcome.output.find("wrong sign") != std::string::npos);
+}
+
+TEST_CASE("docs/extending.md shows that header") {
+  const std::string page = contents(GRADUS_CHECKOUT "/docs/extending.md");
+  const std::size_t start = page.find("```cpp\n") + 7;
+  CHECK(page.substr(start, page.find("```", start) - start) ==
+        contents(GRADUS_CHECKOUT "/tests/extension/mine.hpp"));
+}
+
+}  // namespace
+}  // namespace gradus::testing
