@@ -24,8 +24,8 @@ void add_rivals(std::vector<apps::Rival>& rivals, const apps::CheckRequest& requ
   if (request.compares("f32")) rivals.push_back(apps::rival<float, D>(request));
   if (request.compares("bf16") && (D::kIsHost || D::has_fast_bf16()))
     rivals.push_back(apps::rival<bf16, D>(request));
-  if (D::kIsHost || !apps::find_gpu().is_emulated) return;
-  for (std::size_t i = first; i < rivals.size(); ++i) rivals[i].name.insert(0, "emulated ");
+  const bool is_emulated = !D::kIsHost && apps::find_gpu().is_emulated;
+  for (std::size_t i = first; i < rivals.size(); ++i) rivals[i].name.insert(0, is_emulated ? "emulated " : "");
 }
 
 }  // namespace

@@ -121,12 +121,12 @@ TEST_CASE("what cannot be checked is refused") {
   const auto x = tensor<double>({1, 2}).requires_grad(), constant = x.detach();
   const auto single = tensor({1, 2}).requires_grad();
   Rng rng{1};
-  CHECK_FAILS(check::gradcheck({[&] { return single; }, {single}}), "need double; got f32");
+  CHECK_FAILS(check::gradcheck({[&] { return -single; }, {single}}), "need double; got f32");
   CHECK_FAILS(check::gradcheck({[&] { return cast<float>(x); }, {x}}), "must return double");
-  CHECK_FAILS(check::gradcheck({[&] { return x; }, {x * 2}}), "must be a leaf");
-  CHECK_FAILS(check::gradcheck({[&] { return x; }, {constant}}), "requires_grad()");
+  CHECK_FAILS(check::gradcheck({[&] { return -x; }, {x * 2}}), "must be a leaf");
+  CHECK_FAILS(check::gradcheck({[&] { return -x; }, {constant}}), "requires_grad()");
   CHECK_FAILS(check::gradcheck({[&] { return x * randn<double>({2}, rng); }, {x}}), "same result on every call");
-  CHECK_FAILS(check::gradcheck({[&] { return x; }, {x}}, {.tolerance = 0}), "tolerance");
+  CHECK_FAILS(check::gradcheck({[&] { return -x; }, {x}}, {.tolerance = 0}), "tolerance");
 }
 
 }  // namespace

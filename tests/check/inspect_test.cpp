@@ -21,7 +21,7 @@ TEST_CASE("compare gives the relative error and the cosine") {
   CHECK(check::compare(with_gradient({4, 3}), with_gradient({3, 4}), 0.3).passed());
   CHECK(check::compare(with_gradient({0, 0}), with_gradient({0, 0}), 0.3).summary() == "1 untested");
   CHECK(check::compare(with_gradient({kNan, 0}), with_gradient({3, 4}), 0.3).summary() == "1 failed");
-  CHECK_FAILS(check::compare(with_gradient({1, 1}), {[&] { return x; }, {x, x}}, 0.1), "the same tensors");
+  CHECK_FAILS(check::compare(with_gradient({1, 1}), {[&] { return -x; }, {x, x}}, 0.1), "the same tensors");
 }
 
 TEST_CASE("a GPT's gradients agree with its composed twin's and with float's") {

@@ -184,7 +184,7 @@ inline std::vector<Fault> faults() {
        [](const Given& in) {
          const auto rows = tensor<Index>({3, 5, 3, 0, 3, 7});
          return in.x * custom("my_lookup", in.w, index_select(in.w.detach(), 0, rows), [=](const X& dy) {
-                  const X slopes = zeros_like(in.w);
+                  X slopes = zeros_like(in.w);
                   for (Index i = 0; i < rows.numel(); ++i)
                     slopes[rows.at({i})].copy_(in.bug ? dy[i] : dy[i] + slopes[rows.at({i})]);
                   return slopes;
