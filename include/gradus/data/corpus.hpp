@@ -4,27 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "gradus/data/sources.hpp"
-#include "gradus/data/text_reader.hpp"
 #include "gradus/data/token_file.hpp"
-#include "gradus/data/tokenizer.hpp"
+#include "gradus/data/tokenize.hpp"
 
 // From files to the token streams of training and validation.
 
 namespace gradus {
-
-namespace data {
-
-struct ReadOptions {
-  std::optional<Tokenizer> tokenizer = Tokenizer::bytes();  ///< Token files need none.
-  std::string encoding = "UTF-8";
-};
-
-struct Corpus {
-  TokenStream train, validation;
-};
-
-}  // namespace data
 
 namespace detail {
 
@@ -34,17 +19,13 @@ inline data::TokenStream open_token_files(const std::vector<io::Path>& files) {
   return tokens;
 }
 
-/// Each file is a document, with the end-of-text id before it. A single file is used as it is.
+/// A single text file is used as it is. Otherwise each document follows an end-of-text id.
 inline data::TokenStream tokenize_files(const std::vector<io::Path>& files, const data::ReadOptions& options) {
   if (!options.tokenizer) reject_file(files.front(), "text needs a tokenizer, and there is none; give token files");
-  const data::Tokenizer& tokenizer = *options.tokenizer;
-  TokenSpool spool(tokenizer.size());
-  for (const io::Path& file : files) {
-    if (const auto mark = tokenizer.end_of_text(); mark && files.size() > 1) spool.append(std::array{*mark});
-    const Index before = spool.size();
-    data::stream_text(file, options.encoding, [&](std::string_view text) { spool.append(tokenizer.encode(text)); });
-    if (spool.size() == before && files.size() == 1) reject_file(file, "the file is empty: it has 0 tokens");
-  }
+  TokenSpool spool(options.tokenizer->size());
+  const bool is_one_text = files.size() == 1 && text_kind(files.front()) == TextKind::kPlain;
+  tokenize_documents(files, options, !is_one_text, [&](std::span<const TokenId> ids) { spool.append(ids); });
+  if (spool.size() == 0) reject_file(files.front(), "the file is empty: it has 0 tokens");
   return spool.finish(files.front().string() + (files.size() > 1 ? " and the rest" : ""));
 }
 
@@ -56,7 +37,7 @@ namespace data {
 inline TokenStream tokenize_text(std::string_view text, const Tokenizer& tokenizer,
                                  const std::string& name = "the text") {
   detail::TokenSpool spool(tokenizer.size());
-  spool.append(tokenizer.encode(text));
+  spool.append<Index>(tokenizer.encode(text));
   return spool.finish(name);
 }
 
@@ -65,12 +46,6 @@ inline TokenStream read_tokens(const Sources& sources, const ReadOptions& option
   if (!sources.texts.empty()) return detail::tokenize_files(sources.texts, options);
   const auto& held_out = sources.validation_token_files;
   return detail::open_token_files(held_out.empty() ? sources.token_files : held_out);
-}
-
-/// Holds out the last tenth, up to 2^20 tokens.
-inline Corpus split_corpus(const TokenStream& tokens) {
-  const Index boundary = std::max(tokens.size() * 9 / 10, tokens.size() - (Index{1} << 20));
-  return {tokens.slice(0, boundary), tokens.slice(boundary, tokens.size())};
 }
 
 /// Validation is `held_out` if given, else the sources' own validation files, else the end of the data.

@@ -5,13 +5,40 @@
 #include <string>
 #include <vector>
 
-#include "gradus/io/file.hpp"
+#include "gradus/data/byte_reader.hpp"
+
+namespace gradus::detail {
+
+enum class TextKind { kPlain, kJsonLines, kParquet };
+
+/// The extension that is left after decompression.
+inline std::string content_extension(const io::Path& path) {
+  return lowercase_extension(is_gzip(path) || is_zstd(path) ? path.stem() : path);
+}
+
+inline TextKind text_kind(const io::Path& path) {
+  const std::string extension = content_extension(path);
+  if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return TextKind::kJsonLines;
+  return extension == ".parquet" ? TextKind::kParquet : TextKind::kPlain;
+}
+
+/// 0 for a pipe.
+inline Index stored_size(const io::Path& path) {
+  std::error_code problem;
+  const std::uintmax_t size = std::filesystem::file_size(path, problem);
+  return problem ? 0 : static_cast<Index>(size);
+}
+
+/// While a folder holds one of this name, its token files are being replaced.
+inline constexpr const char* kUnfinishedMark = ".unfinished";
+
+}  // namespace gradus::detail
 
 namespace gradus::data {
 
 /// The files behind the paths that a user gave: either text, or token files.
 struct Sources {
-  std::vector<io::Path> texts;
+  std::vector<io::Path> texts;  ///< Plain text, JSON Lines or Parquet
   std::vector<io::Path> token_files;
   std::vector<io::Path> validation_token_files;
   std::optional<io::Path> tokenizer;  ///< The tokenizer.json beside the token files
@@ -43,14 +70,17 @@ struct Sources {
 
   void add_file(const io::Path& path) {
     if (!std::filesystem::exists(path)) detail::reject_file(path, "there is no such file or folder");
-    for (const char* extension : {".jsonl", ".gz", ".zst", ".parquet"}) {
-      if (path.extension() == extension)
-        detail::reject_file(path, "{} files are not supported; give plain text", extension);
-    }
+    const std::string content = detail::content_extension(path);
+    bool is_packed = content != detail::lowercase_extension(path) && (content == ".bin" || content == ".parquet");
+    for (const char* archive : {".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"}) is_packed |= content == archive;
+    if (is_packed) detail::reject_file(path, "unpack it first; only text and JSON Lines may be in a .gz or .zst");
     (path.extension() == ".bin" ? token_files : texts).push_back(path);
   }
 
   void add_folder(const io::Path& folder) {
+    if (std::filesystem::exists(folder / detail::kUnfinishedMark)) {
+      detail::reject_file(folder, "`prepare` did not finish here; run it again with --overwrite");
+    }
     if (add_token_files_in(folder)) return;
     std::vector<io::Path> files;
     for (std::filesystem::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {

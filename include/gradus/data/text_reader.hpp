@@ -8,7 +8,8 @@
 #include <string_view>
 
 #include "gradus/core/function_ref.hpp"
-#include "gradus/io/file.hpp"
+#include "gradus/data/byte_reader.hpp"
+#include "gradus/data/utf8.hpp"
 
 namespace gradus {
 
@@ -30,14 +31,18 @@ class TextDecoder {
   /// Whole characters. An empty piece marks the end.
   std::string push(std::string_view piece) {
     input_ += piece;
-    std::string text(4 * input_.size() + 16, '\0');
-    char *from = input_.data(), *to = text.data();
-    std::size_t unread = input_.size(), room = text.size();
+    output_.resize(std::max(output_.size(), 4 * input_.size() + 16));
+    char *from = input_.data(), *to = output_.data();
+    std::size_t unread = input_.size(), room = output_.size();
     const bool stopped = iconv(converter_, &from, &unread, &to, &room) == static_cast<std::size_t>(-1);
     const bool is_invalid = stopped && (errno == EILSEQ || piece.empty());
     if (piece.empty()) iconv(converter_, nullptr, nullptr, &to, &room);  // Some encodings hold back a character.
-    text.resize(text.size() - room);
+    std::string text(output_.data(), to);
+    const std::size_t valid = valid_utf8_length(text);  // glibc lets numbers past U+10FFFF through.
+    const bool is_beyond_unicode = valid < text.size();
+    text.resize(valid);
     tidy(text);
+    if (is_beyond_unicode) reject_file(path_, "line {} is not valid {}; check --encoding", line_, encoding_);
     offset_ += input_.size() - unread;
     if (is_invalid) {
       reject_file(path_,
@@ -52,39 +57,48 @@ class TextDecoder {
  private:
   void tidy(std::string& text) {
     if (!text.empty() && std::exchange(is_at_start_, false) && text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+    if (follows_cr_ || text.find('\r') != std::string::npos) unify_line_ends(text);
+    for (std::size_t at = 0; (at = text.find('\n', at)) != std::string::npos; ++at) ++line_;
+  }
+
+  void unify_line_ends(std::string& text) {
     std::size_t kept = 0;
     for (const char letter : text) {
       const bool ends_crlf = std::exchange(follows_cr_, letter == '\r') && letter == '\n';
       if (!ends_crlf) text[kept++] = letter == '\r' ? '\n' : letter;
     }
     text.resize(kept);
-    line_ += std::count(text.begin(), text.end(), '\n');
   }
 
   io::Path path_;
   std::string encoding_;
   iconv_t converter_;
-  std::string input_;
+  std::string input_, output_;
   std::size_t offset_ = 0;
   Index line_ = 1;
   bool is_at_start_ = true, follows_cr_ = false;
 };
+
+inline void decode_stream(ByteReader& bytes, const io::Path& path, const std::string& encoding,
+                          FunctionRef<std::string_view> consume) {
+  TextDecoder decoder(path, encoding);
+  const auto decode = [&](std::string_view piece) {
+    if (const std::string text = decoder.push(piece); !text.empty()) consume(text);
+  };
+  bytes.stream(decode);
+  decode({});
+}
 
 }  // namespace detail
 
 namespace data {
 
 /// Hands a text file to `consume` as UTF-8, in pieces that end on whole characters. A leading byte-order mark is
-/// dropped, and CRLF and CR become LF.
+/// dropped, and CRLF and CR become LF. A .gz or .zst file is decompressed.
 inline void stream_text(const io::Path& path, const std::string& encoding,
                         detail::FunctionRef<std::string_view> consume) {
-  const auto file = detail::File::for_reading(path);
-  detail::TextDecoder decoder(path, encoding);
-  std::string buffer(std::size_t{1} << 16, '\0');
-  for (std::size_t count = 1; count > 0;) {
-    count = file.read(buffer.data(), buffer.size());
-    if (const std::string text = decoder.push({buffer.data(), count}); !text.empty()) consume(text);
-  }
+  detail::ByteReader bytes(path);
+  detail::decode_stream(bytes, path, encoding, consume);
 }
 
 /// A whole text file of at most `limit` bytes.

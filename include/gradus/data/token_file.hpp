@@ -21,21 +21,30 @@ struct TokenFormat {
 inline constexpr std::array<TokenFormat, 2> kTokenFormats{{{20240520, 1, 2}, {20240801, 7, 4}}};
 inline constexpr Index kTokenHeaderBytes = 1024;
 
+/// The narrowest format that holds every id.
+inline TokenFormat token_format(Index vocab) { return kTokenFormats[vocab <= 65536 ? 0 : 1]; }
+
+template <std::integral Id>
+std::string packed_ids(std::span<const Id> ids, Index width) {
+  std::string bytes(ids.size() * static_cast<std::size_t>(width), '\0');
+  char* next = bytes.data();
+  for (const Id id : ids) {
+    width == 2 ? std::memcpy(next, &id, 2) : std::memcpy(next, &id, 4);
+    next += width;
+  }
+  return bytes;
+}
+
 /// Collects ids in a temporary file, so that a corpus never has to fit in memory.
 class TokenSpool {
  public:
-  explicit TokenSpool(Index vocab) : width_(vocab <= 65536 ? 2 : 4) {}
+  explicit TokenSpool(Index vocab) : width_(token_format(vocab).width) {}
 
   Index size() const { return size_; }
 
-  void append(std::span<const Index> ids) {
-    std::string bytes(ids.size() * static_cast<std::size_t>(width_), '\0');
-    char* next = bytes.data();
-    for (const Index id : ids) {
-      width_ == 2 ? std::memcpy(next, &id, 2) : std::memcpy(next, &id, 4);
-      next += width_;
-    }
-    file_.write(bytes);
+  template <std::integral Id>
+  void append(std::span<const Id> ids) {
+    file_.write(packed_ids(ids, width_));
     size_ += std::ssize(ids);
   }
 

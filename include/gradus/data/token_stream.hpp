@@ -29,6 +29,8 @@ struct TokenRun {
   }
 };
 
+inline Index usual_validation_size(Index tokens) { return std::min(tokens - tokens * 9 / 10, Index{1} << 20); }
+
 }  // namespace detail
 
 namespace data {
@@ -106,6 +108,16 @@ class TokenStream {
   Index size_ = 0;
   std::vector<detail::TokenRun> runs_;
 };
+
+struct Corpus {
+  TokenStream train, validation;
+};
+
+/// Holds out the last tenth, up to 2^20 tokens.
+inline Corpus split_corpus(const TokenStream& tokens) {
+  const Index boundary = tokens.size() - detail::usual_validation_size(tokens.size());
+  return {tokens.slice(0, boundary), tokens.slice(boundary, tokens.size())};
+}
 
 }  // namespace data
 

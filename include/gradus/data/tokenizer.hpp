@@ -1,27 +1,28 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "gradus/data/byte_level.hpp"
-#include "gradus/data/utf8.hpp"
-#include "gradus/io/json.hpp"
+#include "gradus/data/encoder.hpp"
+#include "gradus/data/tokenizer_json.hpp"
 
-namespace gradus::data {
+namespace gradus {
 
-/// Text to token ids and back.
+namespace detail {
+struct TokenizerInternals;
+}
+
+namespace data {
+
+/// Byte-level BPE: text to token ids and back. Copies are cheap, and threads may share one.
 class Tokenizer {
  public:
   /// 257 ids: each byte's value, and 256 for the end of a text.
-  static Tokenizer bytes() {
-    Tokenizer tokenizer;
-    for (int byte = 0; byte < 256; ++byte) tokenizer.tokens_.emplace_back(1, static_cast<char>(byte));
-    tokenizer.tokens_.emplace_back("<|endoftext|>");
-    return tokenizer;
-  }
+  static Tokenizer bytes() { return from_json(detail::tokenizer_json({}), "bytes"); }
 
   /// From a tokenizer.json, or from a folder that has one.
   static Tokenizer load(const io::Path& place) {
@@ -33,29 +34,27 @@ class Tokenizer {
 
   /// From the text of a tokenizer.json. Errors name `path`.
   static Tokenizer from_json(std::string_view text, const io::Path& path) {
-    return detail::with_json(text, path, [&](const detail::Json& json) {
-      const detail::Json ours = detail::Json::parse(bytes().to_json());
-      if (json.at("model").at("vocab") != ours["model"]["vocab"] || !json.at("model").at("merges").empty()) {
-        detail::reject_file(path, "only the tokenizer 'bytes' is supported");
-      }
-      return bytes();
+    auto model = detail::with_json(text, path, [&](const detail::Json& json) {
+      return std::make_shared<detail::BpeModel>(detail::TokenizerReader(path).read(json));
     });
+    model->json = text.substr(text.find('{'));  // `tokenizers` refuses a byte-order mark.
+    return Tokenizer(std::move(model));
   }
 
-  Index size() const { return std::ssize(tokens_); }
-  std::optional<Index> end_of_text() const { return size() - 1; }
+  Index size() const { return std::ssize(model_->tokens); }
+  std::optional<Index> end_of_text() const { return model_->end_of_text; }
 
+  /// Adds no token of its own. An added token such as <|endoftext|> in the text becomes its id.
   std::vector<Index> encode(std::string_view text) const {
-    std::vector<Index> ids;
-    ids.reserve(text.size());
-    for (const char byte : text) ids.push_back(static_cast<unsigned char>(byte));
-    return ids;
+    std::vector<detail::TokenId> ids;
+    detail::Encoder(model_, text.size() / 8).append(text, ids);
+    return {ids.begin(), ids.end()};
   }
 
   /// It may be part of a character. To print tokens one by one, pass their bytes through a Utf8Stream.
   const std::string& token_bytes(Index id) const {
     require(id >= 0 && id < size(), "decode", "an id must be in [0, {}); got {}", size(), id);
-    return tokens_[static_cast<std::size_t>(id)];
+    return model_->tokens[static_cast<std::size_t>(id)];
   }
 
   /// Always valid UTF-8.
@@ -66,35 +65,30 @@ class Tokenizer {
   }
 
   /// The text of a tokenizer.json.
-  std::string to_json() const {
-    using detail::Json;
-    Json vocab;
-    for (Index id = 0; id < size(); ++id) vocab[detail::spell_bytes(token_bytes(id))] = id;
-    const Json byte_level{
-        {"type", "ByteLevel"}, {"add_prefix_space", false}, {"trim_offsets", true}, {"use_regex", true}};
-    const Json end{{"id", size() - 1},     {"content", tokens_.back()}, {"special", true}, {"normalized", false},
-                   {"single_word", false}, {"lstrip", false},           {"rstrip", false}};
-    return Json{{"version", "1.0"},
-                {"added_tokens", Json::array({end})},
-                {"pre_tokenizer", byte_level},
-                {"decoder", byte_level},
-                {"model", {{"type", "BPE"}, {"vocab", vocab}, {"merges", Json::array()}}}}
-        .dump();
-  }
+  const std::string& to_json() const { return model_->json; }
+
+  /// Whether each id stands for the same bytes in both.
+  bool has_tokens_of(const Tokenizer& other) const { return model_->tokens == other.model_->tokens; }
 
   /// The files by which `transformers` finds this tokenizer in a model folder.
   std::map<std::string, std::string> model_files() const {
-    const detail::Json config{{"tokenizer_class", "PreTrainedTokenizerFast"},
-                              {"eos_token", tokens_.back()},
-                              {"bos_token", tokens_.back()},
-                              {"model_input_names", detail::Json::array({"input_ids", "attention_mask"})}};
+    detail::Json config{{"tokenizer_class", "PreTrainedTokenizerFast"},
+                        {"model_input_names", detail::Json::array({"input_ids", "attention_mask"})}};
+    if (const auto id = end_of_text()) config["bos_token"] = config["eos_token"] = token_bytes(*id);
     return {{"tokenizer.json", to_json()}, {"tokenizer_config.json", config.dump(2) + "\n"}};
   }
 
  private:
-  Tokenizer() = default;
+  friend detail::TokenizerInternals;
+  explicit Tokenizer(std::shared_ptr<const detail::BpeModel> model) : model_(std::move(model)) {}
 
-  std::vector<std::string> tokens_;
+  std::shared_ptr<const detail::BpeModel> model_;
 };
 
-}  // namespace gradus::data
+}  // namespace data
+
+struct detail::TokenizerInternals {
+  static const std::shared_ptr<const BpeModel>& model(const data::Tokenizer& tokenizer) { return tokenizer.model_; }
+};
+
+}  // namespace gradus

@@ -1,7 +1,52 @@
 #pragma once
 
+#include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
+
+namespace gradus::detail {
+
+constexpr bool is_continuation_byte(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
+
+/// The bytes in a character that starts with `lead`, or 0 if none does.
+constexpr std::size_t utf8_length(char lead) {
+  const auto byte = static_cast<unsigned char>(lead);
+  if (byte < 0x80) return 1;
+  if (byte < 0xC2 || byte > 0xF4) return 0;
+  if (byte < 0xE0) return 2;
+  return byte < 0xF0 ? 3 : 4;
+}
+
+/// The second byte's range rules out overlong forms, surrogates, and numbers past U+10FFFF.
+constexpr bool continues_utf8(std::string_view start, char next) {
+  if (!is_continuation_byte(next)) return false;
+  if (start.size() > 1) return true;
+  const auto lead = static_cast<unsigned char>(start.front()), byte = static_cast<unsigned char>(next);
+  return !(lead == 0xE0 && byte < 0xA0) && !(lead == 0xED && byte > 0x9F) && !(lead == 0xF0 && byte < 0x90) &&
+         !(lead == 0xF4 && byte > 0x8F);
+}
+
+/// How many of the first bytes are whole, valid characters.
+inline std::size_t valid_utf8_length(std::string_view text) {
+  for (std::size_t at = 0; at < text.size();) {
+    std::uint64_t eight = 0x80;
+    if (text.size() - at >= sizeof eight) std::memcpy(&eight, text.data() + at, sizeof eight);
+    if ((eight & 0x8080808080808080) == 0) {
+      at += sizeof eight;
+      continue;
+    }
+    const std::size_t length = utf8_length(text[at]);
+    if (length == 0 || length > text.size() - at) return at;
+    for (std::size_t i = 1; i < length; ++i) {
+      if (!continues_utf8({text.data() + at, i}, text[at + i])) return at;
+    }
+    at += length;
+  }
+  return text.size();
+}
+
+}  // namespace gradus::detail
 
 namespace gradus::data {
 
@@ -12,8 +57,7 @@ class Utf8Stream {
   std::string push(std::string_view bytes) {
     std::string text;
     for (const char letter : bytes) {
-      const auto byte = static_cast<unsigned char>(letter);
-      if (!pending_.empty() && !continues(byte)) text += finish();
+      if (!pending_.empty() && !detail::continues_utf8(pending_, letter)) text += finish();
       pending_ += letter;
       if (length() == 0) text += finish();
       if (!pending_.empty() && pending_.size() == length()) {
@@ -32,23 +76,7 @@ class Utf8Stream {
   }
 
  private:
-  unsigned lead() const { return static_cast<unsigned char>(pending_.front()); }
-
-  /// The bytes in the pending character, or 0 if its first cannot start one.
-  std::size_t length() const {
-    if (lead() < 0x80) return 1;
-    if (lead() < 0xC2 || lead() > 0xF4) return 0;
-    if (lead() < 0xE0) return 2;
-    return lead() < 0xF0 ? 3 : 4;
-  }
-
-  /// The second byte's range rules out overlong forms, surrogates, and numbers past U+10FFFF.
-  bool continues(unsigned byte) const {
-    if (byte < 0x80 || byte > 0xBF) return false;
-    if (pending_.size() > 1) return true;
-    return !(lead() == 0xE0 && byte < 0xA0) && !(lead() == 0xED && byte > 0x9F) &&
-           !(lead() == 0xF0 && byte < 0x90) && !(lead() == 0xF4 && byte > 0x8F);
-  }
+  std::size_t length() const { return detail::utf8_length(pending_.front()); }
 
   std::string pending_;
 };

@@ -15,8 +15,12 @@ inline constexpr int kMaxJsonDepth = 64;
 
 /// The library's message without its "[json.exception...]" tag.
 inline std::string json_problem(const Json::exception& error) {
-  const std::string_view message = error.what();
-  return std::string(message.substr(message.find(' ') + 1, 200));
+  std::string_view message = error.what();
+  message = message.substr(message.find(' ') + 1, 200);
+  // Its "line 1" would mislead in a record of JSON Lines.
+  constexpr std::string_view kFirstLine = "parse error at line 1, ";
+  if (!message.starts_with(kFirstLine)) return std::string(message);
+  return "parse error at " + std::string(message.substr(kFirstLine.size()));
 }
 
 inline bool nests_too_deeply(std::string_view text) {
@@ -37,6 +41,8 @@ template <std::invocable<const Json&> Interpret>
 auto with_json(std::string_view text, const io::Path& path, Interpret interpret) {
   if (text.size() > kMaxJsonBytes) reject_file(path, "JSON is limited to 100 MB; got {} bytes", text.size());
   if (nests_too_deeply(text)) reject_file(path, "JSON may nest at most {} levels deep", kMaxJsonDepth);
+  // The library would stop at a NUL, and drop the rest unseen.
+  if (text.find('\0') != std::string_view::npos) reject_file(path, "JSON must be UTF-8, and this has a NUL byte");
   try {
     const Json json = Json::parse(text);
     if (!json.is_object()) reject_file(path, "expected a JSON object; got {}", json.type_name());

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "gradus/core/function_ref.hpp"
+#include "gradus/data/tokenizer.hpp"
+
+namespace gradus::data {
+
+/// Takes a row's text, and the share of the file that has been read.
+using RowConsumer = detail::FunctionRef<std::string_view, double>;
+
+struct ReadOptions {
+  std::optional<Tokenizer> tokenizer = Tokenizer::bytes();  ///< Token files need none.
+  std::string encoding = "UTF-8";
+  std::string text_field = "text";  ///< The field of JSON Lines, or the column of Parquet
+  /// The apps supply this if they were built with Apache Arrow.
+  std::function<void(const io::Path&, const std::string& column, RowConsumer)> read_parquet{};
+  /// Gets the bytes read and the bytes in all, as the files are stored. It may throw to stop.
+  std::function<void(Index done, Index total)> on_progress{};
+};
+
+}  // namespace gradus::data

@@ -1,0 +1,108 @@
+#pragma once
+
+#ifdef GRADUS_WITH_PCRE2
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+#endif
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "gradus/core/error.hpp"
+
+// The regular expressions that cut text into words before BPE.
+
+namespace gradus::detail {
+
+inline constexpr std::string_view kGpt2Words =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+inline constexpr std::string_view kLlama3Words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|)"
+    R"(\s+(?!\S)|\s+)";
+inline constexpr std::string_view kEachDigit = R"(\p{N})", kRunsOfDigits = R"(\p{N}+)";
+
+/// None of the patterns above joins, or looks across, the end of a run of letters or of digits.
+inline constexpr std::string_view kEndOfRun = R"(\p{L}(?=\P{L})|\p{N}(?=\P{N}))";
+
+/// PCRE2 counts U+180E as a space, and Unicode and `tokenizers` do not.
+inline std::string with_unicode_spaces(std::string_view pattern) {
+  const std::string spaces = R"(\t-\r\x{85}\p{Z})";
+  std::string result;
+  bool in_class = false;
+  for (std::size_t i = 0; i < pattern.size();) {
+    const std::string_view item = pattern.substr(i, pattern[i] == '\\' ? 2 : 1);
+    i += item.size();
+    if (item == "[" || item == "]") in_class = item == "[";
+    if (item == R"(\s)") {
+      result += in_class ? spaces : "[" + spaces + "]";
+    } else {
+      result += item == R"(\S)" && !in_class ? "[^" + spaces + "]" : std::string(item);
+    }
+  }
+  return result;
+}
+
+struct Match {
+  std::size_t first, last;
+};
+
+#ifdef GRADUS_WITH_PCRE2
+
+/// A compiled pattern. Copies share it and have their own scratch space, so give each thread a copy.
+class Splitter {
+ public:
+  explicit Splitter(std::string_view pattern) {
+    const std::string text = with_unicode_spaces(pattern);
+    int problem = 0;
+    std::size_t offset = 0;
+    constexpr std::uint32_t kOptions = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
+    code_.reset(pcre2_compile(units(text), text.size(), kOptions, &problem, &offset, nullptr), pcre2_code_free);
+    if (!code_) fail("tokenizer", "the pattern '{:.80}' is not valid: {}", pattern, describe(problem));
+    pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
+  }
+  Splitter(const Splitter& other) : code_(other.code_) {}
+  Splitter& operator=(const Splitter&) = delete;
+
+  /// The first match that is not empty. The text must be valid UTF-8, and `from` the start of a character.
+  std::optional<Match> find(std::string_view text, std::size_t from) {
+    const int status = pcre2_match(code_.get(), units(text), text.size(), from, PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY,
+                                   scratch_.get(), nullptr);
+    if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
+    if (status < 0) fail("tokenizer", "its pattern cannot split this text: {}", describe(status));
+    const std::size_t* bounds = pcre2_get_ovector_pointer(scratch_.get());
+    return Match{bounds[0], bounds[1]};
+  }
+
+ private:
+  static PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+
+  static std::string describe(int problem) {
+    std::array<PCRE2_UCHAR, 256> message{};
+    pcre2_get_error_message(problem, message.data(), message.size());
+    return reinterpret_cast<const char*>(message.data());
+  }
+
+  std::shared_ptr<pcre2_code> code_;
+  std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> scratch_{pcre2_match_data_create(1, nullptr),
+                                                                          pcre2_match_data_free};
+};
+
+#else
+
+class Splitter {
+ public:
+  explicit Splitter(std::string_view /*pattern*/) { refuse(); }
+  std::optional<Match> find(std::string_view /*text*/, std::size_t /*from*/) { refuse(); }
+
+ private:
+  [[noreturn]] static void refuse() {
+    fail("tokenizer", "BPE needs PCRE2, and this build has none; install it (libpcre2-dev) and run CMake again");
+  }
+};
+
+#endif
+
+}  // namespace gradus::detail
