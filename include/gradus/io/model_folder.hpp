@@ -6,11 +6,12 @@
 #include <string>
 
 #include "gradus/io/model_config.hpp"
-#include "gradus/io/safetensors.hpp"
+#include "gradus/io/weight_files.hpp"
 #include "gradus/io/weight_names.hpp"
+#include "gradus/nn/ffn/dsmfn_config.hpp"
 #include "gradus/nn/gpt.hpp"
 
-// A Gpt as a Hugging Face folder: config.json and model.safetensors.
+// A Gpt as a Hugging Face folder: config.json and model.safetensors, or the shards of that.
 
 namespace gradus {
 
@@ -57,6 +58,19 @@ void save_weights(const nn::Gpt<T, D>& model, const io::Path& path) {
   writer.save(path);
 }
 
+/// Whether `stored` has SwiGLU and `wanted` has DSMFN. Throws if that DSMFN would not start with the same outputs.
+inline bool check_conversion(const nn::GptConfig& stored, const nn::GptConfig& wanted) {
+  const nn::Variant variant(wanted.ffn);
+  if (nn::Variant(stored.ffn).name() != "swiglu" || variant.name() != "dsmfn") return false;
+  const nn::DsmfnConfig dsmfn(variant);
+  const bool starts_dense = dsmfn.mask == nn::DsmfnConfig::Mask::kNone ||
+                            (dsmfn.mask == nn::DsmfnConfig::Mask::kLearned && dsmfn.ramp_end > 0);
+  require(dsmfn.combine == Combine::kConcat && starts_dense, "load",
+          "DSMFN can take over from SwiGLU only with combine=concat, and a mask that is learned or none; got {}",
+          wanted.ffn);
+  return true;
+}
+
 }  // namespace detail
 
 namespace io {
@@ -85,16 +99,24 @@ void save_model(const nn::Gpt<T, D>& model, const Path& folder, const ModelExtra
 }
 
 /// Sets a model's weights from a folder. The model may differ from the stored one in dropout, in padding, and in
-/// having a shorter context.
+/// having a shorter context. It may also have DSMFN in place of SwiGLU: then its router and mask stay as they are.
 template <Floating T, Device D>
 void load_weights(const nn::Gpt<T, D>& model, const Path& folder) {
-  const std::string type = detail::model_type(model.config()), prefix = detail::weight_prefix(type);
-  const Safetensors file(folder / "model.safetensors");
+  const nn::GptConfig stored = load_config(folder);
+  const bool converts = detail::check_conversion(stored, model.config());
+  const std::string type = detail::model_type(stored), prefix = detail::weight_prefix(type);
+  const detail::WeightFiles files(folder);
   std::set<std::string> used;
   for (const auto& entry : detail::stored_state(model)) {
+    if (converts && detail::is_only_in_dsmfn(entry.name)) continue;
     const detail::WeightPlace place = detail::weight_place(entry.name, type);
-    const std::string name = file.contains(place.name) ? place.name : prefix + place.name;
+    std::string name = files.contains(place.name) ? place.name : prefix + place.name;
+    if (entry.name == "embed_tokens.weight" && model.config().tie_embeddings) {
+      name = files.one_of_tied(name, "lm_head.weight");
+      used.insert("lm_head.weight");
+    }
     used.insert(name);
+    const Safetensors& file = files.holding(name);
     if (entry.value.index() == 1) {
       file.read_into(name, std::get<1>(entry.value));
       continue;
@@ -109,11 +131,8 @@ void load_weights(const nn::Gpt<T, D>& model, const Path& folder) {
       file.read_into(name, place.is_transposed ? target.transpose() : target);
     }
   }
-  for (const std::string& name : file.names()) {
-    if (used.contains(name) || detail::is_derived_table(name) || name == "lm_head.weight") continue;
-    detail::reject_file(file.path(), "config.json describes a model with no place for the tensor '{}'", name);
-  }
-  model.on_load();
+  files.reject_all_but(used);
+  if (!converts) model.on_load();  // A new mask has yet to be learned.
 }
 
 /// The stored model, in eval mode.

@@ -60,6 +60,8 @@ class Safetensors {
   bool contains(const std::string& name) const { return stored_.tensors.contains(name); }
   const Shape& shape(const std::string& name) const { return find(name).shape; }
 
+  std::string_view stored_bytes(const std::string& name) const { return find(name).bytes; }
+
   std::vector<std::string> names() const {
     std::vector<std::string> all;
     all.reserve(stored_.tensors.size());

@@ -55,4 +55,8 @@ inline bool is_derived_table(std::string_view name) {
          name.ends_with("rotary_emb.inv_freq");
 }
 
+inline bool is_only_in_dsmfn(std::string_view name) {
+  return name.find(".mlp.router_") != std::string_view::npos || name.find(".mlp.mask") != std::string_view::npos;
+}
+
 }  // namespace gradus::detail
