@@ -2,6 +2,7 @@
 
 BUILD ?= build
 JOBS ?= $(shell sh third_party/jobs.sh)
+SHARDS ?= 1
 export DATA
 
 .PHONY: all help configure train test gpu-check check-full clean
@@ -12,7 +13,8 @@ all: configure
 help:
 	@echo 'make                 build every app into $(BUILD)/apps'
 	@echo 'make apps/NAME       build one app'
-	@echo 'make train           build train_gpt and train; DATA=path or DATA=shakespeare, ARGS="--steps 500"'
+	@echo 'make train           build train_gpt and train; ARGS="--steps 500"'
+	@echo '                     DATA=path, DATA=shakespeare, or DATA=fineweb with SHARDS=1 to 103'
 	@echo 'make test            build and run the tests'
 	@echo 'make gpu-check       test and time the CUDA backend on a real GPU'
 	@echo 'make check-full      the slow checks: other compilers, instruction sets and libraries'
@@ -30,6 +32,10 @@ configure:
 train: apps/train_gpt
 	@if [ -z "$$DATA" ]; then \
 	   $(BUILD)/apps/train_gpt $(ARGS); \
+	 elif [ ! -e "$$DATA" ] && [ "$$DATA" = fineweb ]; then \
+	   cmake --build $(BUILD) -j $(JOBS) --target fetch_fineweb && \
+	   $(BUILD)/apps/fetch_fineweb --shards $(SHARDS) --out data/cache/fineweb >&2 && \
+	   $(BUILD)/apps/train_gpt --data data/cache/fineweb --vocab 50257 $(ARGS); \
 	 elif [ ! -e "$$DATA" ] && [ -f "data/$$DATA.cmake" ]; then \
 	   cmake $(DATA_ARGS) -P "data/$$DATA.cmake" && $(BUILD)/apps/train_gpt --data "data/cache/$$DATA" $(ARGS); \
 	 else \

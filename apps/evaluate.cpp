@@ -2,9 +2,9 @@
 
 #include "gradus/train/evaluate.hpp"
 
-#include "gradus/data/corpus.hpp"
 #include "gradus/io/model_folder.hpp"
 #include "support/dispatch.hpp"
+#include "support/inputs.hpp"
 #include "support/stored_model.hpp"
 
 namespace {
@@ -13,22 +13,20 @@ using namespace gradus;
 
 struct Request {
   apps::CommonFlags common;
-  std::string model, tokenizer, encoding = "UTF-8";
+  std::string model, tokenizer;
+  apps::InputFlags reading;
   std::vector<std::string> data;
   train::EvaluateOptions options;
 };
 
 template <Floating T, Device D>
-void evaluate(const Request& request) {
-  const io::Path folder = apps::model_folder(request.model);
-  require(!request.data.empty(), "flags", "name the text or token files to score with --data");
+void evaluate(const Request& request, const data::Sources& sources, const io::Path& folder) {
   const auto model = io::load_model<T, D>(folder);
   require(request.options.context <= model.config().context, "flags",
           "--context must be at most the model's {}; got {}", model.config().context, request.options.context);
 
   const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
-  const auto sources = data::Sources::find({request.data.begin(), request.data.end()});
-  const data::TokenStream tokens = data::read_tokens(sources, {tokenizer, request.encoding});
+  const data::TokenStream tokens = request.reading.read_tokens(sources, tokenizer);
   tokens.verify(model.config().vocab);
 
   train::EvaluateOptions options = request.options;
@@ -64,15 +62,20 @@ int main(int argc, char** argv) {
     Request request;
     apps::Flags flags("evaluate", "Score a model on text, in nats a token.",
                       "  evaluate runs/run-1 --data book.txt");
-    flags.add("MODEL", &request.model, "A model folder or a run");
+    flags.add("MODEL", &request.model, "A model folder, a run or a Hugging Face name");
     request.common.declare(flags);
     flags.group("Data");
-    flags.add("data", &request.data, "Text files, folders or token files");
+    flags.add("data", &request.data, "Text, JSON Lines, Parquet or token files, or folders");
     flags.add("context", &request.options.context, "Tokens in a window; by default the model's context");
     flags.add("batch", &request.options.batch, "Windows in one pass; by default 4,096 tokens' worth");
     flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
-    flags.add("encoding", &request.encoding, "The text's encoding, as iconv names it");
+    request.reading.declare(flags);
     flags.parse(argc, argv);
-    apps::dispatch(request.common, [&]<Floating T, Device D>() { evaluate<T, D>(request); });
+    const auto sources = data::Sources::find({request.data.begin(), request.data.end()});
+    require(request.model.empty() || !request.data.empty(), "flags",
+            "name the text or token files to score with --data");
+    const io::Path folder = apps::model_folder(request.model);
+    request.common.dtype = apps::dtype_for(folder, request.common.dtype);
+    apps::dispatch(request.common, [&]<Floating T, Device D>() { evaluate<T, D>(request, sources, folder); });
   });
 }

@@ -17,8 +17,7 @@ struct Request {
 };
 
 template <Floating T, Device D>
-void generate(const Request& request) {
-  const io::Path folder = apps::model_folder(request.model);
+void generate(const Request& request, const io::Path& folder) {
   const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
   if (!tokenizer) detail::reject_file(folder, "the model has no tokenizer.json; name one with --tokenizer");
   const std::vector<Index> prompt = tokenizer->encode(request.prompt);
@@ -33,6 +32,7 @@ void generate(const Request& request) {
   sampling.vocab = tokenizer->size();
   nn::Generator<T, D> generator(model, prompt, sampling, Rng{static_cast<std::uint64_t>(request.common.seed)});
 
+  const std::vector<Index> stops = request.stops ? apps::stop_ids(folder, *tokenizer) : std::vector<Index>{};
   const bool streams = !request.common.json;
   if (streams) apps::print(data::valid_utf8(request.prompt));
   const apps::Stopwatch clock;
@@ -40,7 +40,7 @@ void generate(const Request& request) {
   std::vector<Index> ids;
   while (std::ssize(ids) < request.tokens) {
     const Index id = generator.next();
-    if (request.stops && id == tokenizer->end_of_text()) break;
+    if (std::ranges::count(stops, id) > 0) break;
     ids.push_back(id);
     if (streams) apps::print(stream.push(tokenizer->token_bytes(id)));
   }
@@ -64,8 +64,9 @@ int main(int argc, char** argv) {
   return apps::guarded("generate", [&] {
     Request request;
     apps::Flags flags("generate", "Continue a prompt with a trained model.",
-                      R"(  generate runs/run-1 --prompt "ROMEO:" --tokens 200 --top-k 20)");
-    flags.add("MODEL", &request.model, "A model folder or a run");
+                      R"(  generate runs/run-1 --prompt "ROMEO:" --tokens 200 --top-k 20
+  generate openai-community/gpt2 --prompt "The gradient is")");
+    flags.add("MODEL", &request.model, "A model folder, a run or a Hugging Face name");
     request.common.declare(flags);
     flags.group("Text");
     flags.add("prompt", &request.prompt, "The text to continue");
@@ -76,6 +77,8 @@ int main(int argc, char** argv) {
     flags.add("stop", &request.stops, "Stop at the end-of-text token");
     flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
     flags.parse(argc, argv);
-    apps::dispatch(request.common, [&]<Floating T, Device D>() { generate<T, D>(request); });
+    const io::Path folder = apps::model_folder(request.model);
+    request.common.dtype = apps::dtype_for(folder, request.common.dtype);
+    apps::dispatch(request.common, [&]<Floating T, Device D>() { generate<T, D>(request, folder); });
   });
 }

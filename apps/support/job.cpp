@@ -27,7 +27,7 @@ bool is_momentary(const std::string& name) {
 bool may_change(const std::string& name) {
   return std::set<std::string>{"data",          "val",        "tokenizer",  "encoding",    "init",
                                "batch",         "accumulate", "eval-every", "eval-tokens", "save-every",
-                               "sample-tokens", "recompute",  "tf32"}
+                               "sample-tokens", "recompute",  "tf32",       "text-field"}
       .contains(name);
 }
 
@@ -67,13 +67,8 @@ Job::Job(int count, const char* const* arguments) : flags_("train_gpt", "Train a
   if (!preset_.empty()) flags_.apply(parse_toml(presets().at(preset_), preset_), "the preset " + preset_);
   find_folder();
   if (resume_) find_checkpoint();
-  if (!init.empty() && !checkpoint) {
-    init = model_folder(init).string();
-    const nn::GptConfig& stored = init_config_.emplace(io::load_config(init));
-    flags_.apply(settings_of(stored), init);
-    require(model().context <= stored.context || !stored.is_gpt2(), "flags",
-            "--context must be at most the {} of {}; got {}", stored.context, init, model().context);
-  }
+  require(!converts || !init.empty(), "flags", "--convert needs a model to convert; name it with --init");
+  if (!init.empty() && !checkpoint) find_initial_model();
   model_.gather();
   read_data();
 }
@@ -112,17 +107,36 @@ void Job::find_checkpoint() {
   note(fmt::format("{} has no checkpoint yet, so the run starts at step 0", out_));
 }
 
+void Job::find_initial_model() {
+  init = model_folder(init).string();
+  const nn::GptConfig& stored = init_config_.emplace(io::load_config(init));
+  if (converts) flags_.apply({{"ffn", {"dsmfn"}}}, "--convert");
+  flags_.apply(settings_of(stored), init);
+  require(model().context <= stored.context || !stored.is_gpt2(), "flags",
+          "--context must be at most the {} of {}; got {}", stored.context, init, model().context);
+  const bool can_convert = nn::Variant(stored.ffn).name() == "swiglu" && nn::Variant(model().ffn).name() == "dsmfn";
+  require(can_convert || !converts, "flags", "--convert turns swiglu into dsmfn; got {} and {}", stored.ffn,
+          model().ffn);
+  converts = can_convert;
+  // The rates for training from scratch would wreck trained weights.
+  if (!flags_.given("optimizer") && !flags_.given("lr")) {
+    flags_.apply({{"optimizer", {"adamw"}}, {"lr", {"0.0001"}}}, "--init");
+  }
+}
+
 void Job::choose_tokenizer(const data::Sources& sources) {
   if (checkpoint && !checkpoint->note("tokenizer").empty()) {
-    tokenizer = data::Tokenizer::from_json(checkpoint->note("tokenizer"), checkpoint->path());
+    tokenizer = tokenizer_from_json(checkpoint->note("tokenizer"), checkpoint->path());
   } else if (!tokenizer_name_.empty()) {
-    tokenizer = named_tokenizer(tokenizer_name_);
+    tokenizer = uses_own_sources_ ? InputFlags().tokenizer_for_text(tokenizer_name_, embedded::own_sources())
+                                  : inputs_.tokenizer(tokenizer_name_, sources.texts);
+    if (init_config_) require_same_tokens(*tokenizer, io::Path(init) / "tokenizer.json");
   } else if (!init.empty() && !checkpoint) {
     tokenizer = tokenizer_for(init, "");
   } else if (sources.tokenizer) {
-    tokenizer = data::Tokenizer::load(*sources.tokenizer);
+    tokenizer = named_tokenizer(*sources.tokenizer);
   } else if (sources.token_files.empty() && sources.validation_token_files.empty()) {
-    tokenizer = data::Tokenizer::bytes();
+    tokenizer = named_tokenizer("bytes");
   }
   if (!tokenizer) {
     require(vocab_ > 0, "flags",
@@ -142,13 +156,12 @@ void Job::read_data() {
   const data::Sources sources = sources_of(data_);
   const auto held_out = val_.empty() ? std::nullopt : std::optional(sources_of(val_));
   choose_tokenizer(sources);
-  const data::ReadOptions options{tokenizer, encoding_};
   if (uses_own_sources_) {
     require(tokenizer.has_value(), "flags", "the model has no tokenizer, so --data must name token files");
-    const auto all = data::tokenize_text(embedded::own_sources(), *tokenizer, "Gradus's own source code");
-    corpus = held_out ? data::Corpus{all, data::read_tokens(*held_out, options)} : data::split_corpus(all);
+    const auto all = tokenize_text(embedded::own_sources(), *tokenizer, "Gradus's own source code");
+    corpus = held_out ? data::Corpus{all, inputs_.read_tokens(*held_out, tokenizer)} : data::split_corpus(all);
   } else {
-    corpus = data::read_corpus(sources, held_out, options);
+    corpus = inputs_.read_corpus(sources, held_out, tokenizer);
   }
 
   const data::TokenStream &train = corpus.train, &validation = corpus.validation;
@@ -177,6 +190,7 @@ void Job::settle(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
   recipe.warmup = recipe.schedule().warmup;
   if (init_config_) {
     init_config_->context = model().context;
+    if (converts) init_config_->ffn = model().ffn;
     require_same_as(settings_of(resolve(*init_config_)), "the model " + init);
   }
   if (!checkpoint) return;

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "gradus/data/corpus.hpp"
 #include "gradus/train/memory.hpp"
 #include "gradus/train/run_folder.hpp"
+#include "support/inputs.hpp"
 #include "support/model_flags.hpp"
 #include "support/program.hpp"
 
@@ -38,6 +38,7 @@ class Job {
   CommonFlags common;
   train::Recipe recipe;
   std::string init;
+  bool converts = false;  ///< The SwiGLU layers of `init` become DSMFN, whose mask is still to be learned.
   bool no_graph = false;
   Index eval_every = 0, eval_tokens = 16384, save_every = 0, stop_after = 0, sample_tokens = 300;
 
@@ -52,14 +53,16 @@ class Job {
   void declare_flags();
   void find_folder();
   void find_checkpoint();
+  void find_initial_model();
   void choose_tokenizer(const data::Sources& sources);
   void read_data();
   void require_same_as(const Settings& stored, const std::string& owner) const;
 
   Flags flags_;
   ModelFlags model_;
+  InputFlags inputs_;
   std::vector<std::string> data_, val_;
-  std::string out_, preset_, tokenizer_name_, encoding_ = "UTF-8";
+  std::string out_, preset_, tokenizer_name_;
   Index vocab_ = 0, step_tokens_ = 0;
   bool resume_ = false, overwrite_ = false, uses_own_sources_ = false;
   std::optional<nn::GptConfig> init_config_;

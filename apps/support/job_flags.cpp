@@ -12,17 +12,20 @@ void Job::declare_flags() {
   flags_.add("preset", &preset_, "A named set of flags; other flags win").one_of(preset_names);
 
   flags_.group("Data");
-  flags_.add("data", &data_, "Text files, folders or token files; by default Gradus's own sources");
+  flags_.add("data", &data_,
+             "Text, JSON Lines, Parquet or token files, or folders; by default Gradus's own sources");
   flags_.add("val", &val_, "Validation data; by default the last tenth of --data");
-  flags_.add("tokenizer", &tokenizer_name_, "bytes (the default for text), a tokenizer.json or a model");
+  flags_.add("tokenizer", &tokenizer_name_,
+             "bytes (the default for text), bpe:N to learn N ids, a tokenizer.json or a model");
   flags_.add("vocab", &vocab_, "The number of ids, for token files that come without a tokenizer");
-  flags_.add("encoding", &encoding_, "The text's encoding, as iconv names it");
+  inputs_.declare(flags_);
 
   flags_.group("Run");
   flags_.add("out", &out_, "The run's folder; by default the next free runs/run-N");
   flags_.add("resume", &resume_, "Continue the run in --out, or the latest runs/run-N");
   flags_.add("overwrite", &overwrite_, "Replace the run in --out");
-  flags_.add("init", &init, "Start from this model's weights");
+  flags_.add("init", &init, "Start from the weights of this folder, run or Hugging Face name");
+  flags_.add("convert", &converts, "Turn the SwiGLU layers of --init into DSMFN; --ffn dsmfn implies it");
   flags_.add("eval-every", &eval_every, "Steps between validations; by default a tenth of the run");
   flags_.add("eval-tokens", &eval_tokens, "Tokens in each validation but the last, which scores all; 0 for all");
   flags_.add("save-every", &save_every, "Steps between checkpoints; by default one a minute, if saving is quick");

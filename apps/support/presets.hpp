@@ -7,7 +7,34 @@ namespace gradus::apps {
 
 /// Named sets of train_gpt's flags, as TOML.
 inline std::map<std::string, std::string> presets() {
+  // 10B tokens in steps of 524,288, with the optimiser settings of GPT-3's smallest model.
+  const std::string at_124m = R"(
+        layers = 12
+        dim = 768
+        heads = 12
+        context = 1024
+        batch = 4
+        accumulate = 128
+        steps = 19073
+        optimizer = "adamw"
+        lr = 6e-4
+        beta2 = 0.95
+        warmup = 700
+        decay = "cosine"
+        hold = 0
+        final-factor = 0.1
+        eval-every = 250
+        eval-tokens = 1048576
+      )";
   return {
+      {"gpt2-124m", at_124m + "arch = 'gpt2'\nffn = 'gelu'"},
+      {"dsmfn-124m", at_124m + "arch = 'llama'\nffn = 'dsmfn'"},
+      {"finetune", R"(
+        context = 256
+        batch = 4
+        steps = 100
+        warmup = 5
+      )"},
       {"quick", R"(
         layers = 2
         dim = 64

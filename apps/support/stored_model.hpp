@@ -2,35 +2,32 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "gradus/data/tokenizer.hpp"
 
 namespace gradus::apps {
 
-/// The folder that a MODEL argument means: a model folder, or a run that has one.
-inline io::Path model_folder(const std::string& argument) {
-  require(!argument.empty(), "flags", "name a MODEL: a model folder or a run; see --help");
-  for (io::Path folder : {io::Path(argument), io::Path(argument) / "model"}) {
-    if (std::filesystem::exists(folder / "config.json")) return folder;
-  }
-  detail::reject_file(argument, "{}; a model is a folder with config.json and model.safetensors",
-                      std::filesystem::exists(argument) ? "this is not a model" : "there is no such folder");
-}
+/// The folder that a MODEL argument means: a model folder, a run that has one, or a model on the Hugging Face hub.
+io::Path model_folder(const std::string& argument);
 
-/// What --tokenizer means.
-inline data::Tokenizer named_tokenizer(const std::string& argument) {
-  if (argument == "bytes") return data::Tokenizer::bytes();
-  require(std::filesystem::exists(argument), "flags",
-          "--tokenizer must be bytes, a tokenizer.json or a model; got '{}'", argument);
-  const bool is_run = std::filesystem::exists(io::Path(argument) / "model" / "tokenizer.json");
-  return data::Tokenizer::load(is_run ? io::Path(argument) / "model" : io::Path(argument));
-}
+/// What --tokenizer means, where there is no text to learn one from.
+data::Tokenizer named_tokenizer(const std::string& argument);
 
 /// --tokenizer if it is given, or else the model's own. A model that was trained on bare token files has none.
-inline std::optional<data::Tokenizer> tokenizer_for(const io::Path& folder, const std::string& argument) {
-  if (!argument.empty()) return named_tokenizer(argument);
-  if (!std::filesystem::exists(folder / "tokenizer.json")) return std::nullopt;
-  return data::Tokenizer::load(folder);
-}
+std::optional<data::Tokenizer> tokenizer_for(const io::Path& folder, const std::string& argument);
+
+/// data::Tokenizer::from_json, compiled once.
+data::Tokenizer tokenizer_from_json(std::string_view text, const io::Path& origin);
+
+/// Throws if `other`, a tokenizer.json, exists and gives the ids another meaning than `tokenizer` does.
+void require_same_tokens(const data::Tokenizer& tokenizer, const io::Path& other);
+
+/// What --dtype means for a stored model. A published one computes in f32 unless told otherwise, as its makers'
+/// results do not survive bf16's rounding.
+std::string dtype_for(const io::Path& folder, const std::string& flag);
+
+/// The ids that end a text: the tokenizer's, and those of config.json, such as a chat model's end of turn.
+std::vector<Index> stop_ids(const io::Path& folder, const data::Tokenizer& tokenizer);
 
 }  // namespace gradus::apps

@@ -27,7 +27,7 @@ Trainee as_trainee(const Job& job, const nn::Gpt<T, D>& model, const optim::Opti
           .restore =
               [&](const train::Checkpoint& checkpoint) {
                 checkpoint.restore(model, optimizer);
-                if (!job.init.empty()) model.on_load();
+                if (!job.init.empty() && !job.converts) model.on_load();
               },
           .conclude = [&] { model.on_load(); },
           .save_checkpoint =
