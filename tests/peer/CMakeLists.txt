@@ -5,3 +5,5 @@ add_dependencies(tests parity_run)
 
 add_test(NAME peer/parity COMMAND ${GRADUS_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/parity.py $<TARGET_FILE:parity_run>)
 set_tests_properties(peer/parity PROPERTIES LABELS peer)
+
+include(corpora.cmake)

@@ -1,0 +1,21 @@
+# Tokenizers, file formats, models and downloads, against Hugging Face's libraries.
+add_executable(logits_run EXCLUDE_FROM_ALL logits_run.cpp)
+target_compile_options(logits_run PRIVATE ${quick_to_compile})
+target_link_libraries(logits_run PRIVATE gradus_float gradus_bf16 gradus_files)
+target_link_options(logits_run PRIVATE $<TARGET_OBJECTS:gradus_float>)
+add_dependencies(tests logits_run)
+
+function(gradus_python_test label name class)
+  add_test(NAME ${label}/${name} COMMAND ${GRADUS_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.py ${class})
+  set_tests_properties(
+    ${label}/${name} PROPERTIES LABELS ${label} ENVIRONMENT
+                                "GRADUS_APPS=${PROJECT_BINARY_DIR}/apps;GRADUS_LOGITS_RUN=$<TARGET_FILE:logits_run>")
+endfunction()
+
+gradus_python_test(peer tokenizer Settings)
+gradus_python_test(peer formats Formats)
+gradus_python_test(peer hub Downloads)
+gradus_python_test(peer models Small)
+gradus_python_test(slow tokenizer Published)
+gradus_python_test(slow formats Large)
+gradus_python_test(slow models Published)
