@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gradus/data/added_tokens.hpp"
+#include "gradus/data/merge_table.hpp"
 #include "gradus/data/splitter.hpp"
 
 // Byte-pair encoding: a word starts as its bytes, and neighbours join in the order in which the merges were
@@ -16,11 +17,7 @@
 
 namespace gradus::detail {
 
-inline constexpr TokenId kNoToken = 0xFFFFFFFF;
 inline constexpr std::size_t kMaxWordBytes = 16'000'000;
-
-using TokenPair = std::uint64_t;
-constexpr TokenPair pair_of(TokenId left, TokenId right) { return TokenPair{left} << 32 | right; }
 
 struct WordHash {
   using is_transparent = void;
@@ -31,14 +28,9 @@ template <class Value>
 using WordMap = std::unordered_map<std::string, Value, WordHash, std::equal_to<>>;
 
 struct BpeModel {
-  struct Merge {
-    std::uint32_t rank;
-    TokenId joined;
-  };
-
   std::vector<std::string> tokens;     // The bytes of each id
   std::array<TokenId, 256> of_byte{};  // kNoToken for a byte that the vocabulary lacks
-  std::unordered_map<TokenPair, Merge> merges;
+  MergeTable merges;
   WordMap<TokenId> whole_words;       // With ignore_merges, these are looked up before merging.
   std::array<AddedTokens, 2> added;   // `tokenizers` finds those that are not "normalized" first.
   std::vector<Splitter> splitters;    // Each cuts the pieces of the one before. None if nothing can merge.
@@ -67,8 +59,8 @@ class WordMerger {
       const std::uint64_t best = queue_.back();
       queue_.pop_back();
       const auto left = static_cast<Position>(best);
-      const BpeModel::Merge* merge = merge_at(model, left);
-      if (merge != nullptr && merge->rank == best >> 32) join(model, left, merge->joined);  // Else it is stale.
+      const Merge merge = symbols_[left].with_next;
+      if (merge.joined != kNoToken && merge.rank == best >> 32) join(model, left);  // Otherwise it is stale.
     }
     for (Position at = 0; at < end(); at = symbols_[at].next) ids.push_back(symbols_[at].id);
   }
@@ -78,28 +70,26 @@ class WordMerger {
   struct Symbol {
     TokenId id;
     Position previous, next;
+    Merge with_next{};
   };
 
   Position end() const { return static_cast<Position>(symbols_.size()); }
 
-  const BpeModel::Merge* merge_at(const BpeModel& model, Position left) const {
-    if (left >= end() || symbols_[left].next >= end()) return nullptr;
-    const auto found = model.merges.find(pair_of(symbols_[left].id, symbols_[symbols_[left].next].id));
-    return found == model.merges.end() ? nullptr : &found->second;
-  }
-
   void offer(const BpeModel& model, Position left) {
-    const BpeModel::Merge* merge = merge_at(model, left);
-    if (merge == nullptr) return;
-    queue_.push_back(std::uint64_t{merge->rank} << 32 | left);
+    if (left >= end()) return;
+    Symbol& symbol = symbols_[left];
+    symbol.with_next =
+        symbol.next < end() ? model.merges.find(pair_of(symbol.id, symbols_[symbol.next].id)) : Merge{};
+    if (symbol.with_next.joined == kNoToken) return;
+    queue_.push_back(std::uint64_t{symbol.with_next.rank} << 32 | left);
     std::push_heap(queue_.begin(), queue_.end(), std::greater{});
   }
 
-  void join(const BpeModel& model, Position left, TokenId joined) {
+  void join(const BpeModel& model, Position left) {
     Symbol &kept = symbols_[left], &gone = symbols_[kept.next];
-    kept.id = joined;
+    kept.id = kept.with_next.joined;
     kept.next = gone.next;
-    gone.next = end();
+    gone.with_next = {};
     if (kept.next < end()) symbols_[kept.next].previous = left;
     offer(model, kept.previous);
     offer(model, left);

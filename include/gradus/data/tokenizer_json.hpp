@@ -36,8 +36,10 @@ class TokenizerReader {
     read_vocabulary(bpe, member(json, "added_tokens").size());
     for (const Json& token : member(json, "added_tokens")) read_added_token(token);
     while (!is_taken_.empty() && !is_taken_[model_.tokens.size() - 1]) model_.tokens.pop_back();
-    for (const Json& merge : bpe.at("merges").get_ref<const Json::array_t&>()) read_merge(merge);
-    if (!model_.merges.empty() || !model_.whole_words.empty()) compile(patterns);
+    const auto& merges = bpe.at("merges").get_ref<const Json::array_t&>();
+    model_.merges = MergeTable(merges.size());
+    for (const Json& merge : merges) read_merge(merge);
+    if (!merges.empty() || !model_.whole_words.empty()) compile(patterns);
     return std::move(model_);
   }
 
@@ -154,7 +156,8 @@ class TokenizerReader {
       merge.at(0).get_to(left);
       merge.at(1).get_to(right);
     }
-    model_.merges[pair_of(id_of(left), id_of(right))] = {next_rank_++, id_of(left + right)};
+    const TokenPair pair = pair_of(id_of(left), id_of(right));
+    model_.merges.set(pair, {next_rank_++, id_of(left + right)});
   }
 
   TokenId id_of(const std::string& spelling) const {

@@ -43,6 +43,26 @@ void convert_stored(std::string_view bytes, T* target, Convert convert) {
   }
 }
 
+/// From [rows, columns] to [columns, rows], in tiles that use whole cache lines on both sides.
+template <Element T>
+void transpose_stored(const char* bytes, Index rows, Index columns, T* target) {
+  constexpr Index kTile = 16;
+  cpu::parallel_for(ceil_div(rows, kTile), [&](Index band) {
+    const Index first = band * kTile, height = smaller(kTile, rows - first);
+    for (Index left = 0; left < columns; left += kTile) {
+      const Index width = smaller(kTile, columns - left);
+      T tile[kTile][kTile];
+      for (Index i = 0; i < height; ++i) {
+        const char* row = bytes + ((first + i) * columns + left) * Index{sizeof(T)};
+        std::memcpy(static_cast<void*>(tile[i]), row, static_cast<std::size_t>(width) * sizeof(T));
+      }
+      for (Index j = 0; j < width; ++j) {
+        for (Index i = 0; i < height; ++i) target[(left + j) * rows + first + i] = tile[i][j];
+      }
+    }
+  });
+}
+
 }  // namespace detail
 
 namespace io {
@@ -91,13 +111,21 @@ class Safetensors {
   void read_into(const std::string& name, const Tensor<T, D>& target) const {
     check_fits(name, target);
     const detail::StoredTensor& stored = find(name);
-    const auto values = target.is_contiguous() ? target : Tensor<T, D>::empty(target.shape());
-    if (stored.dtype == detail::stored_dtype<T>() && stored.dtype != "BOOL") {
-      D::upload(values.mutable_data(), stored.bytes.data(), std::ssize(stored.bytes));
-    } else {
-      D::upload(values.mutable_data(), converted<T>(stored).data(), values.numel() * Index{sizeof(T)});
+    Tensor<T> host;
+    const char* bytes = stored.bytes.data();
+    if (stored.dtype != detail::stored_dtype<T>() || stored.dtype == "BOOL") {
+      host = converted<T>(stored);
+      bytes = reinterpret_cast<const char*>(host.data());
     }
-    if (!values.is(target)) target.detach().copy_(values);
+    if (target.is_contiguous()) {
+      D::upload(target.mutable_data(), bytes, target.numel() * Index{sizeof(T)});
+    } else if (D::kIsHost && target.rank() == 2 && target.detach().transpose().is_contiguous()) {
+      detail::transpose_stored(bytes, target.size(0), target.size(1), target.mutable_data());
+    } else {
+      const auto values = Tensor<T, D>::empty(target.shape());
+      D::upload(values.mutable_data(), bytes, values.numel() * Index{sizeof(T)});
+      target.detach().copy_(values);
+    }
     file_->release_pages();
   }
 
