@@ -65,12 +65,12 @@ target_link_libraries(gradus_support PUBLIC gradus_flags gradus_bf16 gradus_embe
 target_compile_options(gradus_support PRIVATE -O1)
 set_target_properties(gradus_flags gradus_support PROPERTIES UNITY_BUILD ON)
 
-include(support/inputs.cmake)
-
 add_library(gradus_embedded STATIC own_sources.cpp)
 target_include_directories(gradus_embedded PRIVATE .)
 
 add_custom_target(gradus_apps)
+include(support/inputs.cmake)
+
 function(gradus_app name)
   add_executable(${name} ${name}.cpp)
   add_dependencies(gradus_apps ${name})
@@ -84,7 +84,7 @@ function(gradus_app name)
   endif()
 endfunction()
 
-foreach(app train_gpt generate evaluate prepare fetch_fineweb bench)
+foreach(app train_gpt generate evaluate bench)
   gradus_app(${app})
 endforeach()
 

@@ -22,3 +22,10 @@ if(TARGET gradus_arrow)
   target_compile_definitions(gradus_remote PRIVATE GRADUS_PARQUET_ROWS="$<TARGET_FILE:parquet_rows>")
   add_dependencies(gradus_remote parquet_rows)
 endif()
+
+# These run no model, so they need neither CUDA nor a user's variants.
+foreach(app prepare fetch_fineweb)
+  add_executable(${app} ${app}.cpp)
+  add_dependencies(gradus_apps ${app})
+  target_link_libraries(${app} PRIVATE gradus_support)
+endforeach()

@@ -163,6 +163,9 @@ void Job::read_data() {
   } else {
     corpus = inputs_.read_corpus(sources, held_out, tokenizer);
   }
+  // FineWeb's validation file alone has 100M tokens.
+  const Index most = val_tokens_.value_or(held_out ? 0 : Index{1} << 20);
+  if (most > 0 && most < corpus.validation.size()) corpus.validation = corpus.validation.slice(0, most);
 
   const data::TokenStream &train = corpus.train, &validation = corpus.validation;
   const bool was_split = !held_out && sources.validation_token_files.empty();

@@ -66,6 +66,7 @@ class Job {
   Index vocab_ = 0, step_tokens_ = 0;
   bool resume_ = false, overwrite_ = false, uses_own_sources_ = false;
   std::optional<nn::GptConfig> init_config_;
+  std::optional<Index> val_tokens_;
 };
 
 }  // namespace gradus::apps

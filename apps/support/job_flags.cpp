@@ -15,6 +15,7 @@ void Job::declare_flags() {
   flags_.add("data", &data_,
              "Text, JSON Lines, Parquet or token files, or folders; by default Gradus's own sources");
   flags_.add("val", &val_, "Validation data; by default the last tenth of --data");
+  flags_.add("val-tokens", &val_tokens_, "Validate on only the first N tokens; 0 for all [1048576 without --val]");
   flags_.add("tokenizer", &tokenizer_name_,
              "bytes (the default for text), bpe:N to learn N ids, a tokenizer.json or a model");
   flags_.add("vocab", &vocab_, "The number of ids, for token files that come without a tokenizer");

@@ -25,6 +25,7 @@ inline std::map<std::string, std::string> presets() {
         final-factor = 0.1
         eval-every = 250
         eval-tokens = 1048576
+        val-tokens = 10485760
       )";
   return {
       {"gpt2-124m", at_124m + "arch = 'gpt2'\nffn = 'gelu'"},

@@ -19,6 +19,14 @@ TEST_CASE("prepare names what is wrong") {
   CHECK(is_empty(work / "full"));
 }
 
+TEST_CASE("--val-tokens validates on the start of the validation data") {
+  const Workspace work;
+  work.write("start.txt", "the gradient");
+  work.write("all.txt", "the gradient ~~~~~~~~");
+  CHECK(work.train("--steps 3 --val all.txt --val-tokens 12").json()["val_loss"] ==
+        work.train("--steps 3 --val start.txt").json()["val_loss"]);
+}
+
 #ifdef GRADUS_WITH_PCRE2
 TEST_CASE("a learned tokenizer goes with its run, and tokens of another one are refused") {
   const Workspace work;

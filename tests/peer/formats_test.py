@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import shlex
 import signal
 import subprocess
 import time
 import unittest
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,8 @@ class Formats(Workspace):
         self.assertEqual(list((self.folder / "refused").glob("*")), [])
 
     def test_compressed(self) -> None:
-        for extension, compress in [("gz", gzip.compress), ("zst", zstandard.compress)]:
+        compressors: dict[str, Callable[[bytes], bytes]] = {"gz": gzip.compress, "zst": zstandard.compress}
+        for extension, compress in compressors.items():
             whole = compress(LINES)
             # A member may end anywhere, and so also where a buffer does.
             for content in (whole, compress(LINES[:65536]) + compress(b"") + compress(LINES[65536:])):
@@ -65,7 +68,7 @@ class Formats(Workspace):
         lines = self.write("a.jsonl.gz", gzip.compress("\n".join(json.dumps({"body": t}) for t in texts).encode()))
         rows, field = self.parquet({"body": texts}), ["--text-field", "body"]
         self.prepare(rows, *field)
-        small = "--layers 1 --dim 32 --context 16 --steps 3 --overwrite --out".split()
+        small = shlex.split("--layers 1 --dim 32 --context 16 --steps 3 --overwrite --out")
         losses = {
             result("train_gpt", "--data", data, *field, *small, self.folder / "run")["val_loss"]
             for data in (lines, rows, self.folder / "out")

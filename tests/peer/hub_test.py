@@ -3,6 +3,7 @@
 import array
 import math
 import os
+import shlex
 import subprocess
 import unittest
 from unittest import mock
@@ -12,7 +13,7 @@ from loopback_hub import Hub
 from programs import Workspace, own_text, result, run
 
 FINEWEB = "datasets/kjj0/fineweb10B-gpt2/fineweb_"
-TINY = "--layers 1 --dim 32 --context 16 --steps 2 --batch 2".split()
+TINY = shlex.split("--layers 1 --dim 32 --context 16 --steps 2 --batch 2")
 
 
 def shard(first: int) -> bytes:

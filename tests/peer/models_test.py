@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import unittest
 from pathlib import Path
@@ -142,7 +143,7 @@ class Small(Comparison):
     def test_ours_open_in_transformers(self) -> None:
         text = own_text()[:6000]
         data = ["--data", self.write("train.txt", own_text()[6000:90_000]), "--val", self.write("val.txt", text)]
-        common = "--layers 2 --dim 64 --heads 4 --context 32 --steps 30 --dtype f32 --overwrite".split()
+        common = shlex.split("--layers 2 --dim 64 --heads 4 --context 32 --steps 30 --dtype f32 --overwrite")
         for flags in [
             "--arch gpt2 --ffn gelu",
             "--arch gpt2 --ffn gelu --tokenizer bpe:500 --tie-embeddings false --dropout 0.1",

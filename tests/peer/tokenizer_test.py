@@ -49,7 +49,7 @@ class Comparison(Workspace):
         """On short documents, and on one long text that is cut up as it streams."""
         theirs.save(str(self.folder / "tokenizer.json"))
         flags = ["--tokenizer", name or self.folder / "tokenizer.json"]
-        mark = [theirs.token_to_id("<|endoftext|>")]
+        mark = [theirs.get_vocab()["<|endoftext|>"]]
         documents = mixed_documents()
         lines = self.write("a.jsonl", "\n".join(json.dumps({"text": text}) for text in documents))
         encodings = theirs.encode_batch_fast(documents, add_special_tokens=False)
