@@ -13,8 +13,8 @@ inline std::map<std::string, std::string> presets() {
         dim = 768
         heads = 12
         context = 1024
-        batch = 4
-        accumulate = 128
+        batch = "auto"
+        step-tokens = 524288
         steps = 19073
         optimizer = "adamw"
         lr = 6e-4
