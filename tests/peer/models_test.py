@@ -11,11 +11,12 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
-from programs import APPS, Workspace, own_text, result, run
+from programs import APPS, ROOT, Workspace, own_text, result, run
 from safetensors.torch import load_file, save_file
 
 LOGITS_RUN = os.environ.get("GRADUS_LOGITS_RUN", APPS.parent / "tests" / "peer" / "logits_run")
 PROMPT = "The gradient of the loss, said Ada in 1843, is"
+CODE = PROMPT + " café 😀\n" + own_text()[:900]
 GPT2 = {"n_layer": 2, "n_embd": 48, "n_head": 3, "n_positions": 128}
 LLAMA = {
     "num_hidden_layers": 2,
@@ -49,14 +50,14 @@ def windowed_loss(model: Any, ids: torch.Tensor, context: int) -> float:
 
 
 class Comparison(Workspace):
-    def our_logits(self, folder: Path, ids: torch.Tensor, *variant: str) -> torch.Tensor:
+    def our_logits(self, folder: Path, ids: torch.Tensor, dtype: str = "f32", *variant: str) -> torch.Tensor:
         save_file({"ids": ids[None].contiguous()}, self.folder / "ids.safetensors")
-        subprocess.run([LOGITS_RUN, folder, self.folder, *variant], check=True)
+        subprocess.run([LOGITS_RUN, folder, self.folder, dtype, *variant], check=True)
         return load_file(self.folder / "logits.safetensors")["logits"][0].clone()
 
-    def compare(self, name: str | Path, label: object, context: int = 128) -> None:
+    def compare(self, name: str | Path, label: object, context: int = 128, text: str = CODE) -> None:
         """Logits to 1e-3, the loss to 1e-4, and 50 greedy tokens."""
-        model, text = open_model(name), PROMPT + " café 😀\n" + own_text()[:900]
+        model = open_model(name)
         ids = encode(name, text)
         ours = result("evaluate", name, "--data", self.write("a.txt", text), "--context", context)
         self.assertEqual(ours["tokens"], len(ids) - 1)
@@ -70,11 +71,10 @@ class Comparison(Workspace):
         self.assertLess(logit_error, 1e-3)
         self.assertLess(loss_error, 1e-4)
 
-        expected, cache, unseen = [], None, encode(name, PROMPT)[None]
-        for _ in range(50):
-            output = model(unseen, past_key_values=cache, use_cache=True)
-            cache, unseen = output.past_key_values, output.logits[:, -1:].argmax(-1)
-            expected.append(unseen.item())
+        model.generation_config.eos_token_id = None
+        prompt = encode(name, PROMPT)[None]
+        greedy = model.generate(prompt, attention_mask=torch.ones_like(prompt), do_sample=False, max_new_tokens=50)
+        expected = greedy[0, prompt.size(1) :].tolist()
         generated = result("generate", name, "--prompt", PROMPT, "--tokens", 50, "--temperature", 0)
         self.assertEqual(generated["ids"], expected)
 
@@ -137,7 +137,9 @@ class Small(Comparison):
     def test_dsmfn_takes_over_from_swiglu(self) -> None:
         folder = self.random_model("llama", {"num_key_value_heads": 2})
         ids = encode(folder, PROMPT)
-        difference = self.our_logits(folder, ids, "dsmfn:branches=3") - open_model(folder)(ids[None]).logits[0]
+        difference = (
+            self.our_logits(folder, ids, "f32", "dsmfn:branches=3") - open_model(folder)(ids[None]).logits[0]
+        )
         self.assertLess(difference.abs().max().item(), 1e-3)
 
     def test_ours_open_in_transformers(self) -> None:
@@ -162,7 +164,14 @@ class Small(Comparison):
 
 class Published(Comparison):
     def test_gpt2(self) -> None:
-        self.compare("openai-community/gpt2", "gpt2", 1024)
+        name = "openai-community/gpt2"
+        self.compare(name, "gpt2", 1024, (ROOT / "LICENSE").read_text())
+        # On code, a few positions magnify rounding so that transformers' own f32 is 2e-3 from its f64.
+        ids = encode(name, CODE)
+        ours = self.our_logits(Path(hf_hub_download(name, "config.json")).parent, ids, "f64")
+        error = (ours - open_model(name).double()(ids[None]).logits[0]).abs().max().item()
+        print(f"gpt2 in f64: logits differ by {error:.1e}")
+        self.assertLess(error, 1e-8)
 
     def test_smollm2(self) -> None:
         self.compare("HuggingFaceTB/SmolLM2-135M-Instruct", "SmolLM2", 1024)
