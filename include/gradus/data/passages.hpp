@@ -108,7 +108,7 @@ class PassageReader {
 
   void read_rows(const io::Path& file, Consume consume) const {
     if (!options_.read_parquet) {
-      reject_file(file, "Parquet needs Apache Arrow, and this build has none; docs/data.md says how to add it");
+      reject_file(file, "this program has no Parquet reader; turn the file into tokens with `prepare`");
     }
     Index row = 0;
     options_.read_parquet(file, options_.text_field, [&](std::string_view text, double share) {
