@@ -151,7 +151,9 @@ def time_generation(dtype: str, folder: Path, threads: int, llama_bench: str | N
         "--device",
         "cpu",
     ]
-    show(f"Start to first token, {dtype}", "s", gradus=seconds(lambda: result("generate", *flags, "--tokens", 1)))
+    asking = seconds(lambda: result("generate", *flags, "--tokens", 1))
+    offline = seconds(lambda: result("generate", *flags, "--tokens", 1, HF_HUB_OFFLINE="1"))
+    show(f"Start to first token, {dtype}", "s", offline=offline, asking_the_hub=asking)
     rates = {"gradus": max(result("generate", *flags, "--tokens", TOKENS)["tokens_per_s"] for _ in range(3))}
 
     torch.set_num_threads(threads)

@@ -46,7 +46,7 @@ void convert_stored(std::string_view bytes, T* target, Convert convert) {
 /// From [rows, columns] to [columns, rows], in tiles that use whole cache lines on both sides.
 template <Element T>
 void transpose_stored(const char* bytes, Index rows, Index columns, T* target) {
-  constexpr Index kTile = 16;
+  constexpr Index kTile = 64;
   cpu::parallel_for(ceil_div(rows, kTile), [&](Index band) {
     const Index first = band * kTile, height = smaller(kTile, rows - first);
     for (Index left = 0; left < columns; left += kTile) {
