@@ -110,7 +110,8 @@ void download_rest(const std::string& url, const std::string& token, const io::P
   const auto file = detail::File::for_writing(partial, O_APPEND);
   Index done = lseek(file.descriptor(), 0, SEEK_END), furthest = done;
   const auto restart = [&] {
-    if (ftruncate(file.descriptor(), done = 0) != 0) detail::fail_to_write(partial);
+    done = 0;
+    if (ftruncate(file.descriptor(), 0) != 0) detail::fail_to_write(partial);
   };
   if (done > size) restart();
   Progress progress("MB", done / kMegabyte, size / kMegabyte);

@@ -80,7 +80,8 @@ class PassagePipeline {
     const std::size_t weight = passage.text.size() + sizeof passage;
     next_.back().weight += weight;
     next_.back().passages.push_back(std::move(passage));
-    if ((next_weight_ += weight) < kPassageBytes * std::clamp<std::size_t>(8 * workers(), 32, 128)) return false;
+    next_weight_ += weight;
+    if (next_weight_ < kPassageBytes * std::clamp<std::size_t>(8 * workers(), 32, 128)) return false;
     hand_over();
     return true;
   }

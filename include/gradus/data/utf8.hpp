@@ -23,8 +23,10 @@ constexpr bool continues_utf8(std::string_view start, char next) {
   if (!is_continuation_byte(next)) return false;
   if (start.size() > 1) return true;
   const auto lead = static_cast<unsigned char>(start.front()), byte = static_cast<unsigned char>(next);
-  return !(lead == 0xE0 && byte < 0xA0) && !(lead == 0xED && byte > 0x9F) && !(lead == 0xF0 && byte < 0x90) &&
-         !(lead == 0xF4 && byte > 0x8F);
+  if (lead == 0xE0) return byte >= 0xA0;
+  if (lead == 0xED) return byte <= 0x9F;
+  if (lead == 0xF0) return byte >= 0x90;
+  return lead != 0xF4 || byte <= 0x8F;
 }
 
 /// How many of the first bytes are whole, valid characters.
