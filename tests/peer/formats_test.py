@@ -92,9 +92,12 @@ class Formats(Workspace):
 
 class Large(Workspace):
     def test_two_gigabytes_fit_in_500_megabytes(self) -> None:
-        path = self.write(
-            "large.jsonl.zst", zstandard.compress(LINES) * (2_000_000_000 // (len(IDS) - len(DOCUMENTS)) + 1)
-        )
+        text, path = own_text(), self.folder / "large.jsonl.zst"
+        lines = "".join(json.dumps({"text": text[at : at + 20_000]}) + "\n" for at in range(0, len(text), 20_000))
+        frame = zstandard.compress(lines.encode())
+        # A frame at a time, since a child's peak memory starts from its parent's.
+        with path.open("wb") as file:
+            file.writelines(frame for _ in range(2_000_000_000 // len(text) + 1))
         prepared = result("prepare", path, "--tokenizer", "bpe:8192", "--out", self.folder / "out")
         print(prepared)
         self.assertGreater(prepared["bytes"], 2e9)
