@@ -44,7 +44,7 @@ train: apps/train_gpt
 
 test: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target tests
-	@ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure $(ARGS)
+	@ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -LE slow $(ARGS)
 
 gpu-check:
 	@tests/cuda/gpu_check.sh

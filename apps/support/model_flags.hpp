@@ -13,7 +13,7 @@ namespace gradus::apps {
 /// The flags that describe a model.
 class ModelFlags {
  public:
-  nn::GptConfig config;
+  nn::GptConfig config{.layers = 3, .dim = 96};
 
   void declare(Flags& flags) {
     flags.group("Model");

@@ -19,7 +19,7 @@ function(gradus_cuda_tests name models)
   endif()
   add_executable(${name} EXCLUDE_FROM_ALL ${sources} ../support/main.cpp)
   target_include_directories(${name} PRIVATE ..)
-  target_compile_options(${name} PRIVATE -O0)
+  target_compile_options(${name} PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O0,-O0>)
   target_link_libraries(${name} PRIVATE ${models} op_table_float op_table_double gradus_double gradus_files doctest::doctest)
 endfunction()
 

@@ -13,6 +13,7 @@
 
 #ifdef __NVCC__
 #pragma nv_diag_suppress 1675  // It does not know `#pragma GCC unroll`, but hands it on to the host compiler.
+#pragma nv_diag_suppress 3189  // A line may start with a variable called `module`.
 #endif
 
 namespace gradus {

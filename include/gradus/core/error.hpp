@@ -4,9 +4,9 @@
 #if !defined(GRADUS_LINKED_FMT) && !defined(FMT_HEADER_ONLY)
 #define FMT_HEADER_ONLY
 #endif
-// nvcc cannot evaluate the format checks of fmt 9 and 10 while compiling, so they are left to run time.
-#if defined(__NVCC__) && !__has_include(<fmt/base.h>) && !defined(FMT_CONSTEVAL)
-#define FMT_CONSTEVAL
+// Under nvcc, fmt 9 and 10 turn off the constexpr that their own C++20 code needs.
+#if defined(__NVCC__) && !__has_include(<fmt/base.h>) && !defined(FMT_USE_CONSTEXPR)
+#define FMT_USE_CONSTEXPR 1
 #endif
 #include <fmt/format.h>
 

@@ -47,6 +47,7 @@ struct GptConfig {
     check("layers", layers, 1, 4096);
     check("dim", dim, 1, Index{1} << 20);
     check("heads", heads, 0, dim);
+    check("kv_heads", kv_heads, 0, dim);
     check("hidden", hidden, 0, kLargest);
     if (padded_vocab != 0) check("padded_vocab", padded_vocab, vocab, kLargest);
     require(dropout >= 0 && dropout < 1, "gpt", "dropout must be in [0, 1); got {}", dropout);
@@ -56,8 +57,9 @@ struct GptConfig {
 
     GptConfig full = *this;
     if (heads == 0) {
-      full.heads = detail::larger(dim / (dim < 256 ? 32 : 64), 1);
-      while (full.heads > 1 && dim % (2 * full.heads) != 0) --full.heads;
+      const Index unit = detail::larger(kv_heads, 1);
+      full.heads = detail::round_up(detail::larger(dim / (dim < 256 ? 32 : 64), 1), unit);
+      while (full.heads > unit && dim % (2 * full.heads) != 0) full.heads -= unit;
     }
     if (kv_heads == 0) full.kv_heads = full.heads;
     if (padded_vocab == 0) full.padded_vocab = vocab;

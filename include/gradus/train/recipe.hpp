@@ -12,13 +12,13 @@ namespace gradus::train {
 
 /// How a language model is trained.
 struct Recipe {
-  Index steps = 1000;
+  Index steps = 800;
   Index batch = 16;                ///< Sequences in one pass
   Index accumulate = 1;            ///< Passes in one update
   bool recompute = false;          ///< See Gpt::set_recompute.
   std::string optimizer = "muon";  ///< "muon", "adamw" or "sgd"
   std::optional<double> lr{};      ///< The optimiser's usual rate, if unset
-  double adam_lr = 0.006;          ///< Under Muon, the rate for all but the hidden matrices
+  double adam_lr = 0.01;           ///< Under Muon, the rate for all but the hidden matrices
   double momentum = 0.9;           ///< Of Muon and SGD, and Adam's β₁
   double beta2 = 0.99;
   std::optional<double> weight_decay{};  ///< Of matrices and embeddings

@@ -63,13 +63,13 @@ TEST_CASE("attention does not depend on its tiles") {
 }
 
 TEST_CASE("an embedding's gradient adds repeated ids in order, to the CPU's bits") {
-  const auto gradient = []<Device D>() {
+  const auto gradient = []<Device D>(D /*device*/) {
     Rng rng{2};
     const auto table = zeros<float, D>({50, 130}).requires_grad();
     embedding(to_device<D>(randint(0, 50, {700}, rng)), table).backward(to_device<D>(randn({700, 130}, rng)));
     return values(table.grad());
   };
-  CHECK_SAME(gradient.operator()<Cuda>(), gradient.operator()<Cpu>());
+  CHECK_SAME(gradient(Cuda{}), gradient(Cpu{}));
 }
 
 TEST_CASE("an index out of range is reported at the next wait, and harms nothing") {

@@ -35,14 +35,14 @@ TEST_CASE("20 steps of each feedforward variant in bf16, with Muon") {
 }
 
 TEST_CASE("generation with a KV cache takes the CPU's tokens") {
-  const auto tokens = []<Device D>() {
+  const auto tokens = []<Device D>(D /*device*/) {
     const nn::Gpt<float, D> model(tiny_gpt(), Rng{1});
     nn::Generator<float, D> generator(model, {1, 2, 3}, {}, Rng{2});
     Values ids(20);
     for (double& id : ids) id = static_cast<double>(generator.next());
     return ids;
   };
-  CHECK_SAME(tokens.operator()<Cuda>(), tokens.operator()<Cpu>());
+  CHECK_SAME(tokens(Cuda{}), tokens(Cpu{}));
 }
 
 TEST_CASE("a replay skips a step that is not finite, and notices new weights and hooks") {
