@@ -5,7 +5,7 @@ JOBS ?= $(shell sh third_party/jobs.sh)
 SHARDS ?= 1
 export DATA
 
-.PHONY: all help configure train test gpu-check check-full clean
+.PHONY: all help configure train test bench gpu-check check-full clean
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS)
@@ -16,6 +16,7 @@ help:
 	@echo 'make train           build train_gpt and train; ARGS="--steps 500"'
 	@echo '                     DATA=path, DATA=shakespeare, or DATA=fineweb with SHARDS=1 to 103'
 	@echo 'make test            build and run the tests'
+	@echo 'make bench           time training beside PyTorch; PYTHONS="path ..." names your own builds of it'
 	@echo 'make gpu-check       test and time the CUDA backend on a real GPU'
 	@echo 'make check-full      the slow checks: other compilers, instruction sets and libraries'
 	@echo 'make clean           delete $(BUILD)'
@@ -45,6 +46,10 @@ train: apps/train_gpt
 test: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target tests
 	@ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure -LE slow $(ARGS)
+
+bench: apps/bench
+	@pythons="$(PYTHONS)"; [ -n "$$pythons" ] || pythons=$$(tests/bench/torch_builds.sh) && \
+	 python3 tests/bench/compare.py $(BUILD)/apps/bench --python $$pythons $(ARGS)
 
 gpu-check:
 	@tests/cuda/gpu_check.sh

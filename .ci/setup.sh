@@ -21,5 +21,6 @@ fi
 cuda_headers=$(nvcc --dryrun -x cu -c /dev/null 2>&1 | sed -n 's/^#\$ INCLUDES="-I\([^"]*\)".*/\1/p')
 
 jobs=$(sh third_party/jobs.sh)
-common_options="-DGRADUS_WERROR=ON"
+common_options="-DGRADUS_WERROR=ON -DGRADUS_ARROW_ROOT=$oracles"
+sanitizer_options="$common_options -DGRADUS_CUDA=OFF -DGRADUS_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None"
 sources() { git ls-files "$@"; }

@@ -13,6 +13,7 @@ foreach(element float bf16 double)
   target_link_libraries(gradus_${element} PUBLIC gradus)
 endforeach()
 target_compile_definitions(gradus_float PRIVATE GRADUS_WITH_OPTIMIZER)
+target_compile_definitions(gradus_bf16 PRIVATE GRADUS_WITH_MIXED_GEMM)
 target_link_libraries(gradus_bf16 INTERFACE gradus_float)
 
 # The models on a CUDA backend, which may be the emulated one.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "gradus/train/profiler.hpp"
 #include "support/dispatch.hpp"
+#include "support/machine_limits.hpp"
 
 namespace {
 
@@ -13,7 +15,7 @@ struct Workload {
   Index layers, dim, heads, hidden, vocab, batch, context;
 };
 
-// tests/peer/step.py has the same table.
+// tests/bench/torch_step.py has the same table.
 constexpr std::array kWorkloads{
     Workload{"tiny", "gpt2", "gelu", 4, 128, 4, 512, 65, 12, 64},
     Workload{"small-swiglu", "llama", "swiglu", 6, 256, 4, 768, 8192, 8, 256},
@@ -25,7 +27,7 @@ constexpr std::array kWorkloads{
 };
 
 template <Floating T, Device D>
-void bench(const Workload& w, double seconds, const apps::CommonFlags& common) {
+void bench(const Workload& w, double seconds, bool profiles, const apps::CommonFlags& common) {
   Rng rng{static_cast<std::uint64_t>(common.seed)};
   const nn::Gpt<T, D> model({.arch = w.arch,
                              .vocab = w.vocab,
@@ -59,6 +61,15 @@ void bench(const Workload& w, double seconds, const apps::CommonFlags& common) {
   for (const apps::Stopwatch clock; clock.seconds() < seconds || times.size() < 5;) times.push_back(timed_step());
   std::sort(times.begin(), times.end());
 
+  if (profiles) {
+    train::Profiler profiler(D::synchronize);
+    for (std::size_t step = 0; step < times.size(); ++step) {
+      timed_step();
+      profiler.lap("optimizer");
+    }
+    apps::note(profiler.table(std::ssize(times)));
+  }
+
   const Index parameters = model.parameter_count(), peak_mb = detail::peak_resident_bytes() >> 20;
   const double tokens_per_s = static_cast<double>(w.batch * w.context) / times[times.size() / 2];
   const double gflops = tokens_per_s * static_cast<double>(6 * parameters + 6 * w.layers * w.dim * w.context) / 1e9;
@@ -80,6 +91,24 @@ void bench(const Workload& w, double seconds, const apps::CommonFlags& common) {
   }
 }
 
+void report_limits(apps::CommonFlags& common, double seconds) {
+  common.device = "cpu";
+  common.resolve(apps::find_gpu);
+  const double f32 = apps::peak_gflops<float>(seconds / 4), half = apps::peak_gflops<bf16>(seconds / 4);
+  const double bandwidth = apps::read_bandwidth(seconds / 4);
+  if (common.json) {
+    apps::print_json({{"f32_gflops", f32},
+                      {"bf16_gflops", half},
+                      {"read_gb_per_s", bandwidth},
+                      {"threads", cpu::threads()},
+                      {"isa", GRADUS_ISA}});
+  } else {
+    apps::print(
+        fmt::format("{} threads with {}: {:.0f} GFLOP/s in f32, {:.0f} in bf16, and {:.1f} GB/s from memory\n",
+                    cpu::threads(), GRADUS_ISA, f32, half, bandwidth));
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -87,16 +116,19 @@ int main(int argc, char** argv) {
     apps::CommonFlags common;
     std::string name, names;
     double seconds = 8;
+    bool profiles = false;
     for (const Workload& workload : kWorkloads) names += (names.empty() ? "" : ", ") + std::string(workload.name);
     apps::Flags flags("bench", "Time training steps on random tokens.", "  bench small-dsmfn --dtype f32 --json");
-    flags.add("WORKLOAD", &name, names);
+    flags.add("WORKLOAD", &name, names + "; or peak, for the CPU's limits");
     common.declare(flags);
     flags.add("seconds", &seconds, "How long to measure; the median step counts");
+    flags.add("profile", &profiles, "Also show the time and GFLOP/s of each op");
     flags.parse(argc, argv);
+    if (name == "peak") return report_limits(common, seconds);
 
     const auto* workload =
         std::find_if(kWorkloads.begin(), kWorkloads.end(), [&](const Workload& w) { return w.name == name; });
     require(workload != kWorkloads.end(), "flags", "the workload must be one of {}; got '{}'", names, name);
-    apps::dispatch(common, [&]<Floating T, Device D>() { bench<T, D>(*workload, seconds, common); });
+    apps::dispatch(common, [&]<Floating T, Device D>() { bench<T, D>(*workload, seconds, profiles, common); });
   });
 }

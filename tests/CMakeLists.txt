@@ -41,6 +41,7 @@ target_link_libraries(gradus_tests PRIVATE gradus_flags)
 target_compile_definitions(gradus_tests PRIVATE GRADUS_APPS="${PROJECT_BINARY_DIR}/apps")
 add_dependencies(tests gradus_apps)
 
+add_subdirectory(bench)
 add_subdirectory(link)
 if(CUDAToolkit_FOUND AND NOT GRADUS_SANITIZE)  # The emulator's fibers would confuse a sanitizer.
   add_subdirectory(emulator)

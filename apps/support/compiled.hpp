@@ -28,6 +28,7 @@ GRADUS_INSTANTIATE_OPTIMIZER(extern, float, Cpu)
 GRADUS_INSTANTIATE_CPU_KERNELS(extern, float)
 GRADUS_INSTANTIATE_CPU_KERNELS(extern, bf16)
 GRADUS_INSTANTIATE_CPU_KERNELS(extern, double)
+extern template void cpu::detail::gemm(const detail::Gemm<bf16, float>&);
 #ifdef GRADUS_HAS_CUDA
 GRADUS_INSTANTIATE_MODEL(extern, float, Cuda)
 GRADUS_INSTANTIATE_MODEL(extern, bf16, Cuda)

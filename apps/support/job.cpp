@@ -18,8 +18,8 @@ constexpr const char* kExamples = R"(  train_gpt --data book.txt --out runs/book
 
 /// Flags that say what to do this time, and are no part of the run.
 bool is_momentary(const std::string& name) {
-  return std::set<std::string>{"json",      "threads",    "device",       "preset",   "out",        "resume",
-                               "overwrite", "stop-after", "memory-limit", "no-graph", "step-tokens"}
+  return std::set<std::string>{"json",      "threads",    "device",       "preset",   "out",     "resume",
+                               "overwrite", "stop-after", "memory-limit", "no-graph", "profile", "step-tokens"}
       .contains(name);
 }
 

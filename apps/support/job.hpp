@@ -39,7 +39,7 @@ class Job {
   train::Recipe recipe;
   std::string init;
   bool converts = false;  ///< The SwiGLU layers of `init` become DSMFN, whose mask is still to be learned.
-  bool no_graph = false;
+  bool no_graph = false, profile = false;
   Index eval_every = 0, eval_tokens = 16384, save_every = 0, stop_after = 0, sample_tokens = 300;
 
   std::optional<data::Tokenizer> tokenizer;

@@ -33,6 +33,8 @@ void Job::declare_flags() {
   flags_.add("stop-after", &stop_after, "Save and stop at this step, to --resume later");
   flags_.add("sample-tokens", &sample_tokens, "The length of the sample at the end");
 
+  flags_.add("profile", &profile, "At the end, show the time and GFLOP/s of each op");
+
   model_.declare(flags_);
 
   flags_.group("Training");
@@ -49,6 +51,7 @@ void Job::declare_flags() {
   flags_.add("adam-lr", &recipe.adam_lr, "Under Muon, the rate of embeddings, gains and biases");
   flags_.add("momentum", &recipe.momentum, "Of Muon and SGD, and Adam's first beta").range(0, 0.9999);
   flags_.add("beta2", &recipe.beta2, "Adam's second beta").range(0, 0.999999);
+  flags_.add("ns-steps", &recipe.ns_steps, "Rounds of Muon's orthogonalisation").range(1, 99);
   flags_.add("weight-decay", &recipe.weight_decay, "Of matrices and embeddings [0.1; sgd 0]");
   flags_.add("clip", &recipe.clip, "The largest gradient norm; 0 for no limit");
   flags_.add("warmup", &recipe.warmup, "Steps over which the rate rises [a fiftieth of the run]");

@@ -36,6 +36,32 @@ inline std::map<std::string, std::string> presets() {
         steps = 100
         warmup = 5
       )"},
+      {"shakespeare-fast", R"(
+        ffn = "swiglu"
+        layers = 2
+        dim = 64
+        context = 32
+        tie-embeddings = false
+        init-deviation = 0.06
+        batch = 32
+        steps = 400
+        lr = 0.03
+        adam-lr = 0.02
+        ns-steps = 3
+        eval-every = 400
+        sample-tokens = 100
+      )"},
+      {"shakespeare-best", R"(
+        ffn = "swiglu"
+        layers = 4
+        dim = 128
+        heads = 4
+        context = 256
+        dropout = 0.05
+        batch = 16
+        steps = 3000
+        weight-decay = 0.2
+      )"},
       {"quick", R"(
         layers = 2
         dim = 64

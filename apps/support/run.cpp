@@ -37,6 +37,7 @@ Run::Run(Job& job, Trainee trainee) : job_(job), trainee_(std::move(trainee)) {
                    job.common.device == "cpu" ? fmt::format("{} CPU threads", cpu::threads()) : "the GPU",
                    detail::byte_size(job.memory_bytes)));
   progress_.emplace("step", step_, job.recipe.steps);
+  if (job.profile) profiler_.emplace(trainee_.synchronize);
   since_step_ = {};
 }
 
@@ -47,6 +48,8 @@ bool Run::goes_on() const {
 
 void Run::finish_step(const StepResult& result) {
   training_seconds_ += since_step_.seconds();
+  if (profiler_) profiler_->lap("optimizer");
+  const detail::Unobserved between_steps;
   if (!result.was_applied) {
     std::string cause;
     trainee_.repeat_failed_step(step_, [&](detail::FunctionRef<> passes) { cause = cause_of_non_finite(passes); });
@@ -70,6 +73,7 @@ void Run::finish_step(const StepResult& result) {
     }
     if (is_time_to_save()) save();
   }
+  if (profiler_) profiler_->skip();
   since_step_ = {};
 }
 
@@ -119,6 +123,8 @@ void Run::save_model() const {
 
 void Run::finish() {
   progress_.reset();
+  if (profiler_ && step_ > first_step_) note(profiler_->table(step_ - first_step_));
+  profiler_.reset();
   const bool is_complete = step_ == job_.recipe.steps;
   const int signal_number = is_complete ? 0 : StopRequest::signal_number();
   std::optional<train::Score> score;

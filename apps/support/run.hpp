@@ -8,6 +8,7 @@
 #include "gradus/io/model_folder.hpp"
 #include "gradus/train/evaluate.hpp"
 #include "gradus/train/metrics_log.hpp"
+#include "gradus/train/profiler.hpp"
 #include "support/job.hpp"
 #include "support/stop_request.hpp"
 
@@ -16,6 +17,7 @@ namespace gradus::apps {
 /// What a run needs from its model, whatever its element type and device.
 struct Trainee {
   Index parameters;
+  void (*synchronize)();
   std::function<void(const train::Checkpoint&)> restore;
   std::function<void()> conclude;  ///< Makes the model compute as it will after it is loaded.
   std::function<void(Index step, Index previous_step, const io::Metadata& notes)> save_checkpoint;
@@ -65,6 +67,7 @@ class Run {
   double smooth_loss_ = 0;
   std::optional<train::MetricsLog> metrics_;
   std::optional<Progress> progress_;
+  std::optional<train::Profiler> profiler_;
   Stopwatch since_step_, since_save_;
   double training_seconds_ = 0, save_seconds_ = 0;
 };

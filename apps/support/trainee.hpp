@@ -24,6 +24,7 @@ nn::Gpt<T, D> build_model(Job& job) {
 template <Floating T, Device D>
 Trainee as_trainee(const Job& job, const nn::Gpt<T, D>& model, const optim::Optimizer<Wide<T>, D>& optimizer) {
   return {.parameters = model.parameter_count(),
+          .synchronize = D::synchronize,
           .restore =
               [&](const train::Checkpoint& checkpoint) {
                 checkpoint.restore(model, optimizer);

@@ -16,6 +16,7 @@ struct Settings {
   bool has_driver = true;
   bool runs_backwards = false;     ///< Runs blocks, warps and lanes in descending order.
   bool has_fused_products = true;  ///< Whether cuBLASLt finds a kernel.
+  bool does_work = true;  ///< If not, it only allocates, which shows the memory of a model too large to compute.
   std::int64_t memory_bytes = std::int64_t{16} << 30;
 };
 

@@ -43,7 +43,7 @@ void check_zones(const char* data, const Block& block) {
 void prepare(char* data, Block& block, std::size_t usable) {
   block.usable = usable;
   std::memset(data - kZone, kUntouched, kZone);
-  std::memset(data, kNan, usable);
+  if (settings().does_work) std::memset(data, kNan, usable);
   std::memset(data + usable, kUntouched, kZone);
 }
 

@@ -101,6 +101,7 @@ void report_fault(const std::string& description) {
 
 cudaError_t enqueue(cudaStream_t /*stream*/, std::function<void()> work) {
   Machine& gpu = machine();
+  if (!settings().does_work) return health();
   if (gpu.capture) {
     gpu.capture->push_back(std::move(work));
     return gpu.capture_is_spoilt ? cudaErrorStreamCaptureInvalidated : health();

@@ -70,6 +70,18 @@ class Observer {
   Observer* before_;
 };
 
+/// Hides the ops that another op is made of, while it lives.
+class Unobserved {
+ public:
+  [[nodiscard]] Unobserved() : before_(std::exchange(autograd_state().observer, nullptr)) {}
+  Unobserved(const Unobserved&) = delete;
+  Unobserved& operator=(const Unobserved&) = delete;
+  ~Unobserved() { autograd_state().observer = before_; }
+
+ private:
+  Observer* before_;
+};
+
 }  // namespace detail
 
 /// While it lives, checks report ops as belonging to `name`, below the enclosing scopes: "layers.0.mlp".

@@ -78,7 +78,11 @@ Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D
                        part);
   }
 
-  return record(kOp, reduce_losses(losses, labels, options), inputs(x, weight),
+  auto loss = [&] {
+    const Unobserved scope;
+    return reduce_losses(losses, labels, options);
+  }();
+  return record(kOp, std::move(loss), inputs(x, weight),
                 [found_dx = std::move(dx),
                  found_dweight = dweight.defined() ? cast<W>(std::exchange(dweight, {})) : Tensor<W, D>{}](
                     const auto& dloss, auto x_grad, auto weight_grad) mutable {

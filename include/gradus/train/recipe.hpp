@@ -21,6 +21,7 @@ struct Recipe {
   double adam_lr = 0.01;           ///< Under Muon, the rate for all but the hidden matrices
   double momentum = 0.9;           ///< Of Muon and SGD, and Adam's β₁
   double beta2 = 0.99;
+  Index ns_steps = 5;                    ///< Rounds of Muon's orthogonalisation
   std::optional<double> weight_decay{};  ///< Of matrices and embeddings
   double clip = 1;                       ///< The largest gradient norm; 0 for no limit
   std::optional<Index> warmup{};         ///< A fiftieth of the steps, if unset
@@ -55,7 +56,9 @@ optim::Optimizer<P, D> make_optimizer(const nn::Parameters<P, D>& parameters, co
     if (recipe.optimizer == "sgd") {
       optimizer.add_group(group, optim::SgdOptions{.lr = lr, .momentum = recipe.momentum, .weight_decay = decay});
     } else if (recipe.optimizer == "muon" && role == nn::Role::kMatrix) {
-      optimizer.add_group(group, optim::MuonOptions{.lr = lr, .momentum = recipe.momentum, .weight_decay = decay});
+      optimizer.add_group(
+          group, optim::MuonOptions{
+                     .lr = lr, .momentum = recipe.momentum, .weight_decay = decay, .ns_steps = recipe.ns_steps});
     } else {
       optimizer.add_group(group, optim::AdamWOptions{.lr = recipe.optimizer == "muon" ? recipe.adam_lr : lr,
                                                      .beta1 = recipe.momentum,

@@ -3,6 +3,7 @@
 #include "emulator/machine.hpp"
 
 #include "cuda/trainer.hpp"
+#include "gradus/train/memory.hpp"
 #include "support/programs.hpp"
 
 namespace gradus::testing {
@@ -43,6 +44,47 @@ TEST_CASE("attention's memory grows linearly with the context") {
   };
   peak(1);
   CHECK(peak(1024) <= 4 * peak(256));
+}
+
+/// The bytes that training with `--batch auto` takes from the GPU: eager, recorded, and with a validation between.
+template <Floating T>
+Index bytes_to_train(const nn::GptConfig& config, train::Recipe recipe, Index limit) {
+  recipe.batch = train::memory_need<T, Cuda>(nn::resolve<T, Cuda>(config), recipe).largest_batch(512, static_cast<double>(limit));
+  nn::Gpt<T, Cuda> model(config, Rng{});
+  model.set_recompute(recipe.recompute);
+  auto optimizer = train::make_optimizer(model.parameters(), recipe);
+  const auto ids = zeros<Index, Cuda>({recipe.batch, config.context});
+  Replay<Cuda> update([&] {
+    for (int pass = 0; pass < 2; ++pass) (model.loss(ids, ids) / 2).backward();
+    optimizer.step();
+    optimizer.zero_grad();
+  });
+  for (int step = 0; step < 3; ++step) {
+    update();
+    const nn::Inference inference(model);
+    model.loss(ids, ids, {.reduce = Reduce::kNone});
+  }
+  const Index bytes = Cuda::allocator().stats().reserved;
+  MESSAGE(fmt::format("{} in {} with {}{}: batch {}, {:.2f} GB", config.ffn, type_name<T>(), recipe.optimizer,
+                      recipe.recompute ? ", recomputing" : "", recipe.batch, static_cast<double>(bytes) / 1e9));
+  return bytes;
+}
+
+TEST_CASE("GPT-2 124M at context 1,024 trains within 8 GB") {
+  constexpr Index kLimit = 7'500'000'000;  // The driver takes the rest.
+  const Index usual = Cuda::allocator().limit();
+  Cuda::synchronize();
+  Cuda::allocator().set_limit(kLimit);
+  emulator::settings().does_work = false;
+  const nn::GptConfig gpt2{.arch = "gpt2", .vocab = 50257, .context = 1024, .layers = 12, .dim = 768, .ffn = "gelu"};
+  for (const train::Recipe& recipe : {train::Recipe{.optimizer = "adamw"}, {}, {.recompute = true}}) {
+    CHECK(bytes_to_train<bf16>(gpt2, recipe, kLimit) <= kLimit);
+    Cuda::allocator().empty_cache();
+    CHECK(bytes_to_train<float>(gpt2, recipe, kLimit) <= kLimit);
+    Cuda::allocator().empty_cache();
+  }
+  emulator::settings().does_work = true;
+  Cuda::allocator().set_limit(usual);
 }
 
 TEST_CASE("a full GPU gives an error with the sizes, and stays usable") {

@@ -5,10 +5,10 @@ namespace {
 /// Each row of the product is 37 equal numbers, so its log-sum-exp is 19 + ln 37.
 bool computes_correctly() {
   using namespace gradus;
-  const auto x = ones({5, 19}).requires_grad();
-  const auto y = sum(logsumexp(matmul(x, ones({19, 37})), 1));
+  const auto x = ones<bf16>({5, 19}).requires_grad();
+  const auto y = sum(logsumexp(cast<float>(linear(x, ones({37, 19}).requires_grad())), 1));
   y.backward();
-  return std::abs(y.item() - 5 * (19 + std::log(37.0))) < 1e-4 && std::abs(x.grad().at({4, 18}) - 1) < 1e-5;
+  return std::abs(y.item() - 5 * (19 + std::log(37.0))) < 1e-4 && std::abs(x.grad().at({4, 18}) - 1) <= 0x1p-7;
 }
 
 }  // namespace

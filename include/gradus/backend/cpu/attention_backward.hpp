@@ -24,68 +24,114 @@ template <Floating T, std::floating_point A>
   }
 }
 
-/// The heads that share one key head. They are one task because they add to the same dK and dV.
+/// Each query's log-sum, and its Σ_d dO ⊙ O. A missing query gets probabilities of zero.
+template <Floating T, std::floating_point A>
+[[gnu::flatten]] void load_query_sums(const ScoreTile<T>& tile, const AttentionGradients<T>& d, A* log_sum,
+                                      A* mean_slope) {
+  const AttentionProblem<T>& p = tile.p;
+  std::fill_n(log_sum, kQueryTile, kInfinity<A>);
+  std::fill_n(mean_slope, kQueryTile, A(0));
+  for (Index query = 0; query < tile.queries; ++query) {
+    const Index time = tile.first_query + query;
+    const T *out = p.out.at(tile.batch, tile.head, time), *dout = d.out.at(tile.batch, tile.head, time);
+    log_sum[query] = p.log_sum[p.row(tile.batch, tile.head, time)];
+    mean_slope[query] = VectorTeam<A>{}.sum(p.head_dim, [&](auto at) { return at.load(out) * at.load(dout); });
+  }
+}
+
+/// What one task computes for the heads that share a key head: dQ for every `parts`-th query tile, dK and dV for
+/// every `parts`-th key tile, or both for all. Each sum has the same terms in the same order in all three.
+struct BackwardShare {
+  Index batch, kv_head, part = 0, parts = 1;
+  bool finds_dq = true, finds_dkv = true;
+
+  bool has_queries(Index first) const { return finds_dkv || first / kQueryTile % parts == part; }
+  bool has_keys(Index first) const { return finds_dq || first / kKeyTile % parts == part; }
+};
+
 template <Floating T>
-void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& d, Index batch, Index kv_head) {
+void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& d, const BackwardShare& share) {
   using A = Wide<T>;
-  const Index dim = p.head_dim, stride = round_up(dim, Lanes<A>::kSize), group = p.heads / p.kv_heads;
-  Scratch scratch(4 * Scratch::bytes_for<A>(p.keys * stride) +
-                  Scratch::bytes_for<A>((5 * stride + 2 * kKeyTile + 2) * kQueryTile));
-  const auto per_key = [&] { return scratch.take<A>(p.keys * stride); };
+  using Rows = HeadRows<T>;
+  const Index batch = share.batch, kv_head = share.kv_head, group = p.heads / p.kv_heads;
+  const Index dim = p.head_dim, stride = Rows::stride_for(dim);
+  Scratch scratch(4 * Rows::bytes_for(p.keys, dim) + 2 * Rows::bytes_for(kQueryTile, dim) +
+                  Scratch::bytes_for<A>((3 * stride + 2 * kKeyTile + 2) * kQueryTile));
+  const Rows keys(scratch, p.keys, dim, Rows::kBoth), values(scratch, p.keys, dim, Rows::kAlong);
+  const Rows queries(scratch, kQueryTile, dim, Rows::kBoth), douts(scratch, kQueryTile, dim, Rows::kBoth);
+  A *const dk = scratch.take<A>(p.keys * stride), *const dv = scratch.take<A>(p.keys * stride);
   const auto per_query = [&](Index count) { return scratch.take<A>(count * kQueryTile); };
-  A *const keys = per_key(), *const values = per_key(), *const dk = per_key(), *const dv = per_key();
-  A *const q_rows = per_query(stride), *const dout_rows = per_query(stride);
   A *const q_columns = per_query(stride), *const dout_columns = per_query(stride),
            *const dq_columns = per_query(stride);
   A *const scores = per_query(kKeyTile), *const slopes = per_query(kKeyTile);
   A *const log_sum = per_query(1), *const mean_slope = per_query(1);
-  gather_rows(p.k.at(batch, kv_head, 0), p.k.time_stride, p.keys, dim, keys, stride, p.scale);
-  gather_rows(p.v.at(batch, kv_head, 0), p.v.time_stride, p.keys, dim, values, stride);
-  std::fill_n(dk, p.keys * stride, A(0));
-  std::fill_n(dv, p.keys * stride, A(0));
+
+  const auto for_each_key_tile = [&](auto action) {
+    for (Index first = 0; first < p.keys; first += kKeyTile) {
+      if (share.has_keys(first)) action(first, smaller(kKeyTile, p.keys - first));
+    }
+  };
+  for_each_key_tile([&](Index first, Index count) {
+    keys.gather(p.k.at(batch, kv_head, 0), p.k.time_stride, first, count);
+    values.gather(p.v.at(batch, kv_head, 0), p.v.time_stride, first, count);
+    for (A* const sums : {dk, dv}) std::fill_n(sums + first * stride, count * stride, A(0));
+  });
 
   for (Index head = kv_head * group; head < (kv_head + 1) * group; ++head) {
     for (Index first = 0; first < p.queries; first += kQueryTile) {
+      if (!share.has_queries(first)) continue;
       ScoreTile<T> tile{p, batch, head, first, smaller(kQueryTile, p.queries - first)};
-      gather_rows(p.q.at(batch, head, first), p.q.time_stride, tile.queries, dim, q_rows, stride);
-      gather_rows(d.out.at(batch, head, first), d.out.time_stride, tile.queries, dim, dout_rows, stride);
-      tile.gather_columns(p.q, q_columns);
-      tile.gather_columns(d.out, dout_columns);
-      std::fill_n(log_sum, kQueryTile, kInfinity<A>);
-      std::fill_n(mean_slope, kQueryTile, A(0));
-      for (Index query = 0; query < tile.queries; ++query) {
-        log_sum[query] = p.log_sum[p.row(batch, head, first + query)];
-        const T* out = p.out.at(batch, head, first + query);
-        const A* dout = dout_rows + query * stride;
-        mean_slope[query] = VectorTeam<A>{}.sum(dim, [&](auto at) { return at.load(out) * at.load(dout); });
-      }
+      queries.gather(p.q.at(batch, head, first), p.q.time_stride, 0, tile.queries);
+      douts.gather(d.out.at(batch, head, first), d.out.time_stride, 0, tile.queries);
+      tile.transpose_into(q_columns, queries);
+      tile.transpose_into(dout_columns, douts);
+      load_query_sums(tile, d, log_sum, mean_slope);
+      tile.prefetch(d.q);
+      tile.prefetch(p.q, kQueryTile);
+      tile.prefetch(p.out, kQueryTile);
+      tile.prefetch(d.out, kQueryTile);
 
       while (tile.advance()) {
-        tile.score(keys, stride, q_columns, scores);
-        tile.multiply_keys(values, stride, dout_columns, slopes);
+        if (!share.has_keys(tile.first_key)) continue;
+        tile.score(keys, q_columns, scores);
+        tile.multiply_keys(values, dout_columns, slopes);
         if (p.dropout.probability > 0) tile.drop(slopes, slopes);
         differentiate_softmax(tile, log_sum, mean_slope, scores, slopes);
+        if (share.finds_dq) tile.sum_over_keys(keys, slopes, dq_columns, p.scale);
+        if (!share.finds_dkv) continue;
         if (p.dropout.probability > 0) tile.drop(scores, scores);
-        tile.sum_over_queries(scores, dout_rows, stride, dv);
-        tile.sum_over_queries(slopes, q_rows, stride, dk);
-        tile.sum_over_keys(keys, stride, slopes, dq_columns);
+        tile.sum_over_queries(scores, douts, dv);
+        tile.sum_over_queries(slopes, queries, dk, p.scale);
         if (d.bias != nullptr) {
           T* const target = d.bias + p.row(batch, head, first) * p.keys + tile.first_key;
           transpose_block(slopes, kQueryTile, target, p.keys, tile.keys, tile.queries);
         }
       }
+      if (!share.finds_dq) continue;
       if (tile.first_key == 0) std::fill_n(dq_columns, dim * kQueryTile, A(0));
       transpose_block(dq_columns, kQueryTile, d.q.at(batch, head, first), d.q.time_stride, dim, tile.queries);
     }
   }
-  copy_block(dk, stride, d.k.at(batch, kv_head, 0), d.k.time_stride, p.keys, dim, p.scale);
-  copy_block(dv, stride, d.v.at(batch, kv_head, 0), d.v.time_stride, p.keys, dim);
+  if (!share.finds_dkv) return;
+  for_each_key_tile([&](Index first, Index count) {
+    copy_block(dk + first * stride, stride, d.k.at(batch, kv_head, first), d.k.time_stride, count, dim);
+    copy_block(dv + first * stride, stride, d.v.at(batch, kv_head, first), d.v.time_stride, count, dim);
+  });
 }
 
+/// Finding dQ apart from dK and dV computes the scores twice, so it pays only when threads would otherwise idle.
 template <Floating T>
 void attention_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& gradients) {
-  parallel_for(p.batch * p.kv_heads,
-               [&](Index task) { attend_backward(p, gradients, task / p.kv_heads, task % p.kv_heads); });
+  const Index groups = p.batch * p.kv_heads;
+  const bool splits = 2 * groups <= threads();
+  const Index parts = splits ? smaller(ceil_div(threads(), larger(groups, 1)), ceil_div(p.keys + 1, kKeyTile)) : 1;
+  const Index shares = splits ? 2 * parts : 1;
+  parallel_for(groups * shares, [&](Index task) {
+    const Index group = task / shares, share = task % shares;
+    attend_backward(
+        p, gradients,
+        {group / p.kv_heads, group % p.kv_heads, share % parts, parts, share < parts, !splits || share >= parts});
+  });
 }
 
 }  // namespace gradus::cpu::detail

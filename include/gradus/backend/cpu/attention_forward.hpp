@@ -36,29 +36,33 @@ template <Floating T>
 void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Index part, Index parts) {
   using A = Wide<T>;
   const Index dim = p.head_dim, group = p.heads / p.kv_heads;
-  Scratch scratch(2 * Scratch::bytes_for<A>(p.keys * dim) +
+  using Rows = HeadRows<T>;
+  Scratch scratch(2 * Rows::bytes_for(p.keys, dim) + Rows::bytes_for(kQueryTile, dim) +
                   Scratch::bytes_for<A>((2 * dim + kKeyTile + 2) * kQueryTile));
-  A* const keys = scratch.take<A>(p.keys * dim);
-  A* const values = scratch.take<A>(p.keys * dim);
+  const Rows keys(scratch, p.keys, dim, Rows::kAlong), values(scratch, p.keys, dim, Rows::kAcross);
+  const Rows queries(scratch, kQueryTile, dim, Rows::kAlong);
   A* const query_columns = scratch.take<A>(dim * kQueryTile);
   A* const out_columns = scratch.take<A>(dim * kQueryTile);
   A* const scores = scratch.take<A>(kKeyTile * kQueryTile);
   A* const largest = scratch.take<A>(kQueryTile);
   A* const total = scratch.take<A>(kQueryTile);
-  gather_rows(p.k.at(batch, kv_head, 0), p.k.time_stride, p.keys, dim, keys, dim, p.scale);
-  gather_rows(p.v.at(batch, kv_head, 0), p.v.time_stride, p.keys, dim, values, dim);
+  keys.gather(p.k.at(batch, kv_head, 0), p.k.time_stride, 0, p.keys);
+  values.gather(p.v.at(batch, kv_head, 0), p.v.time_stride, 0, p.keys);
 
   for (Index head = kv_head * group; head < (kv_head + 1) * group; ++head) {
     for (Index first = part * kQueryTile; first < p.queries; first += parts * kQueryTile) {
       ScoreTile<T> tile{p, batch, head, first, smaller(kQueryTile, p.queries - first)};
-      tile.gather_columns(p.q, query_columns);
+      queries.gather(p.q.at(batch, head, first), p.q.time_stride, 0, tile.queries);
+      tile.transpose_into(query_columns, queries);
+      tile.prefetch(p.out);
+      tile.prefetch(p.q, parts * kQueryTile);
       std::fill_n(largest, kQueryTile, -kInfinity<A>);
       std::fill_n(total, kQueryTile, A(0));
       while (tile.advance()) {
-        tile.score(keys, dim, query_columns, scores);
+        tile.score(keys, query_columns, scores);
         soften(tile, scores, largest, total, out_columns);
         if (p.dropout.probability > 0) tile.drop(scores, scores);
-        tile.sum_over_keys(values, dim, scores, out_columns);
+        tile.sum_over_keys(values, scores, out_columns);
       }
       if (tile.first_key == 0) std::fill_n(out_columns, dim * kQueryTile, A(0));
 

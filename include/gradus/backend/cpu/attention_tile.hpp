@@ -1,7 +1,6 @@
 #pragma once
 
-#include "gradus/backend/cpu/copy.hpp"
-#include "gradus/backend/cpu/tile.hpp"
+#include "gradus/backend/cpu/head_rows.hpp"
 
 // Attention works on transposed tiles, [keys, queries], with one query in each vector lane. Softmax then needs no
 // sums across lanes, and a tile of probabilities is already the right operand of the next product.
@@ -16,6 +15,7 @@ struct ScoreTile {
   using A = Wide<T>;
   using L = Lanes<A>;
   using R = typename L::R;
+  using Step = StepFor<T>;
 
   const AttentionProblem<T>& p;
   Index batch, head, first_query, queries;
@@ -28,37 +28,52 @@ struct ScoreTile {
     return keys > 0;
   }
 
-  /// columns[d, query] = rows[query, d], with zeros for missing queries.
-  void gather_columns(const Heads<const T>& source, A* columns) const {
-    if (queries < kQueryTile) std::fill_n(columns, p.head_dim * kQueryTile, A(0));
-    transpose_block(source.at(batch, head, first_query), source.time_stride, columns, kQueryTile, queries,
-                    p.head_dim);
+  /// Asks for the queries' rows, which are needed soon.
+  template <class Pointee>
+  void prefetch(const Heads<Pointee>& rows, Index shift = 0) const {
+    const Index first = first_query + shift, count = smaller(kQueryTile, p.queries - first);
+    if (count > 0) prefetch_rows(rows.at(batch, head, first), rows.time_stride, count, p.head_dim);
   }
 
-  /// tile[key, query] = rows[key] · columns[:, query]
-  void multiply_keys(const A* rows, Index stride, const A* columns, A* tile) const {
-    multiply_tile<PlainStep<A>>(
-        Tile<A>{p.head_dim, {rows + first_key * stride, stride}, columns, kQueryTile, tile, kQueryTile, false},
+  /// columns[d, query] = rows[query, d], with zeros for missing queries.
+  void transpose_into(A* columns, const HeadRows<T>& rows) const {
+    if (queries < kQueryTile) std::fill_n(columns, steps(p.head_dim) * kQueryTile, A(0));
+    transpose_block(rows.along(0).data, rows.along(0).row_stride, columns, kQueryTile, queries, steps(p.head_dim));
+  }
+
+  /// tile[key, query] = factor·rows[key]·columns[:, query]
+  void multiply_keys(const HeadRows<T>& rows, const A* columns, A* tile, A factor = 1) const {
+    multiply_tile<Step>(
+        Tile<A>{steps(p.head_dim), rows.along(first_key), columns, kQueryTile, tile, kQueryTile, false, factor},
         keys, queries);
   }
 
-  /// columns[d, query] (+)= Σ_key rows[key, d]·tile[key, query]
-  void sum_over_keys(const A* rows, Index stride, const A* tile, A* columns) const {
-    multiply_tile<PlainStep<A>>(
-        Tile<A>{keys, {rows + first_key * stride, 1, stride}, tile, kQueryTile, columns, kQueryTile, first_key > 0},
-        p.head_dim, queries);
+  /// columns[d, query] (+)= factor·Σ_key rows[key, d]·tile[key, query]
+  void sum_over_keys(const HeadRows<T>& rows, const A* tile, A* columns, A factor = 1) const {
+    alignas(64) A words[kKeyTile / 2 * kQueryTile];
+    multiply_tile<Step>(Tile<A>{steps(keys), rows.across(first_key).transposed(), by_keys(tile, words), kQueryTile,
+                                columns, kQueryTile, first_key > 0, factor},
+                        p.head_dim, queries);
   }
 
-  /// sums[key, d] += Σ_query tile[key, query]·rows[query, d]
-  void sum_over_queries(const A* tile, const A* rows, Index stride, A* sums) const {
-    multiply_tile<PlainStep<A>>(
-        Tile<A>{queries, {tile, kQueryTile}, rows, stride, sums + first_key * stride, stride, true}, keys,
-        p.head_dim);
+  /// sums[key, d] += factor·Σ_query tile[key, query]·rows[query, d]
+  void sum_over_queries(const A* tile, const HeadRows<T>& rows, A* sums, A factor = 1) const {
+    alignas(64) A words[kKeyTile * kQueryTile / 2];
+    const Index stride = rows.across(0).row_stride;
+    multiply_tile<Step>(Tile<A>{steps(queries),
+                                {by_queries(tile, words), steps(kQueryTile)},
+                                rows.across(0).data,
+                                stride,
+                                sums + first_key * stride,
+                                stride,
+                                true,
+                                factor},
+                        keys, p.head_dim);
   }
 
-  /// scores = q·(scale·k)ᵀ + bias, and -∞ where a key comes after its query.
-  [[gnu::flatten]] void score(const A* scaled_keys, Index stride, const A* query_columns, A* scores) const {
-    multiply_keys(scaled_keys, stride, query_columns, scores);
+  /// scores = scale·q·kᵀ + bias, and -∞ where a key comes after its query.
+  [[gnu::flatten]] void score(const HeadRows<T>& key_rows, const A* query_columns, A* scores) const {
+    multiply_keys(key_rows, query_columns, scores, p.scale);
     for (Index query = 0; p.bias.data != nullptr && query < queries; ++query) {
       const T* bias = p.bias.at(batch, head, first_query + query) + first_key * p.bias.last_stride;
       for (Index key = 0; key < keys; ++key)
@@ -84,14 +99,33 @@ struct ScoreTile {
       });
     }
   }
-};
 
-/// One head's keys or values as contiguous wide rows, zero-padded to `stride`.
-template <Floating T>
-void gather_rows(const T* source, Index source_stride, Index rows, Index head_dim, Wide<T>* target, Index stride,
-                 Wide<T> scale = 1) {
-  if (stride != head_dim) std::fill_n(target, rows * stride, Wide<T>(0));
-  copy_block(source, source_stride, target, stride, rows, head_dim, scale);
-}
+  static constexpr Index steps(Index depth) { return ceil_div(depth, Step::kDepth); }
+
+  /// The tile as the words of a sum over its keys: itself, or a rounded copy in `words`.
+  [[gnu::flatten]] const A* by_keys(const A* tile, [[maybe_unused]] A* words) const {
+    if constexpr (Step::kDepth == 2) {
+      const Index count = keys;
+      for (Index lane = 0; lane < queries; lane += L::kSize) {
+        for (Index key = 0; key < count; key += 2) {
+          const A* const cell = tile + key * kQueryTile + lane;
+          const R next = key + 1 < count ? L::load(cell + kQueryTile) : R(0);
+          L::store(words + key / 2 * kQueryTile + lane, Step::round_to_word(L::load(cell), next));
+        }
+      }
+      return words;
+    }
+    return tile;
+  }
+
+  /// The same for a sum over its queries.
+  const A* by_queries(const A* tile, [[maybe_unused]] A* words) const {
+    if constexpr (Step::kDepth == 2) {
+      copy_block(tile, 0, reinterpret_cast<T*>(words), 0, 1, keys * kQueryTile);
+      return words;
+    }
+    return tile;
+  }
+};
 
 }  // namespace gradus::cpu::detail

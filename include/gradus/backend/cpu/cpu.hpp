@@ -21,7 +21,7 @@ void gemm(const Gemm<In, Out>& p) {
   } else if (suits_gemv(p)) {
     gemv(p);
   } else {
-    packed_gemm<std::conditional_t<std::same_as<In, bf16> && kHasBf16Dot, PairStep, PlainStep<float>>>(p);
+    packed_gemm<StepFor<In>>(p);
   }
 }
 

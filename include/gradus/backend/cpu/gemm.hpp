@@ -32,14 +32,6 @@ template <Floating In, Floating Out>
   }
 }
 
-template <class T>
-void prefetch_rows(const T* first, Index stride, Index rows, Index columns) {
-  for (Index row = 0; row < rows; ++row) {
-    for (Index column = 0; column < columns; column += 64 / sizeof(T))
-      __builtin_prefetch(first + row * stride + column);
-  }
-}
-
 /// One matrix of a batch.
 template <Floating In, Floating Out>
 Gemm<In, Out> member(Gemm<In, Out> p, Index index) {

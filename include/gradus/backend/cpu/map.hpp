@@ -52,7 +52,13 @@ template <Scalar A, class Function, std::same_as<A>... Inputs>
 /// Calls run(offsets, count) for runs of at most kStageSize elements along the last axis, in parallel.
 [[gnu::noinline]] inline void for_each_run(Shape shape, std::span<Strides* const> operands,
                                            FunctionRef<const Index*, Index> run) {
-  if (shape.numel() == 0) return;
+  const Index count = shape.numel();
+  if (count == 0) return;
+  if (count == 1) {  // Scalars are common, and need none of the planning below.
+    for (Strides* strides : operands) *strides = {0};
+    const FlushDenormals flush;
+    return run(std::array<Index, 8>{}.data(), 1);
+  }
   coalesce(shape, operands);
   const Index runs_in_row = ceil_div(shape[-1], kStageSize);
   const Index rows = shape.product(0, shape.rank() - 1);

@@ -31,9 +31,19 @@ struct PairStep {
   static R multiply_add(R a, R b, R sum) {
     return dot_pairs(a.lanes, b.lanes, sum.lanes);
   }
+  template <Real R>
+  static R round_to_word(R first, R second) {
+    return same_bits<R>((same_bits<Words>(first) + 0x8000U) >> 16 |
+                        ((same_bits<Words>(second) + 0x8000U) & 0xFFFF0000U));
+  }
 };
 
-/// c (+)= a·b over `steps` steps. The rows of b and c are contiguous, and a may lie either way.
+/// In nvcc's device pass, which has no packs, every step is plain.
+template <Floating T>
+using StepFor = std::conditional_t<std::same_as<T, bf16> && kHasBf16Dot && Lanes<float>::kSize != 1, PairStep,
+                                   PlainStep<Wide<T>>>;
+
+/// c (+)= factor·a·b over `steps` steps. The rows of b and c are contiguous, and a may lie either way.
 template <std::floating_point A>
 struct Tile {
   Index steps;
@@ -43,6 +53,7 @@ struct Tile {
   A* c;
   Index c_stride;
   bool accumulate;
+  A factor = 1;
 };
 
 template <class Step, int kRows, int kPacks, std::floating_point A>
@@ -77,12 +88,14 @@ template <class Step, int kRows, int kPacks, std::floating_point A>
     }
   }
   const bool accumulate = tile.accumulate;
+  const R factor = tile.factor;
 #pragma GCC unroll 6
   for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 4
     for (int pack = 0; pack < kPacks; ++pack) {
       A* const target = c + row * c_row + pack * L::kSize;
-      L::store(target, accumulate ? sums[row][pack] + L::load(target) : sums[row][pack]);
+      L::store(target,
+               accumulate ? L::multiply_add(sums[row][pack], factor, L::load(target)) : sums[row][pack] * factor);
     }
   }
 }

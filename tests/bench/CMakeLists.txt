@@ -1,0 +1,16 @@
+add_custom_target(benchmarks)
+
+function(gradus_benchmark name)
+  add_executable(bench_${name} EXCLUDE_FROM_ALL ${name}.cpp)
+  target_link_libraries(bench_${name} PRIVATE gradus_bf16 ${ARGN})
+  add_dependencies(benchmarks bench_${name})
+endfunction()
+
+gradus_benchmark(parts)
+
+find_library(GRADUS_ONEDNN dnnl)
+find_path(GRADUS_ONEDNN_HEADERS oneapi/dnnl/dnnl.hpp)
+if(GRADUS_ONEDNN AND GRADUS_ONEDNN_HEADERS)
+  gradus_benchmark(gemm ${GRADUS_ONEDNN})
+  target_include_directories(bench_gemm SYSTEM PRIVATE ${GRADUS_ONEDNN_HEADERS})
+endif()

@@ -1,0 +1,119 @@
+// The figures that are not whole training steps: DSMFN's cost, generation, threads and overhead.
+
+#include "support/compiled.hpp"
+#include "support/machine_limits.hpp"
+
+namespace {
+
+using namespace gradus;
+
+/// The median over `rounds` of first's time over second's. They take turns, so that drift cancels.
+double time_ratio(int rounds, detail::FunctionRef<> first, detail::FunctionRef<> second) {
+  std::vector<double> ratios;
+  for (int round = -2; round < rounds; ++round) {
+    const double ratio = apps::best_seconds(0, first) / apps::best_seconds(0, second);
+    if (round >= 0) ratios.push_back(ratio);
+  }
+  std::sort(ratios.begin(), ratios.end());
+  return ratios[ratios.size() / 2];
+}
+
+/// The model of `bench small-swiglu` or `small-dsmfn`.
+template <Floating T>
+struct Small {
+  explicit Small(const char* ffn, Index batch = 8, Index context = 256)
+      : model({.vocab = 8192, .context = context, .layers = 6, .dim = 256, .heads = 4, .hidden = 768, .ffn = ffn},
+              rng),
+        ids(randint(0, 8192, {batch, context}, rng)) {}
+
+  void step() {
+    model.on_step({59, 100});
+    model.loss(ids, ids).backward();
+    optimizer.clip_grad_norm(1);
+    optimizer.step();
+    optimizer.zero_grad();
+  }
+
+  void run_layer() {
+    nn::Ffn<T>& layer = *model.blocks().front().ffn;
+    layer(x).backward(x.detach());
+    layer.zero_grad();
+    x.zero_grad();
+  }
+
+  Rng rng;
+  nn::Gpt<T> model;
+  Tensor<Index> ids;
+  Tensor<T> x = randn<T>({2048, 256}, rng).requires_grad();
+  optim::Optimizer<float> optimizer = train::make_optimizer(model.parameters(), {.optimizer = "adamw", .lr = 1e-4});
+};
+
+template <Floating T>
+void dsmfn() {
+  Small<T> ours("dsmfn"), plain("swiglu");
+  const double learning = time_ratio(
+      15, [&] { ours.step(); }, [&] { plain.step(); });
+  ours.model.on_step({99, 100});
+  const double frozen = time_ratio(
+      51, [&] { ours.run_layer(); }, [&] { plain.run_layer(); });
+  fmt::print(
+      "{}: DSMFN takes {:.3f} of SwiGLU's time for a step while its mask learns, and {:.3f} for the layer once "
+      "frozen\n",
+      type_name<T>(), learning, frozen);
+}
+
+template <Floating T>
+void generation() {
+  const nn::Gpt<T> model({.arch = "gpt2", .vocab = 50257, .context = 1024, .layers = 12, .dim = 768, .ffn = "gelu"},
+                         Rng{});
+  model.eval();
+  const double seconds = apps::best_seconds(2, [&] {
+    nn::Generator<T> generator(model, {0}, {.temperature = 0});
+    for (int token = 0; token < 32; ++token) generator.next();
+  });
+  const Index read = model.parameter_count() - model.parameter("embed_positions.weight").numel();
+  const double rate = 32e-9 * static_cast<double>(read) * sizeof(T) / seconds, limit = apps::read_bandwidth(1);
+  fmt::print("{}: GPT-2 generates {:.0f} tokens/s, reading {:.1f} of {:.1f} GB/s ({:.0f}%)\n", type_name<T>(),
+             32 / seconds, rate, limit, 100 * rate / limit);
+}
+
+template <Floating T>
+void threads() {
+  Small<T> small("dsmfn");
+  const auto step_on = [&](int count) {
+    cpu::set_threads(count);
+    small.step();
+  };
+  const int usual = cpu::threads();
+  fmt::print("{}: two threads are {:.2f} times one\n", type_name<T>(),
+             time_ratio(
+                 7, [&] { step_on(1); }, [&] { step_on(2); }));
+  cpu::set_threads(usual);
+}
+
+void scalar_op() {
+  constexpr int kOps = 1000;
+  const auto x = ones({}).requires_grad();
+  const double seconds = apps::best_seconds(0.5, [&] {
+    auto y = x;
+    for (int op = 0; op < kOps; ++op) y = y * x;
+    y.backward();
+  });
+  fmt::print("A product of two scalars, with its backward, takes {:.2f} µs\n", 1e6 * seconds / kOps);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const auto wanted = [&](std::string_view part) {
+    return argc == 1 || std::count(argv + 1, argv + argc, part) > 0;
+  };
+  if (wanted("scalar")) scalar_op();
+  const auto in_type = [&]<Floating T>() {
+    if (wanted("dsmfn")) dsmfn<T>();
+    if (wanted("threads")) threads<T>();
+    if (wanted("generation")) generation<T>();
+  };
+  in_type.operator()<float>();
+  in_type.operator()<bf16>();
+}
