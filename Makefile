@@ -27,6 +27,7 @@ configure:
 	@test -f $(BUILD)/CMakeCache.txt || ! command -v ninja >/dev/null || export CMAKE_GENERATOR=Ninja; \
 	 if [ ! -f $(BUILD)/compile_commands.json ] || [ -n "$(CMAKE_ARGS)" ]; then cmake -S . -B $(BUILD) $(CMAKE_ARGS); fi
 
+apps/%: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target $(notdir $*)
 
 # A recipe in data/ wins only if no file or folder has that name.
