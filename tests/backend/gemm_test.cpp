@@ -87,5 +87,20 @@ TEST_CASE_TEMPLATE("a product has the same bits on any number of threads", T, fl
   CHECK_SAME(product_on(5), product_on(1));
 }
 
+TEST_CASE_TEMPLATE("a deep product with a transposed left side adds to its target, on any threads", T, float,
+                   bf16) {
+  Rng rng{3};
+  const auto dy = randint(-3, 4, {1031, 70}, rng), x = randint(-3, 4, {1031, 33}, rng);
+  const auto expected = sum(dy.unsqueeze(2) * x.unsqueeze(1), 0) + 5;  // Small integers add exactly in any order.
+  const auto left = cast<T>(dy), right = cast<T>(x);
+  for (const int threads : {1, 2, 7}) {
+    const ThreadCount count(threads);
+    const auto c = full({70, 33}, 5);
+    detail::multiply_into<Cpu>(Destination<float>{c.mutable_data(), true}, 70, 33, 1031,
+                               detail::as_matrix(left).transposed(), detail::as_matrix(right));
+    CHECK_SAME(c, expected);
+  }
+}
+
 }  // namespace
 }  // namespace gradus::testing

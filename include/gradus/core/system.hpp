@@ -109,9 +109,10 @@ inline Index peak_resident_bytes() {
 #endif
 }
 
+inline constexpr Index kHugePage = Index{2} << 20;
+
 /// Memory aligned to a cache line, or null. Large blocks ask for huge pages, which spare page faults and the TLB.
 inline void* allocate_aligned(Index bytes) {
-  constexpr Index kHugePage = Index{2} << 20;
   void* block = nullptr;
   if (posix_memalign(&block, bytes >= kHugePage ? kHugePage : 64, static_cast<std::size_t>(bytes)) != 0)
     return nullptr;

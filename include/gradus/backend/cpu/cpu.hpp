@@ -5,6 +5,7 @@
 #include "gradus/backend/cpu/attention_backward.hpp"
 #include "gradus/backend/cpu/attention_forward.hpp"
 #include "gradus/backend/cpu/eigen_gemm.hpp"
+#include "gradus/backend/cpu/gemm_plan.hpp"
 #include "gradus/backend/cpu/gemv.hpp"
 #include "gradus/backend/cpu/map.hpp"
 #include "gradus/backend/cpu/rows.hpp"

@@ -108,42 +108,4 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
   }
 }
 
-struct Blocks {
-  Index rows, columns;
-};
-
-/// The block size with the shortest estimated time: small blocks feed more threads, but copy more often.
-inline Blocks choose_blocks(Index m, Index n, Index batch, Index workers, bool copies_a) {
-  Blocks best{};
-  Index best_cost = 0;
-  for (Index across = ceil_div(n, kBlockColumns), tried = 0; tried < 2 * workers; ++across, ++tried) {
-    const Index columns = round_up(ceil_div(n, across), kPanelWidth);
-    const Index column_blocks = ceil_div(n, columns) * batch;
-    for (const Index down : {Index{1}, ceil_div(workers, column_blocks), workers}) {
-      const Index rows = round_up(ceil_div(m, down * ceil_div(m, down * kBlockRows)), kTileRows);
-      const Index rounds = ceil_div(ceil_div(m, rows) * column_blocks, workers);
-      const Index cost = rounds * (rows * columns + 10 * columns + (copies_a ? 10 : 3) * rows);
-      if (best_cost == 0 || cost < best_cost) {
-        best = {rows, columns};
-        best_cost = cost;
-      }
-    }
-  }
-  return best;
-}
-
-template <class Step, Floating In, Floating Out>
-void packed_gemm(const Gemm<In, Out>& p) {
-  constexpr double kWorkPerThread = 1 << 17;
-  const double work = static_cast<double>(p.batch * p.m * p.n) * static_cast<double>(p.k + 16);
-  const auto workers = static_cast<Index>(std::clamp<double>(work / kWorkPerThread, 1, threads()));
-  const Blocks blocks = choose_blocks(p.m, p.n, p.batch, workers, p.a.column_stride != 1);
-  const Index across = ceil_div(p.n, blocks.columns), down = ceil_div(p.m, blocks.rows);
-  parallel_for(p.batch * down * across, [&](Index task) {
-    const Index row = task / across % down * blocks.rows, column = task % across * blocks.columns;
-    multiply_block<Step>(member(p, task / across / down), row, smaller(blocks.rows, p.m - row), column,
-                         smaller(blocks.columns, p.n - column));
-  });
-}
-
 }  // namespace gradus::cpu::detail

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "gradus/backend/cpu/slabs.hpp"
 #include "gradus/core/allocator.hpp"
 #include "gradus/core/system.hpp"
 
@@ -23,7 +24,9 @@ using namespace gradus::detail;
 /// Never destroyed, so that a static tensor can outlive it.
 inline CachingAllocator& allocator() {
   static auto* const instance = [] {
-    CachingAllocator::Source source{"cpu", allocate_aligned, [](void* block) { std::free(block); }, nullptr};
+    static auto* const slabs = new Slabs;
+    CachingAllocator::Source source{"cpu", [](Index bytes) { return slabs->allocate(bytes); },
+                                    [](void* block) { slabs->release(block); }, nullptr};
 #ifdef GRADUS_ADDRESS_SANITIZER
     // The cache would otherwise hide overruns and uses after free.
     source.guard = [](void* block, Index usable, Index bytes) {
@@ -47,6 +50,7 @@ class Scratch {
   [[gnu::noinline]] explicit Scratch(Index bytes) {
     thread_local Block block;
     if (block.bytes < bytes) {
+      bytes = round_up(bytes, kHugePage);
       void* larger_block = allocate_aligned(bytes);
       if (larger_block == nullptr) throw OutOfMemory("allocate", "out of cpu memory for a kernel's working space");
       std::free(block.data);
