@@ -15,7 +15,8 @@ from pathlib import Path
 INCLUDE = re.compile(r'^#include [<"].+[>"]', re.MULTILINE)
 ENTRY_POINT = re.compile(r"^int main\(|LLVMFuzzerTestOneInput", re.MULTILINE)
 ON_THE_EMULATOR = ("tests/emulator/", "tests/cuda/", "include/gradus/backend/cuda/", "apps/support/compiled_cuda")
-ONLY_FOR_NVCC = Path("include/gradus/backend/cuda/intrinsics.hpp")
+# The first is for nvcc alone, and the second is one explicit instantiation, which must follow its `extern` twin.
+LEFT_OUT = ("include/gradus/backend/cuda/intrinsics.hpp", "tests/cuda/op_table.hpp")
 
 
 def joined(files: list[Path]) -> str:
@@ -41,7 +42,7 @@ def flags_of(build: Path) -> list[str]:
             elif word.startswith("-D") and word not in ("-DGRADUS_CUDA_EMULATOR", "-DNDEBUG"):
                 macros.setdefault(word.split("=")[0], word)
     macros.pop("-DGRADUS_EXTENSIONS", None)
-    return ["-std=c++20", "-march=native", *folders, *macros.values()]
+    return ["-std=c++20", "-march=native", "-w", "-Itests/fuzz", *folders, *macros.values()]
 
 
 def main(build: Path) -> int:
@@ -51,7 +52,7 @@ def main(build: Path) -> int:
         unit = (
             "emulator" if name.startswith(ON_THE_EMULATOR) else "tests" if name.startswith("tests/") else "product"
         )
-        if Path(name) != ONLY_FOR_NVCC:
+        if name not in LEFT_OUT:
             units[unit].append(Path(name))
 
     def passes(unit: str) -> bool:

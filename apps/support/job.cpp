@@ -158,7 +158,7 @@ void Job::read_data() {
   choose_tokenizer(sources);
   if (uses_own_sources_) {
     require(tokenizer.has_value(), "flags", "the model has no tokenizer, so --data must name token files");
-    const auto all = tokenize_text(embedded::own_sources(), *tokenizer, "Gradus's own source code");
+    const auto all = apps::tokenize_text(embedded::own_sources(), *tokenizer, "Gradus's own source code");
     corpus = held_out ? data::Corpus{all, inputs_.read_tokens(*held_out, tokenizer)} : data::split_corpus(all);
   } else {
     corpus = inputs_.read_corpus(sources, held_out, tokenizer);

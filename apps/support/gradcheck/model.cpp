@@ -29,8 +29,8 @@ class Tokens {
   Tokens(const CheckRequest& request, const std::optional<data::Tokenizer>& tokenizer, Index vocab, const Rng& rng)
       : vocab_(vocab), rng_(rng) {
     if (request.data.empty()) return;
-    stream_ = data::read_tokens(data::Sources::find({request.data.begin(), request.data.end()}),
-                                {tokenizer, request.encoding});
+    stream_ =
+        request.inputs.read_tokens(data::Sources::find({request.data.begin(), request.data.end()}), tokenizer);
     stream_->verify(vocab);
     require(stream_->size() >= 2, "flags", "{} has {} tokens, but a check needs at least 2", stream_->name(),
             stream_->size());

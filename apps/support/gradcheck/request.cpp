@@ -60,7 +60,7 @@ void CheckRequest::declare_flags() {
   flags_.add("batch", &batch, "Sequences to check on [2; 1 from 1M parameters]").range(1, 1e6);
   flags_.add("diagnose-tokens", &diagnose_tokens, "Tokens behind the table of layers").range(1, 1e7);
   flags_.add("tokenizer", &tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
-  flags_.add("encoding", &encoding, "The text's encoding, as iconv names it");
+  inputs.declare(flags_);
   flags_.add("stage", &stage, "Set a new model's schedules to this share of training").range(0, 1);
 
   fresh.declare(flags_);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "support/inputs.hpp"
 #include "support/model_flags.hpp"
 #include "support/program.hpp"
 
@@ -22,7 +23,8 @@ class CheckRequest {
 
   CommonFlags common;
   ModelFlags fresh;  ///< The model, unless a stored one is named
-  std::string model, graph, only, tokenizer, encoding = "UTF-8";
+  std::string model, graph, only, tokenizer;
+  InputFlags inputs;
   std::vector<std::string> data;
   bool ops = false;
   double tolerance = 1e-5, stage = 0.5;

@@ -52,8 +52,8 @@ class TensorPrinter {
     return abridges_ && i == kEdge - 1 ? larger(size - kEdge, i + 1) : i + 1;
   }
 
-  std::string nest(int axis, const std::string*& cell,
-                   std::size_t width) const {  // NOLINT(misc-no-recursion): rank ≤ 8
+  // NOLINTNEXTLINE(misc-no-recursion): rank ≤ 8
+  std::string nest(int axis, const std::string*& cell, std::size_t width) const {
     if (axis == shape_.rank()) {
       const std::string& text = *cell++;
       return std::string(width - text.size(), ' ') + text;
