@@ -1,4 +1,4 @@
-"""Compiles each header by itself, with warnings as errors: headers.py ROOT COMPILER [FLAG...].
+"""Compiles each header by itself, with warnings as errors: headers.py ROOT CLANG [FLAG...].
 
 The libraries that a header reaches are precompiled, since parsing them takes most of the time.
 """
@@ -30,8 +30,10 @@ def main(root: Path, compiler: list[str], scratch: Path) -> int:
             return []
         path = scratch / f"{'-'.join(Path(library).stem for library in prefix)}.hpp"
         path.write_text("".join(f"#include <{library}>\n" for library in prefix))
-        subprocess.run([*compiler, "-x", "c++-header", path], check=True)
-        return ["-include", str(path)]
+        subprocess.run(
+            [*compiler, "-fpch-instantiate-templates", "-x", "c++-header", path, "-o", f"{path}.pch"], check=True
+        )
+        return ["-include-pch", f"{path}.pch"]
 
     def compiles(header: str) -> bool:
         command = [*compiler, *flags[prefix_of(header)], "-fsyntax-only", "-x", "c++", "-"]

@@ -25,7 +25,8 @@ inline double best_seconds(double seconds, detail::FunctionRef<> work) {
 template <Floating T>
 double peak_gflops(double seconds) {
   using Step = cpu::detail::StepFor<T>;
-  using cpu::Pack;
+  using L = cpu::detail::Lanes<float>;
+  using Pack = L::R;
   constexpr int kChains = cpu::detail::kTileRows * cpu::detail::kTilePacks;
   constexpr Index kRounds = 400'000;
   const double time = best_seconds(seconds, [] {
@@ -39,10 +40,10 @@ double peak_gflops(double seconds) {
         for (int chain = 0; chain < kChains; ++chain) sums[chain] = Step::multiply_add(factor, factor, sums[chain]);
       }
       for (const Pack& sum : sums) [[maybe_unused]]
-        const volatile float kept = sum.lanes[0];
+        const volatile float kept = L::sum(sum);
     });
   });
-  return 2e-9 * kRounds * kChains * Pack::kSize * Step::kDepth * cpu::threads() / time;
+  return 2e-9 * kRounds * kChains * L::kSize * Step::kDepth * cpu::threads() / time;
 }
 
 /// GB/s of reading 512 MB: the best of one to eight streams a thread.

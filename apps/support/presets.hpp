@@ -51,17 +51,6 @@ inline std::map<std::string, std::string> presets() {
         eval-every = 400
         sample-tokens = 100
       )"},
-      {"shakespeare-best", R"(
-        ffn = "swiglu"
-        layers = 4
-        dim = 128
-        heads = 4
-        context = 256
-        dropout = 0.05
-        batch = 16
-        steps = 3000
-        weight-decay = 0.2
-      )"},
       {"quick", R"(
         layers = 2
         dim = 64

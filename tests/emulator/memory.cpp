@@ -92,7 +92,9 @@ bool is_device_range(const void* first, std::size_t bytes) {
 }
 
 void check_guard_zones() {
-  for (const auto& [data, block] : arena().blocks) check_zones(data, block);
+  for (const auto& [data, block] : arena().blocks) {
+    if (block.usable > 0) check_zones(data, block);  // A spare block is checked when it is next used.
+  }
 }
 
 void guard_block(void* block, std::int64_t usable, std::int64_t /*bytes*/) {

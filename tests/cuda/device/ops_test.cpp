@@ -15,6 +15,7 @@ using detail::Draw, detail::OpCase;
 void check_float_ops(std::string_view part, detail::FunctionRef<Draw&> change, int passes = 1) {
   const auto exact = detail::op_table<double, Cpu>();
   int checked = 0;
+  Cuda::allocator().empty_cache();  // The emulator slows with each block that it has to protect.
   for_each_op<float, Cuda>(
       [&](const OpCase<float, Cuda>& entry, std::size_t position, Draw draw) {
         if (std::string_view(entry.name).find(part) == std::string_view::npos) return;

@@ -3,17 +3,16 @@
 namespace gradus::testing {
 namespace {
 
-/// A replay must give the eager bits, and both must follow the CPU.
+/// The loss must fall, and a replay must give the eager bits. With a tolerance, both must follow the CPU.
 template <Floating T>
-void check_training(nn::GptConfig config, train::Recipe recipe, double tolerance) {
+void check_training(nn::GptConfig config, train::Recipe recipe, std::optional<double> tolerance) {
   INFO(fmt::format("{} with {} and {}", config.arch, config.ffn, recipe.optimizer));
   config.dropout = 0.1;
   recipe.steps = 20;
-  Trainer<T, Cpu> host(config, recipe, false);
   Trainer<T, Cuda> eager(config, recipe, false), replayed(config, recipe, true);
-  const Values expected = host.run(), losses = eager.run();
-  CHECK(expected[expected.size() - 1] < 0.95 * expected[2]);  // Steps 19 and 1 see the same batch.
-  CHECK_CLOSE(losses, expected, tolerance);
+  const Values losses = eager.run();
+  CHECK(losses.back() < 0.95 * losses[2]);  // Steps 19 and 1 see the same batch.
+  if (tolerance) CHECK_CLOSE(losses, (Trainer<T, Cpu>(config, recipe, false).run()), *tolerance);
   CHECK_SAME(replayed.run(), losses);
   CHECK_SAME(replayed.weights(), eager.weights());
   CHECK(replayed.replay.is_recorded());
@@ -29,9 +28,32 @@ TEST_CASE("20 steps of each feedforward variant in float") {
                         {.recompute = true, .optimizer = "adamw"}, 1e-4);
 }
 
-TEST_CASE("20 steps of each feedforward variant in bf16, with Muon") {
-  for (const char* ffn : {"gelu", "relu2", "swiglu", "dsmfn"})
-    check_training<bf16>(tiny_gpt(ffn), {.lr = 0.01}, kTolerance<bf16>);
+TEST_CASE("20 steps of each feedforward variant in bf16") {
+  for (const char* ffn : {"gelu", "relu2", "swiglu", "dsmfn:mask=random"}) {
+    check_training<bf16>(tiny_gpt(ffn), {.optimizer = "sgd", .lr = 0.02}, kTolerance<bf16>);
+  }
+}
+
+// Muon blows up the rounding in a gradient of low rank, and rounding can swap two units of a learned mask. So two
+// devices drift apart over such a run, and Muon's rule is compared by itself.
+TEST_CASE("20 steps of DSMFN in bf16 with Muon") { check_training<bf16>(tiny_gpt("dsmfn"), {.lr = 0.01}, {}); }
+
+TEST_CASE("Muon moves wide and tall matrices as it does in double on the CPU") {
+  const auto moved = []<std::floating_point P, Device D>(const Tensor<P, D>& weight) {
+    Rng rng{1};
+    optim::Optimizer<P, D> optimizer;
+    optimizer.add_group({{"weight", weight.requires_grad()}}, optim::MuonOptions{.lr = 0.1});
+    for (int step = 0; step < 3; ++step) {
+      weight.backward(to_device<D>(randn<P>(weight.shape(), rng)));
+      optimizer.step();
+      optimizer.zero_grad();
+    }
+    return values(weight);
+  };
+  for (const Shape& shape : {Shape{24, 56}, Shape{56, 24}}) {
+    // Three products a round for five rounds, each rounded to bf16
+    CHECK_CLOSE(moved(zeros<float, Cuda>(shape)), moved(zeros<double>(shape)), 15 * 0x1p-9);
+  }
 }
 
 TEST_CASE("generation with a KV cache takes the CPU's tokens") {

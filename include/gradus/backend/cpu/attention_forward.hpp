@@ -99,7 +99,9 @@ template <Floating T>
   std::fill_n(sum, p.head_dim, A(0));
   for (Index key = 0; key < p.keys; ++key) {
     const T* value = p.v.at(batch, kv_head, key);
-    const A weight = weights[key];
+    A weight = weights[key];
+    // Rounded as the tiles round it, so that generation agrees with a full pass.
+    if constexpr (StepFor<T>::kDepth == 2) weight = T(weight);
     team.each(p.head_dim, [&](auto at) { at.store(sum, at.load(sum) + at.load(value) * weight); });
   }
   copy_block(sum, 0, p.out.at(batch, head, 0), 0, 1, p.head_dim, 1 / total);

@@ -4,6 +4,12 @@
 #include "gradus/backend/cpu/threads.hpp"
 #include "gradus/kernels/team.hpp"
 
+// A team serves kernels, which nvcc also compiles for the device, and lambdas that are for the host alone.
+#ifdef __NVCC__
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 20013, 20015
+#endif
+
 namespace gradus::cpu::detail {
 
 /// A pack of columns, or the shorter tail of a row.
@@ -94,3 +100,7 @@ template <Scalar A, class Kernel>
 }
 
 }  // namespace gradus::cpu::detail
+
+#ifdef __NVCC__
+#pragma nv_diagnostic pop
+#endif
