@@ -49,7 +49,8 @@ TEST_CASE("attention's memory grows linearly with the context") {
 /// The bytes that training with `--batch auto` takes from the GPU: eager, recorded, and with a validation between.
 template <Floating T>
 Index bytes_to_train(const nn::GptConfig& config, train::Recipe recipe, Index limit) {
-  recipe.batch = train::memory_need<T, Cuda>(nn::resolve<T, Cuda>(config), recipe).largest_batch(512, static_cast<double>(limit));
+  recipe.batch = train::memory_need<T, Cuda>(nn::resolve<T, Cuda>(config), recipe)
+                     .largest_batch(512, static_cast<double>(limit));
   nn::Gpt<T, Cuda> model(config, Rng{});
   model.set_recompute(recipe.recompute);
   auto optimizer = train::make_optimizer(model.parameters(), recipe);
@@ -76,7 +77,8 @@ TEST_CASE("GPT-2 124M at context 1,024 trains within 8 GB") {
   Cuda::synchronize();
   Cuda::allocator().set_limit(kLimit);
   emulator::settings().does_work = false;
-  const nn::GptConfig gpt2{.arch = "gpt2", .vocab = 50257, .context = 1024, .layers = 12, .dim = 768, .ffn = "gelu"};
+  const nn::GptConfig gpt2{
+      .arch = "gpt2", .vocab = 50257, .context = 1024, .layers = 12, .dim = 768, .ffn = "gelu"};
   for (const train::Recipe& recipe : {train::Recipe{.optimizer = "adamw"}, {}, {.recompute = true}}) {
     CHECK(bytes_to_train<bf16>(gpt2, recipe, kLimit) <= kLimit);
     Cuda::allocator().empty_cache();
