@@ -1,6 +1,6 @@
 """Compiles each header by itself, with warnings as errors: headers.py ROOT CLANG [FLAG...].
 
-The libraries that a header reaches are precompiled, since parsing them takes most of the time.
+The large headers that a header reaches are precompiled, since parsing them takes most of the time.
 """
 
 import functools
@@ -13,7 +13,13 @@ from pathlib import Path
 
 from layering import includes_of
 
-PRECOMPILED = ("gradus/core/error.hpp", "gradus/backend/cpu/eigen_core.hpp", "nlohmann/json.hpp")
+PRECOMPILED = (
+    "gradus/core/error.hpp",
+    "gradus/backend/cpu/eigen_core.hpp",
+    "gradus/autograd/tensor.hpp",
+    "nlohmann/json.hpp",
+)
+FOR_NVCC_ALONE = "gradus/backend/cuda/intrinsics.hpp"
 
 
 def main(root: Path, compiler: list[str], scratch: Path) -> int:
@@ -39,7 +45,7 @@ def main(root: Path, compiler: list[str], scratch: Path) -> int:
         command = [*compiler, *flags[prefix_of(header)], "-fsyntax-only", "-x", "c++", "-"]
         return subprocess.run(command, input=f"#include <{header}>\n", text=True).returncode == 0
 
-    headers = sorted(str(path.relative_to(root)) for path in root.rglob("*.hpp"))
+    headers = sorted({str(path.relative_to(root)) for path in root.rglob("*.hpp")} - {FOR_NVCC_ALONE})
     prefixes = sorted(set(map(prefix_of, headers)))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         flags = dict(zip(prefixes, pool.map(precompile, prefixes), strict=True))
