@@ -23,4 +23,5 @@ cuda_headers=$(nvcc --dryrun -x cu -c /dev/null 2>&1 | sed -n 's/^#\$ INCLUDES="
 jobs=$(sh third_party/jobs.sh)
 common_options="-DGRADUS_WERROR=ON -DGRADUS_ARROW_ROOT=$oracles"
 sanitizer_options="$common_options -DGRADUS_CUDA=OFF -DGRADUS_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None"
+slow_under_sanitizers='^apps/|^check/gradcheck|^check/locate|^optim/training|^train/memory'
 sources() { git ls-files "$@"; }
