@@ -25,13 +25,8 @@ def joined(files: list[Path]) -> str:
     for number, file in enumerate(files):
         text, include = file.read_text(encoding="utf-8"), f'#include "{file.resolve()}"  // NOLINT'
         if ENTRY_POINT.search(text):
-            lines += [
-                *INCLUDE.findall(text),
-                f"#define LLVMFuzzerTestOneInput fuzz{number}",
-                f"namespace program{number} {{",
-                include,
-                "}",
-            ]
+            lines += [*INCLUDE.findall(text), f"#define LLVMFuzzerTestOneInput fuzz{number}"]
+            lines += [f"namespace program{number} {{", include, "}", "#undef LLVMFuzzerTestOneInput"]
         else:
             lines.append(include)
     return "\n".join(lines) + "\n"
