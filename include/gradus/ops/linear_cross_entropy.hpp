@@ -57,7 +57,8 @@ Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D
   if (will_record(x)) dx = Tensor<T, D>::empty(x.shape());
   if (will_record(weight)) dweight = rows == 0 ? zeros<A, D>(weight.shape()) : Tensor<A, D>::empty(weight.shape());
 
-  const Index chunk = rows_in_chunk<D>(rows, padded), stride = round_up(padded, 16);
+  // Rows that lie a large power of two apart would evict each other from a CPU's cache.
+  const Index chunk = rows_in_chunk<D>(rows, padded), stride = round_up(padded, 16) + (padded % 512 == 0 ? 64 : 0);
   const auto logits = Tensor<T, D>::empty({chunk, stride});
   T* const buffer = logits.mutable_data();
   const Matrix<const T> slopes{buffer, stride};

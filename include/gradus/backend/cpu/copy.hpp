@@ -1,18 +1,10 @@
 #pragma once
 
+#include "gradus/backend/cpu/prefetch.hpp"
 #include "gradus/backend/cpu/rows.hpp"
 
 // Copies of small matrices into and out of a kernel's working memory, converting on the way.
 namespace gradus::cpu::detail {
-
-/// The hardware does not foresee short rows that lie far apart.
-template <class T>
-void prefetch_rows(const T* first, Index stride, Index rows, Index columns) {
-  for (Index row = 0; row < rows; ++row) {
-    for (Index column = 0; column < columns; column += 64 / sizeof(T))
-      __builtin_prefetch(first + row * stride + column);
-  }
-}
 
 /// target[row, column] = scale·source[row, column]
 template <Floating From, Floating To>

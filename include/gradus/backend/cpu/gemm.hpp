@@ -49,7 +49,7 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
   constexpr Index kBandStride = kBandRows;
   const Index slices = larger(1, ceil_div(p.k, kSliceSteps * Step::kDepth));
   const Index slice_depth = round_up(ceil_div(p.k, slices), 16);
-  const Index padded_columns = round_up(columns, kPanelWidth);
+  const Index padded_columns = round_up(columns, kPanelWidth), panel_count = padded_columns / kPanelWidth;
 
   // Sums build up in c itself when they need no more work, or else in working memory.
   bool in_place = false;
@@ -70,6 +70,11 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
     const bool is_last = start + depth == p.k;
     pack_panels<Step>(p.b.from(start, column), depth, columns, panels);
 
+    const Index next_depth = smaller(slice_depth, p.k - start - depth);
+    PendingLines next_slice(p.b.from(start + depth, column), next_depth, columns);
+    const Index rows_to_fetch_slice =
+        kBandRows + kTileRows * next_slice.count() / (Wishlist::kCapacity / 4 * panel_count);
+
     const Index band_rows = p.a.column_stride == 1 ? kTileRows : kBandRows;
     for (Index band = 0; band < rows; band += band_rows) {
       const Index band_size = smaller(band_rows, rows - band);
@@ -77,6 +82,11 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
       const Matrix<const float> a =
           p.a.column_stride == 1 ? rows_as_words<Step>(source, band_size, depth, band_buffer)
                                  : columns_as_words<Step>(source, band_size, depth, band_buffer, kBandStride);
+      const bool ends_slice = band + band_size == rows;
+      PendingLines next_band =
+          ends_slice ? PendingLines(p.a.from(first_row, start + depth), smaller(band_rows, rows), next_depth)
+                     : PendingLines(source.from(band_size, 0), smaller(band_rows, rows - band - band_size), depth);
+      const Index lines_of_band = ceil_div(next_band.count(), ceil_div(band_size, kTileRows) * panel_count);
       for (Index offset = 0; offset < band_size; offset += kTileRows) {
         const Index row = first_row + band + offset, count = smaller(kTileRows, band_size - offset);
         Tile<float> tile{steps, a.from(offset, 0), panels, kPanelWidth, sum_buffer, padded_columns, start > 0};
@@ -91,15 +101,18 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
         for (Index done = 0; done < columns;
              done += kPanelWidth, tile.b += steps * kPanelWidth, tile.c += kPanelWidth) {
           const Index width = smaller(kPanelWidth, columns - done);
+          Wishlist wishes(steps);
           if (in_place || is_last) {
-            prefetch_rows(p.c.at(row, column + done), p.c.row_stride, count, width);
-            if (p.addend != nullptr && p.addend != p.c.data) {
-              prefetch_rows(p.addend + row * p.c.row_stride + column + done, p.c.row_stride, count, width);
-            }
+            const auto block = p.c.from(row, column + done);
+            wishes.take_all({block, count, width});
+            if (p.addend != nullptr && p.addend != p.c.data)
+              wishes.take_all(
+                  {Matrix<const Out>{p.addend + (block.data - p.c.data), block.row_stride}, count, width});
           }
-          if (p.a.column_stride == 1 && done < depth && row + 2 * kTileRows <= p.m) {
-            prefetch_rows(p.a.at(row + kTileRows, start + done), p.a.row_stride, kTileRows, kPanelWidth);
-          }
+          wishes.take_from(next_band, lines_of_band);
+          if (rows - band <= rows_to_fetch_slice) wishes.take_from(next_slice, Wishlist::kCapacity / 4);
+          tile.wishes = wishes.lines;
+          tile.wish_count = wishes.count;
           multiply_tile<Step>(tile, count, width);
         }
         if (!in_place && is_last) finish_rows(p, sums, padded_columns, row, count, column, columns);

@@ -103,12 +103,8 @@ Matrix<const float> rows_as_words(Matrix<const In> source, Index rows, Index dep
 template <class Step, Floating In>
 [[gnu::flatten]] Matrix<const float> columns_as_words(Matrix<const In> source, Index rows, Index depth,
                                                       float* buffer, Index stride) {
-  constexpr Index kAhead = 8;
   for (Index step = 0; step < ceil_div(depth, Step::kDepth); ++step) {
-    const In* ahead =
-        source.at(0, smaller(step * Step::kDepth + kAhead, depth - Step::kDepth + depth % Step::kDepth));
     VectorTeam<float>{}.each(rows, [&](auto at) {
-      __builtin_prefetch(ahead + at.first);
       Lanes<float>::store(buffer + step * stride + at.first,
                           load_step<Step>(at, source.data, source.column_stride, step, depth));
     });

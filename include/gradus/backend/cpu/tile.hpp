@@ -54,6 +54,8 @@ struct Tile {
   Index c_stride;
   bool accumulate;
   A factor = 1;
+  const char* const* wishes = nullptr;  // Lines to prefetch on the way
+  Index wish_count = 0;
 };
 
 template <class Step, int kRows, int kPacks, std::floating_point A>
@@ -72,8 +74,11 @@ template <class Step, int kRows, int kPacks, std::floating_point A>
 #pragma GCC unroll 4
     for (int pack = 0; pack < kPacks; ++pack) sums[row][pack] = 0;
   }
+  const char* const* wish = tile.wishes;
+  const char* const* const last_wish = wish + tile.wish_count;
 #pragma GCC unroll 2
   for (Index step = tile.steps; step > 0; --step, a += a_step, b += b_step) {
+    if (kPacks == kTilePacks && wish != last_wish) __builtin_prefetch(*wish++);
     R right[kPacks];
 #pragma GCC unroll 4
     for (int pack = 0; pack < kPacks; ++pack) right[pack] = L::load(b + pack * L::kSize);
