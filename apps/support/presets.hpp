@@ -51,6 +51,17 @@ inline std::map<std::string, std::string> presets() {
         eval-every = 400
         sample-tokens = 100
       )"},
+      {"shakespeare-best", R"(
+        ffn = "swiglu"
+        layers = 4
+        dim = 128
+        context = 256
+        dropout = 0.07
+        init-deviation = 0.04
+        steps = 2200
+        weight-decay = 0.15
+        ns-steps = 4
+      )"},
       {"quick", R"(
         layers = 2
         dim = 64

@@ -67,14 +67,20 @@ void generation() {
   const nn::Gpt<T> model({.arch = "gpt2", .vocab = 50257, .context = 1024, .layers = 12, .dim = 768, .ffn = "gelu"},
                          Rng{});
   model.eval();
-  const double seconds = apps::best_seconds(2, [&] {
-    nn::Generator<T> generator(model, {0}, {.temperature = 0});
-    for (int token = 0; token < 32; ++token) generator.next();
-  });
   const Index read = model.parameter_count() - model.parameter("embed_positions.weight").numel();
-  const double rate = 32e-9 * static_cast<double>(read) * sizeof(T) / seconds, limit = apps::read_bandwidth(1);
-  fmt::print("{}: GPT-2 generates {:.0f} tokens/s, reading {:.1f} of {:.1f} GB/s ({:.0f}%)\n", type_name<T>(),
-             32 / seconds, rate, limit, 100 * rate / limit);
+  std::vector<std::array<double, 3>> rounds;  // The bandwidth drifts, so the two take turns.
+  for (int round = 0; round < 9; ++round) {
+    const double seconds = apps::best_seconds(0.3, [&] {
+      nn::Generator<T> generator(model, {0}, {.temperature = 0});
+      for (int token = 0; token < 8; ++token) generator.next();
+    });
+    const double rate = 8e-9 * static_cast<double>(read) * sizeof(T) / seconds, limit = apps::read_bandwidth(0.3);
+    rounds.push_back({rate / limit, 8 / seconds, limit});
+  }
+  std::sort(rounds.begin(), rounds.end());
+  const auto [share, tokens, limit] = rounds[rounds.size() / 2];
+  fmt::print("{}: GPT-2 generates {:.0f} tokens/s, at {:.0f}% of {:.1f} GB/s (rounds from {:.0f} to {:.0f}%)\n",
+             type_name<T>(), tokens, 100 * share, limit, 100 * rounds.front()[0], 100 * rounds.back()[0]);
 }
 
 template <Floating T>
