@@ -7,6 +7,7 @@
 #include "gradus/autograd/recompute.hpp"
 #include "gradus/autograd/replay.hpp"
 #include "gradus/autograd/tensor.hpp"
+#include "gradus/nn/activations.hpp"
 #include "gradus/nn/dropout.hpp"
 #include "gradus/nn/embedding.hpp"
 #include "gradus/nn/generator.hpp"

@@ -26,8 +26,8 @@ class Block : public Module<T, D> {
 
   Tensor<T, D> operator()(const Tensor<T, D>& x, const Positions<T, D>& positions) const {  // [batch, time, dim]
     const ModuleScope scope(this->name());
-    const auto h = add_attention(attention_norm(x), positions, x);
-    return add_ffn(ffn_norm(h), h);
+    const auto h = tap("middle", add_attention(attention_norm(x), positions, x));
+    return tap("output", add_ffn(ffn_norm(h), h));
   }
 
   /// The sublayers' auxiliary losses from the latest pass, added up; or undefined.
@@ -60,14 +60,16 @@ class Block : public Module<T, D> {
   Tensor<T, D> add_attention(const Tensor<T, D>& x, const Positions<T, D>& positions,
                              const Tensor<T, D>& stream) const {
     const ModuleScope scope(attention->name());
-    if (attention_dropout_.probability() == 0) return attention->add_to_stream(x, positions, stream);
-    return stream + attention_dropout_(attention->forward(x, positions));
+    const bool fuses = attention_dropout_.probability() == 0 && !is_tapped<T, D>("output");
+    if (fuses) return attention->add_to_stream(x, positions, stream);
+    return stream + attention_dropout_(tap("output", attention->forward(x, positions)));
   }
 
   Tensor<T, D> add_ffn(const Tensor<T, D>& x, const Tensor<T, D>& stream) const {
     const ModuleScope scope(ffn->name());
-    if (ffn_dropout_.probability() == 0) return ffn->add_to_stream(x, stream);
-    return stream + ffn_dropout_(ffn->forward(x, stream));
+    const bool fuses = ffn_dropout_.probability() == 0 && !is_tapped<T, D>("output");
+    if (fuses) return ffn->add_to_stream(x, stream);
+    return stream + ffn_dropout_(tap("output", ffn->forward(x, stream)));
   }
 
   Dropout<T, D> attention_dropout_, ffn_dropout_;

@@ -47,6 +47,7 @@ class Gpt : public Module<T, D> {
 
   const GptConfig& config() const { return config_; }
   const std::vector<Block<T, D>>& blocks() const { return blocks_; }
+  const Norm<T, D>& final_norm() const { return norm_; }
 
  private:
   /// Adds the blocks' auxiliary losses to `extras`, unless that is null.
@@ -102,12 +103,14 @@ Tensor<T, D> Gpt<T, D>::run(const Ids& ids, KvCache<T, D>* cache, std::vector<Te
 
   auto x = tokens_(ids);
   if (positions_) x = x + (*positions_)(arange<Index, D>(start, end));
-  x = dropout_(x);
+  x = dropout_(tap("embeddings", x));
+  // Backward would repeat a block without the activations that were replaced in it.
+  const bool recomputes = recomputes_ && is_grad_enabled() && detail::Taps<Wide<T>, D>::current() == nullptr;
   Positions<T, D> positions{.rope = rope_.defined() ? rope_.slice(0, start, end) : rope_};
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     if (cache != nullptr) positions.cache = &cache->layers[layer];
     const Block<T, D>& block = blocks_[layer];
-    if (recomputes_ && is_grad_enabled()) {
+    if (recomputes) {
       const auto result = block.recomputed(x, positions, extras != nullptr);
       x = result.value;
       if (extras != nullptr) extras->push_back(result.extra);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tuple>
+
 #include "gradus/nn/dropout.hpp"
 #include "gradus/nn/linear.hpp"
 #include "gradus/nn/sublayer.hpp"
@@ -37,7 +39,7 @@ class SelfAttention : public Attention<T, D> {
                              const Tensor<T, D>& stream) final {
     auto qkv = qkv_(x).reshape({x.size(0), x.size(1), heads + 2 * kv_heads, head_dim});
     if (positions.rope.defined()) qkv = rope(qkv, positions.rope, heads + kv_heads);
-    return out_(attend(qkv, positions.cache).flatten(2), stream);
+    return out_(tap("heads", attend(qkv, positions.cache)).flatten(2), stream);
   }
 
   const Index heads, kv_heads, head_dim;
@@ -51,13 +53,23 @@ class SelfAttention : public Attention<T, D> {
   /// [batch, time, heads + 2·kv_heads, head_dim] gives [batch, time, heads, head_dim].
   virtual Tensor<T, D> attend(const Tensor<T, D>& qkv, LayerCache<T, D>* cache) {
     const Index time = qkv.size(1);
-    if (cache == nullptr) return packed_attention(qkv, kv_heads, attention_options(time, time));
-    const auto [q, k, v] = unpack_qkv(qkv, kv_heads);
-    const auto [keys, values] = cache->append(k, v);
-    return attention(q, keys, values, attention_options(time, keys.size(2))).transpose(1, 2);
+    const bool shows_weights = is_tapped<T, D>("weights");
+    if (cache == nullptr && !shows_weights) return packed_attention(qkv, kv_heads, attention_options(time, time));
+    auto [q, k, v] = unpack_qkv(qkv, kv_heads);
+    if (cache != nullptr) std::tie(k, v) = cache->append(k, v);
+    const auto options = attention_options(time, k.size(2));
+    return (shows_weights ? attend_in_the_open(q, k, v, options) : attention(q, k, v, options)).transpose(1, 2);
   }
 
  private:
+  /// The fused op never holds all the weights at once.
+  static Tensor<T, D> attend_in_the_open(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tensor<T, D>& v,
+                                         const AttentionOptions<T, D>& o) {
+    const auto wide = [](const Tensor<T, D>& x) { return x.defined() ? cast<Wide<T>>(x) : Tensor<Wide<T>, D>{}; };
+    return cast<T>(detail::Taps<Wide<T>, D>::current()->attend(
+        wide(q), wide(k), wide(v), {o.causal, o.mask, wide(o.bias), o.scale, o.dropout, o.rng}));
+  }
+
   StackedLinear<T, D> qkv_;
   Linear<T, D> out_;
   Dropout<T, D> dropout_;

@@ -3,6 +3,7 @@
 #include "gradus/nn/gpt_config.hpp"
 #include "gradus/nn/kv_cache.hpp"
 #include "gradus/nn/module.hpp"
+#include "gradus/nn/tap.hpp"
 #include "gradus/nn/variant.hpp"
 
 // The two interfaces of a transformer block. A variant derives from one of them, has a constructor

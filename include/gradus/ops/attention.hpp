@@ -186,13 +186,20 @@ Tensor<Wide<T>, D> attention_weights(const Tensor<T, D>& q, const Tensor<T, D>& 
   return where(sees_something, softmax(where(sees_something, scores, 0)), 0);
 }
 
+/// The second half of attention: each query's weighted sum of the values.
+template <Floating T, Device D>
+Tensor<T, D> mix_values(Tensor<Wide<T>, D> weights, const Tensor<T, D>& v,
+                        const std::type_identity_t<AttentionOptions<T, D>>& options = {}) {
+  if (options.rng) weights = dropout(weights, options.dropout, *options.rng);
+  const Shape shape = weights.shape();
+  const auto grouped = weights.reshape({shape[0], v.size(1), shape[1] / v.size(1) * shape[2], shape[3]});
+  return cast<T>(matmul(grouped, cast<Wide<T>>(v)).reshape(shape.with(3, v.size(3))));
+}
+
 template <Floating T, Device D>
 Tensor<T, D> attention(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tensor<T, D>& v,
                        const std::type_identity_t<AttentionOptions<T, D>>& options = {}) {
-  auto weights = attention_weights(q, k, options);
-  if (options.rng) weights = dropout(weights, options.dropout, *options.rng);
-  const auto grouped = weights.reshape({q.size(0), k.size(1), q.size(1) / k.size(1) * q.size(2), k.size(2)});
-  return cast<T>(matmul(grouped, cast<Wide<T>>(v)).reshape(q.shape()));
+  return mix_values(attention_weights(q, k, options), v, options);
 }
 
 }  // namespace composed

@@ -42,12 +42,7 @@ class Dsmfn final : public Ffn<T, D> {
         mask_(this->add_buffer("mask", ones<Wide<T>, D>({config.branches, width}))),
         live_columns_(concatenates() ? mask_.reshape({1, -1}) : ones<Wide<T>, D>({1, width})) {
     this->add(gate_up_.parts[0], gate_up_.parts[1], down_);
-    if (config.has_router) {  // Its last layer starts at zero, so α starts uniform.
-      this->add(
-          router_in_.emplace(2, config.router_hidden, init / "router_in", LinearOptions{.role = Role::kOther}),
-          router_out_.emplace(config.router_hidden, config.branches, init / "router_out",
-                              LinearOptions{.deviation = 0, .role = Role::kOther}));
-    }
+    if (config.has_router) add_router(init);
     if (config.mask == DsmfnConfig::Mask::kNone) return;
     for (const auto& part : gate_up_.parts) this->settings_of(part, "weight").live = mask_.reshape({-1, 1});
     this->settings_of(down_, "weight").live = live_columns_;
@@ -113,17 +108,35 @@ class Dsmfn final : public Ffn<T, D> {
     return hidden / branches;
   }
 
+  /// Its last layer starts at zero, so α starts uniform.
+  void add_router(const Init& init) {
+    const auto& first =
+        router_in_.emplace(2, config.router_hidden, init / "router_in", LinearOptions{.role = Role::kOther});
+    const auto& last = router_out_.emplace(config.router_hidden, config.branches, init / "router_out",
+                                           LinearOptions{.deviation = 0, .role = Role::kOther});
+    this->add(first, last);
+    for (const auto* layer : {&first, &last}) {
+      if (config.router_lr == 0) break;
+      for (const char* name : {"weight", "bias"}) this->settings_of(*layer, name).adam_lr = config.router_lr;
+    }
+    if (config.router_gain == 1) return;
+    const Weights weight = first.weight.detach(), bias = first.bias.detach();
+    // After a norm σ is near 1, so the gain applies to σ - 1.
+    if (!config.routes_on_stream) bias.copy_(bias + weight.select(1, 1) * (1 - config.router_gain));
+    weight.copy_(weight * config.router_gain);
+  }
+
   bool concatenates() const { return config.combine == Combine::kConcat; }
 
   Tensor<T, D> run(const Tensor<T, D>& x, const Tensor<T, D>& stream, const Tensor<T, D>& residual) {
-    auto alpha = branch_weights(config.routes_on_stream ? stream : x);
+    auto alpha = tap("branch_weights", branch_weights(config.routes_on_stream ? stream : x));
     if (concatenates()) alpha = alpha * config.branches;  // So that uniform weights give SwiGLU
     follow_mask();
-    if (live_.units.defined()) return run_compact(x, alpha, residual);
+    if (live_.units.defined() && !is_tapped<T, D>("units")) return run_compact(x, alpha, residual);
 
     Weights mask;
     if (config.mask != DsmfnConfig::Mask::kNone) mask = detail::straight_through(mask_, scores_);
-    return down_(gated_branches<Silu>(gate_up_(x), alpha, mask, config.combine), residual);
+    return down_(tap("units", gated_branches<Silu>(gate_up_(x), alpha, mask, config.combine)), residual);
   }
 
   /// A frozen mask needs no gradient, so its dead units need not be computed.

@@ -23,7 +23,9 @@ struct DsmfnConfig {
             {"router_hidden", "16", "the width of the router's hidden layer"},
             {"score_lr", "0.01", "Adam's learning rate for the mask's scores"},
             {"ramp_start", "0.1", "the share of training at which the mask starts to thin"},
-            {"ramp_end", "0.6", "the share of training at which it reaches its density and freezes"}};
+            {"ramp_end", "0.6", "the share of training at which it reaches its density and freezes"},
+            {"router_lr", "0", "Adam's learning rate for the router; 0 trains it like the gains and biases"},
+            {"router_gain", "1", "how much the router magnifies the mean and deviation at the start"}};
   }
 
   explicit DsmfnConfig(const Variant& given) {
@@ -37,6 +39,8 @@ struct DsmfnConfig {
     has_router = variant.choice("router", {"mlp", "uniform"}) == "mlp";
     routes_on_stream = variant.choice("router_stats", {"input", "residual"}) == "residual";
     router_hidden = variant.integer("router_hidden", 1, 1 << 16);
+    router_lr = variant.number("router_lr", 0, 1e3);
+    router_gain = variant.number("router_gain", 0, 1e6);
     score_lr = variant.number("score_lr", 0, 1e3);
     ramp_start = variant.number("ramp_start", 0, 1);
     ramp_end = variant.number("ramp_end", ramp_start, 1);
@@ -51,7 +55,7 @@ struct DsmfnConfig {
   }
 
   Index branches, router_hidden;
-  double density, score_lr, ramp_start, ramp_end;
+  double density, score_lr, ramp_start, ramp_end, router_lr, router_gain;
   Combine combine;
   Mask mask = Mask::kLearned;
   bool has_router, routes_on_stream;

@@ -24,7 +24,7 @@ class Mlp final : public Ffn<T, D> {
   }
 
   Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override {
-    return down_(unary<Activation>("activation", up_(x)), stream);
+    return down_(tap("units", unary<Activation>("activation", up_(x))), stream);
   }
 
  private:

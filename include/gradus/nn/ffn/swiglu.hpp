@@ -27,7 +27,7 @@ class SwiGlu final : public Ffn<T, D> {
   }
 
   Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override {
-    return down_(gated<Silu>(gate_up_(x)), stream);
+    return down_(tap("units", gated<Silu>(gate_up_(x))), stream);
   }
 
  private:

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string_view>
+
+#include "gradus/ops/attention.hpp"
+#include "gradus/ops/cast.hpp"
+
+// How a layer offers its activations to nn::Activations. While nobody listens, each costs one branch.
+namespace gradus {
+namespace detail {
+
+template <std::floating_point P, Device D>
+class Taps : public Observer {
+ public:
+  using Value = Tensor<P, D>;
+
+  /// Null unless this thread is inside Activations::run.
+  static Taps* current() { return dynamic_cast<Taps*>(autograd_state().observer); }
+
+  virtual bool wants(std::string_view name) const = 0;
+  virtual Value visit(std::string_view name, const Value& value) = 0;
+
+  /// Attention with its weights in the open. It is virtual so that only programs which listen compile it.
+  virtual Value attend(const Value& q, const Value& k, const Value& v, const AttentionOptions<P, D>& options) = 0;
+};
+
+}  // namespace detail
+
+namespace nn {
+
+/// Whether the running module's activation `name` is being captured or replaced. A layer asks before it takes a
+/// slower path on which that activation exists.
+template <Floating T, Device D>
+bool is_tapped(std::string_view name) {
+  const auto* taps = detail::Taps<Wide<T>, D>::current();
+  return taps != nullptr && taps->wants(name);
+}
+
+/// Gives x a name below the running module's. Returns x, or what replaces it.
+template <Floating T, Device D>
+Tensor<T, D> tap(std::string_view name, const Tensor<T, D>& x) {
+  if (!is_tapped<T, D>(name)) return x;
+  return cast<T>(detail::Taps<Wide<T>, D>::current()->visit(name, cast<Wide<T>>(x)));
+}
+
+}  // namespace nn
+
+}  // namespace gradus
