@@ -1,3 +1,5 @@
+#include <future>
+
 #include "support/models.hpp"
 
 namespace gradus::testing {
@@ -58,6 +60,27 @@ TEST_CASE_TEMPLATE("training gives the same bits on 1, 2 and 5 threads", T, floa
     CHECK_SAME(trained_on(2), alone);
     CHECK_SAME(trained_on(5), alone);
   }
+}
+
+TEST_CASE("independent models train on a user's own threads as they do in turn") {
+  const auto train_one = [](std::uint64_t seed) {
+    nn::GptConfig config = tiny_gpt();
+    config.dropout = 0.1;
+    const nn::Gpt<bf16> model(config, Rng{seed});
+    auto optimizer = train::make_optimizer(model.parameters(), {});
+    for (Index step = 0; step < 4; ++step) {
+      model.on_step({step, 4});
+      const auto ids = random_ids({32, 12}, seed);  // Enough for the kernels to ask for the pool
+      model.loss(ids, ids).backward();
+      optimizer.step();
+      optimizer.zero_grad();
+    }
+    return all_values(model.state());
+  };
+  const ThreadCount two(2);
+  std::vector<std::future<Values>> results;
+  for (std::uint64_t seed = 0; seed < 3; ++seed) results.push_back(std::async(std::launch::async, train_one, seed));
+  for (std::uint64_t seed = 0; seed < 3; ++seed) CHECK_SAME(results[seed].get(), train_one(seed));
 }
 
 TEST_CASE_TEMPLATE("the state is all that a run needs to go on exactly", T, float, bf16) {

@@ -76,6 +76,7 @@ class GradNode final : public Node {
     }
     if (earlier_.defined()) add(std::exchange(earlier_, {}), true);
     if (keeps_gradient() && gradient.defined()) writable();  // Clipping scales it in place.
+    if (when_complete) when_complete();
   }
 
   ErasedTensor gradient_so_far() const override { return erased(gradient); }
@@ -85,6 +86,7 @@ class GradNode final : public Node {
   bool is_retained = false;
   std::vector<std::pair<Index, std::function<Value(const Value&)>>> hooks;
   Index next_hook_id = 0;
+  std::function<void()> when_complete;  // Unlike a hook, it sees the sum with earlier passes.
 
  private:
   bool keeps_gradient() const { return is_leaf() || is_retained; }

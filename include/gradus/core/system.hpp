@@ -109,6 +109,12 @@ inline Index peak_resident_bytes() {
 #endif
 }
 
+/// The running program's file; empty where the system has no /proc.
+inline std::string own_executable() {
+  std::array<char, 4096> path{};
+  return readlink("/proc/self/exe", path.data(), path.size() - 1) > 0 ? path.data() : "";
+}
+
 inline constexpr Index kHugePage = Index{2} << 20;
 
 /// Memory aligned to a cache line, or null. Large blocks ask for huge pages, which spare page faults and the TLB.

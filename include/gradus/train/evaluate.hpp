@@ -25,6 +25,7 @@ struct EvaluateOptions {
   Index batch = 0;        ///< Windows in one pass; about 4,096 tokens' worth, if 0
   Index most_tokens = 0;  ///< If positive, only about this many tokens, in whole windows spread over the data
   std::function<void(const Score&)> on_progress{};
+  Index part = 0, parts = 1;  ///< Scores only every `parts`-th pass, so that processes can share the work.
 };
 
 /// Cuts the tokens into consecutive windows, and scores every token but the first exactly once.
@@ -46,13 +47,13 @@ Score evaluate(const nn::Gpt<T, D>& model, const data::TokenStream& tokens, cons
     score.tokens += targets.numel();
     if (options.on_progress) options.on_progress(score);
   };
-  for (Index first = 0; first < chosen; first += batch) {
+  for (Index first = options.part * batch; first < chosen; first += options.parts * batch) {
     std::vector<Index> starts;
     for (Index i = first; i < std::min(chosen, first + batch); ++i)
       starts.push_back(i * windows / chosen * context);
     add(starts, context);
   }
-  if (chosen == windows && rest > 0) add({windows * context}, rest);
+  if (chosen == windows && rest > 0 && options.part == options.parts - 1) add({windows * context}, rest);
   return score;
 }
 

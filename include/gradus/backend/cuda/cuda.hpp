@@ -34,6 +34,16 @@ std::optional<std::string> unavailable_reason() {
   return detail::explain(status);
 }
 
+/// Gives each of a machine's processes its own GPU. Call it before any other use of the backend. Where a process
+/// sees only one, the launcher has chosen.
+inline void use_gpu_of_rank(Index local_rank, Index local_count) {
+  int count = 0;
+  if (cudaGetDeviceCount(&count) != cudaSuccess || count <= 1) return;
+  require(local_count <= count, "cuda",
+          "each process needs a GPU of its own; got {} processes on a machine with {}", local_count, count);
+  detail::check(cudaSetDevice(static_cast<int>(local_rank)), "cudaSetDevice");
+}
+
 /// Lets float products round their inputs to 11 significant bits, which tensor cores multiply several times faster.
 inline void allow_tf32(bool allowed = true) { detail::Blas::allows_tf32() = allowed; }
 

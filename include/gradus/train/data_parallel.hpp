@@ -1,0 +1,90 @@
+#pragma once
+
+#include <optional>
+
+#include "gradus/core/function_ref.hpp"
+#include "gradus/io/checksum.hpp"
+#include "gradus/nn/module.hpp"
+#include "gradus/train/gradient_buckets.hpp"
+
+namespace gradus::train {
+
+/// Lets several processes share each update of a model that they all hold. Every one runs the same number of
+/// passes, on its own data, and the result is what one process would get from all the passes in turn, dropout
+/// included. In a process on its own it does nothing.
+template <Device D = Cpu>
+class DataParallel {
+ public:
+  DataParallel(const nn::ModuleOf<float, D>& model, Processes& processes,
+               Index bucket_bytes = Index{D::kIsHost ? 2 : 25} << 20)
+      : parameters_(model.parameters()), processes_(processes) {
+    if (processes.count == 1) return;
+    buckets_.emplace(parameters_, processes, bucket_bytes);
+    for (const auto& entry : model.state()) {
+      if (entry.name.ends_with(".counter") && entry.value.index() == 1)
+        counters_.push_back({std::get<1>(entry.value)});
+    }
+  }
+
+  /// Starts an update. `forward` is one pass; it runs once in all, to show how many random numbers a pass draws.
+  void begin(Index passes, detail::FunctionRef<> forward) {
+    if (!counters_.empty() && !std::exchange(has_rehearsed_, true)) rehearse(forward);
+    passes_ = passes;
+    skip_draws_of(processes_.rank);
+  }
+
+  /// Gradients then leave as backward finds them.
+  void before_last_backward() {
+    if (buckets_) buckets_->listen();
+  }
+
+  /// Waits for the summed gradients, and sums `loss` too.
+  void finish(const Tensor<float, D>& loss) {
+    if (!buckets_) return;
+    buckets_->finish();
+    loss.fill_(processes_.sum({loss.item()}).front());
+    skip_draws_of(processes_.count - 1 - processes_.rank);
+  }
+
+  /// Whether all processes still have the same weights and masks, bit for bit. Unlike CPUs would round them apart.
+  bool is_in_step() const {
+    if (!buckets_) return true;
+    detail::Checksum sum;
+    for (const auto& parameter : parameters_) {
+      for (const auto& tensor : {parameter.value, parameter.live}) {
+        const auto values = tensor.defined() ? tensor.to_vector() : std::vector<float>{};
+        sum.add({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
+      }
+    }
+    return processes_.agree_on(sum.to_string());
+  }
+
+ private:
+  struct Counter {
+    Tensor<Index, D> value;
+    Index draws_in_pass = 0;
+  };
+
+  void rehearse(detail::FunctionRef<> forward) {
+    for (Counter& counter : counters_) counter.draws_in_pass = -counter.value.item();
+    forward();
+    for (Counter& counter : counters_) {
+      counter.draws_in_pass += counter.value.item();
+      counter.value.fill_(counter.value.item() - counter.draws_in_pass);
+    }
+  }
+
+  void skip_draws_of(Index processes) const {
+    for (const Counter& counter : counters_)
+      counter.value.fill_(counter.value.item() + processes * passes_ * counter.draws_in_pass);
+  }
+
+  nn::Parameters<float, D> parameters_;
+  Processes& processes_;
+  std::optional<detail::GradientBuckets<D>> buckets_;
+  std::vector<Counter> counters_;
+  Index passes_ = 0;
+  bool has_rehearsed_ = false;
+};
+
+}  // namespace gradus::train
