@@ -1,23 +1,29 @@
 cmake_minimum_required(VERSION 3.22)
 
-file(STRINGS include/gradus/core/config.hpp version_line REGEX "define GRADUS_VERSION")
-string(REGEX MATCH "[0-9.]+" version "${version_line}")
+include(packaging/version.cmake)
 project(gradus VERSION ${version} LANGUAGES CXX)
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(GRADUS_STATIC "Link the programs so that they need no library but C's" OFF)
+  if(GRADUS_STATIC)
+    set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+    add_link_options(-s -static-libstdc++ -static-libgcc)
+  endif()
+  if(GRADUS_STATIC OR CMAKE_CXX_FLAGS MATCHES "stdlib=libc\\+\\+")  # A system's fmt is shared, and built for libstdc++.
+    set(GRADUS_FMT_AS_HEADERS ON)
+  endif()
+endif()
 
 include(third_party/fetch.cmake)
 include(third_party/eigen.cmake)
 include(third_party/fmt.cmake)
 find_package(Threads REQUIRED)
+include(packaging/targets.cmake)
+gradus_define_targets(${PROJECT_SOURCE_DIR}/include)
 
-add_library(gradus INTERFACE)
-add_library(gradus::gradus ALIAS gradus)
-target_include_directories(gradus INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_features(gradus INTERFACE cxx_std_20)
-target_compile_definitions(gradus INTERFACE GRADUS_LINKED_FMT)
-target_link_libraries(gradus INTERFACE Eigen3::Eigen fmt::fmt Threads::Threads)
-
-# Inside another project, Gradus is the target above and nothing more.
+# Inside another project, Gradus is the library's targets and nothing more.
 if(NOT PROJECT_IS_TOP_LEVEL)
+  gradus_define_optional_targets()
   return()
 endif()
 
@@ -63,6 +69,7 @@ if(GRADUS_BUILDS_CUDA)
 endif()
 
 add_subdirectory(apps)
+include(packaging/install.cmake)
 if(GRADUS_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -5,7 +5,7 @@ JOBS ?= $(shell sh third_party/jobs.sh)
 SHARDS ?= 1
 export DATA
 
-.PHONY: all help configure train test bench gpu-check check-full clean
+.PHONY: all help configure train test bench install package gpu-check check-full clean
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS)
@@ -17,6 +17,8 @@ help:
 	@echo '                     DATA=path, DATA=shakespeare, or DATA=fineweb with SHARDS=1 to 103'
 	@echo 'make test            build and run the tests'
 	@echo 'make bench           time training beside PyTorch; PYTHONS="path ..." names your own builds of it'
+	@echo 'make install         install the headers and the apps; PREFIX=folder'
+	@echo 'make package         build an archive of the apps for any x86-64 Linux, in $(BUILD)-package'
 	@echo 'make gpu-check       test and time the CUDA backend on a real GPU'
 	@echo 'make check-full      the slow checks: other compilers, instruction sets and libraries'
 	@echo 'make clean           delete $(BUILD)'
@@ -51,6 +53,14 @@ test: configure
 bench: apps/bench
 	@pythons="$(PYTHONS)"; [ -n "$$pythons" ] || pythons=$$(tests/bench/torch_builds.sh) && \
 	 python3 tests/bench/compare.py $(BUILD)/apps/bench --python $$pythons $(ARGS)
+
+install: all
+	@cmake --install $(BUILD) $(if $(PREFIX),--prefix "$(PREFIX)")
+
+package:
+	@sh third_party/install.sh
+	@cmake -S packaging -B $(BUILD)-package -DJOBS=$(JOBS)
+	@cmake --build $(BUILD)-package --target package
 
 gpu-check:
 	@tests/cuda/gpu_check.sh

@@ -1,10 +1,8 @@
 include(${PROJECT_SOURCE_DIR}/third_party/cli11.cmake)
 include(${PROJECT_SOURCE_DIR}/third_party/json.cmake)
+include(${PROJECT_SOURCE_DIR}/third_party/mpi.cmake)
 find_package(Iconv REQUIRED)
-
-# What gradus/io, gradus/data and gradus/train need beyond the engine.
-add_library(gradus_files INTERFACE)
-target_link_libraries(gradus_files INTERFACE gradus nlohmann_json::nlohmann_json Iconv::Iconv)
+gradus_define_files_target()
 
 foreach(element float bf16 double)
   add_library(gradus_${element} STATIC EXCLUDE_FROM_ALL support/compiled.cpp)
@@ -38,8 +36,8 @@ function(gradus_embed name)
   add_custom_command(
     OUTPUT ${name}.cpp
     COMMAND ${CMAKE_COMMAND} -DNAME=${name} "-DFILES=${ARGN}" -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp -P
-            ${CMAKE_CURRENT_SOURCE_DIR}/support/embed.cmake
-    DEPENDS ${ARGN} support/embed.cmake
+            ${PROJECT_SOURCE_DIR}/apps/support/embed.cmake
+    DEPENDS ${ARGN} ${PROJECT_SOURCE_DIR}/apps/support/embed.cmake
     VERBATIM)
 endfunction()
 
@@ -61,7 +59,8 @@ target_include_directories(gradus_flags PUBLIC .)
 target_link_libraries(gradus_flags PUBLIC gradus_files PRIVATE CLI11::CLI11)
 target_compile_options(gradus_flags PRIVATE -O0)
 
-add_library(gradus_support STATIC support/job.cpp support/job_flags.cpp support/job_passes.cpp support/program.cpp support/run.cpp)
+add_library(gradus_support STATIC support/job.cpp support/program.cpp support/run.cpp support/setup.cpp
+                                  support/setup_flags.cpp support/setup_passes.cpp)
 target_link_libraries(gradus_support PUBLIC gradus_flags gradus_bf16 gradus_embedded)
 target_compile_options(gradus_support PRIVATE -O1)
 set_target_properties(gradus_flags gradus_support PROPERTIES UNITY_BUILD ON)
@@ -89,6 +88,25 @@ foreach(app train_gpt generate evaluate bench)
   gradus_app(${app})
 endforeach()
 
+add_library(gradus_launch STATIC support/launch.cpp)
+target_link_libraries(gradus_launch PUBLIC gradus_support PRIVATE gradus_mpi)
+target_compile_options(gradus_launch PRIVATE -O0)
+target_link_libraries(train_gpt PRIVATE gradus_launch)
+if(GRADUS_BUILDS_CUDA)
+  target_link_libraries(train_gpt PRIVATE $<TARGET_NAME_IF_EXISTS:gradus_nccl>)
+endif()
+
 add_subdirectory(support/gradcheck)
 gradus_app(gradcheck)
 gradus_link_gradcheck(gradcheck)
+
+add_subdirectory(support/pages)
+add_subdirectory(support/compare)
+gradus_app(compare_ffn)
+target_link_libraries(compare_ffn PRIVATE gradus_comparison)
+
+add_subdirectory(support/inspect)
+gradus_app(inspect)
+target_link_libraries(inspect PRIVATE gradus_inspection)
+
+add_subdirectory(lessons)

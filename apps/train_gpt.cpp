@@ -1,6 +1,7 @@
 // Trains a GPT. The loop is here; flags, logging and checkpoints are in support/.
 
 #include "gradus/data/loader.hpp"
+#include "support/launch.hpp"
 #include "support/trainee.hpp"
 
 namespace {
@@ -14,21 +15,32 @@ void train_gpt(apps::Job& job) {
   auto optimizer = train::make_optimizer(model.parameters(), recipe);
   const optim::Schedule schedule = recipe.schedule();
   const data::Loader loader(job.corpus.train, model.config().context, job.rng("data"));
+  train::DataParallel<D> others(model, job.processes);  // It does nothing without mpirun.
 
-  apps::Run run(job, apps::as_trainee(job, model, optimizer));
+  apps::Run run(job, apps::as_trainee(job, model, optimizer, others));
+
+  const Index passes = recipe.accumulate / job.processes.count, sequences = passes * recipe.batch;
+  const auto batch_for = [&](Index step) {
+    return loader.batch<D>(step * recipe.sequences_in_step() + job.processes.rank * sequences, sequences);
+  };
 
   // A GPU records `update` once and replays it, so what goes in and out stays in these tensors.
-  const Index sequences = recipe.sequences_in_step();
-  const data::Batch<D> batch = loader.batch<D>(run.step() * sequences, sequences);
+  const data::Batch<D> batch = batch_for(run.step());
   const auto loss = zeros<float, D>({}), gradient_norm = zeros<float, D>({});
+  const auto forward = [&](Index pass) {
+    const auto [inputs, targets] = batch.part(pass, passes);  // [batch, time]
+    return model.loss(inputs, targets) / recipe.accumulate;
+  };
   const auto update = [&] {
     loss.fill_(0);
-    for (Index pass = 0; pass < recipe.accumulate; ++pass) {
-      const auto [inputs, targets] = batch.part(pass, recipe.accumulate);  // [batch, time]
-      const auto share = model.loss(inputs, targets) / recipe.accumulate;
+    others.begin(passes, [&] { forward(0); });
+    for (Index pass = 0; pass < passes; ++pass) {
+      const auto share = forward(pass);
+      if (pass == passes - 1) others.before_last_backward();
       share.backward();  // Gradients add up over the passes.
       loss += share.detach();
     }
+    others.finish(loss);
     gradient_norm.copy_(optimizer.clip_grad_norm(recipe.clip));
     optimizer.step(loss);  // It changes nothing if the loss or a gradient is not finite.
     optimizer.zero_grad();
@@ -40,7 +52,7 @@ void train_gpt(apps::Job& job) {
     if (model.on_step({step, recipe.steps})) replay.reset();  // DSMFN's mask follows its schedule.
     optimizer.set_lr_factor(schedule(step));
     replay();
-    batch.copy_(loader.batch<D>((step + 1) * sequences, sequences));  // While the device is still at work
+    batch.copy_(batch_for(step + 1));  // While the device is still at work
     run.finish_step({loss.item(), gradient_norm.item(), optimizer.last_step_applied()});
   }
   run.finish();
@@ -49,8 +61,8 @@ void train_gpt(apps::Job& job) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return apps::guarded("train_gpt", [&] {
-    apps::Job job(argc, argv);
+  return apps::launched("train_gpt", [&](train::Processes& processes) {
+    apps::Job job(argc, argv, processes);
     try {
       apps::dispatch(job.common, [&]<Floating T, Device D>() { train_gpt<T, D>(job); });
     } catch (const OutOfMemory& error) {

@@ -49,6 +49,28 @@ if(CUDAToolkit_FOUND AND NOT GRADUS_SANITIZE)  # The emulator's fibers would con
 endif()
 add_subdirectory(extension)
 
+add_test(NAME slow/long_run COMMAND gradus_tests --source-file=*/apps/long_run_test.cpp)
+set_tests_properties(slow/long_run PROPERTIES LABELS slow ENVIRONMENT GRADUS_LONG=1)
+
+# The tests give Open MPI's own flags to mpirun.
+set(mpirun "")
+if(MPIEXEC_EXECUTABLE AND GRADUS_MPI AND NOT GRADUS_SANITIZE)
+  execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE mpi_version ERROR_QUIET)
+  if(mpi_version MATCHES "open-mpi")
+    set(mpirun ${MPIEXEC_EXECUTABLE})
+  endif()
+endif()
+target_compile_definitions(
+  gradus_tests PRIVATE GRADUS_MPIRUN="${mpirun}" GRADUS_EMULATES_NCCL=$<TARGET_EXISTS:gradus_emulated_nccl>
+                       GRADUS_HAS_MPI=$<BOOL:$<TARGET_PROPERTY:gradus_mpi,INTERFACE_COMPILE_DEFINITIONS>>)
+
+# A lesson's exit status says whether its claims hold.
+file(GLOB lessons CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/apps/lessons/*.cpp)
+foreach(file IN LISTS lessons)
+  cmake_path(GET file STEM name)
+  add_test(NAME lessons/${name} COMMAND ${name} --figure ${name}.svg)
+endforeach()
+
 set(GRADUS_PYTHON "" CACHE FILEPATH "A Python with torch and safetensors, for the parity tests")
 if(GRADUS_PYTHON)
   add_subdirectory(peer)

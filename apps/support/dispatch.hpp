@@ -21,8 +21,13 @@ inline GpuStatus find_gpu() {
 /// Calls `program<T, D>()` with the element type and the device that the flags chose.
 template <class Program>
 void dispatch(CommonFlags& common, Program program) {
+#ifdef GRADUS_HAS_CUDA
+  if (common.local_count > 1 && common.device != "cpu")
+    cuda::use_gpu_of_rank(common.local_rank, common.local_count);
+#endif
   common.resolve(find_gpu);
   const auto run = [&]<Floating T, Device D>() {
+    if (D::kIsHost) D::allocator().set_limit(D::allocator().limit() / common.local_count);
     if (common.memory_limit > 0) D::allocator().set_limit(static_cast<Index>(common.memory_limit * 1e9));
 #ifdef GRADUS_EXTENSIONS
     register_extensions<T, D>();

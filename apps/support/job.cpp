@@ -1,10 +1,6 @@
 #include "support/job.hpp"
 
-#include <set>
-
 #include "gradus/io/model_config.hpp"
-#include "support/embedded.hpp"
-#include "support/presets.hpp"
 #include "support/stored_model.hpp"
 #include "support/toml.hpp"
 
@@ -15,21 +11,6 @@ namespace {
 constexpr const char* kExamples = R"(  train_gpt --data book.txt --out runs/book
   train_gpt --data texts/ --ffn swiglu --layers 6 --dim 256 --steps 5000
   train_gpt --out runs/book --resume)";
-
-/// Flags that say what to do this time, and are no part of the run.
-bool is_momentary(const std::string& name) {
-  return std::set<std::string>{"json",      "threads",    "device",       "preset",   "out",     "resume",
-                               "overwrite", "stop-after", "memory-limit", "no-graph", "profile", "step-tokens"}
-      .contains(name);
-}
-
-/// Flags that a resumed run may change. The data may move, since its fingerprint is compared.
-bool may_change(const std::string& name) {
-  return std::set<std::string>{"data",          "val",        "tokenizer",  "encoding",    "init",
-                               "batch",         "accumulate", "eval-every", "eval-tokens", "save-every",
-                               "sample-tokens", "recompute",  "tf32",       "text-field"}
-      .contains(name);
-}
 
 io::Path numbered_run(Index number) { return fmt::format("runs/run-{}", number); }
 
@@ -44,33 +25,38 @@ Index latest_run_number() {
   return latest;
 }
 
-data::Sources sources_of(const std::vector<std::string>& paths) {
-  return data::Sources::find({paths.begin(), paths.end()});
-}
-
 Settings settings_of(const nn::GptConfig& stored) {
   Settings settings = ModelFlags::settings_of(stored);
   settings["vocab"] = {std::to_string(stored.vocab)};
   return settings;
 }
 
-/// So that config.toml works from any folder.
-void make_absolute(std::string& path) {
-  if (!path.empty()) path = std::filesystem::absolute(path).lexically_normal().string();
-}
-
 }  // namespace
 
-Job::Job(int count, const char* const* arguments) : flags_("train_gpt", "Train a GPT on text.", kExamples) {
-  declare_flags();
-  flags_.parse(count, arguments);
-  if (!preset_.empty()) flags_.apply(parse_toml(presets().at(preset_), preset_), "the preset " + preset_);
+Job::Job(int count, const char* const* arguments, train::Processes& its_processes)
+    : Setup({"train_gpt", "Train a GPT on text.", kExamples}, its_processes.count), processes(its_processes) {
+  common.local_rank = processes.local_rank;
+  common.local_count = processes.local_count;
+  declare_run_flags();
+  parse(count, arguments);
   find_folder();
   if (resume_) find_checkpoint();
   require(!converts || !init.empty(), "flags", "--convert needs a model to convert; name it with --init");
   if (!init.empty() && !checkpoint) find_initial_model();
   model_.gather();
   read_data();
+}
+
+void Job::declare_run_flags() {
+  flags_.group("Run");
+  flags_.add("out", &out_, "The run's folder; by default the next free runs/run-N");
+  flags_.add("resume", &resume_, "Continue the run in --out, or the latest runs/run-N");
+  flags_.add("overwrite", &overwrite_, "Replace the run in --out");
+  flags_.add("init", &init, "Start from the weights of this folder, run or Hugging Face name");
+  flags_.add("convert", &converts, "Turn the SwiGLU layers of --init into DSMFN; --ffn dsmfn implies it");
+  flags_.add("stop-after", &stop_after, "Save and stop at this step, to --resume later");
+  flags_.add("sample-tokens", &sample_tokens, "The length of the sample at the end");
+  flags_.add("profile", &profile, "At the end, show the time and GFLOP/s of each op");
 }
 
 void Job::find_folder() {
@@ -84,7 +70,7 @@ void Job::find_folder() {
   require(!exists || std::filesystem::is_directory(out_), "flags", "--out must be a folder, and {} is a file",
           out_);
   folder = train::RunFolder(out_);
-  if (exists) folder.lock();
+  if (exists && processes.leads()) folder.lock();
   require(resume_ || overwrite_ || !folder.holds_run(), "flags",
           "{} already holds a run; continue it with --resume, replace it with --overwrite, or choose another --out",
           out_);
@@ -95,7 +81,9 @@ void Job::find_checkpoint() {
       [](const Error& error) { note(fmt::format("{}; trying the one before it", error.reason())); });
   if (checkpoint) {
     const std::string origin = checkpoint->path().string();
-    flags_.apply(parse_toml(checkpoint->note("settings"), origin), origin);
+    stored_ = parse_toml(checkpoint->note("settings"), origin);
+    flags_.apply(stored_, origin);
+    earlier_passes_ = {std::stoll(stored_.at("batch").at(0)), std::stoll(stored_.at("accumulate").at(0)), out_};
     return;
   }
   require(!std::filesystem::exists(folder.model()), "flags",
@@ -124,73 +112,19 @@ void Job::find_initial_model() {
   }
 }
 
-void Job::choose_tokenizer(const data::Sources& sources) {
-  if (checkpoint && !checkpoint->note("tokenizer").empty()) {
-    tokenizer = tokenizer_from_json(checkpoint->note("tokenizer"), checkpoint->path());
-  } else if (!tokenizer_name_.empty()) {
-    tokenizer = uses_own_sources_ ? InputFlags().tokenizer_for_text(tokenizer_name_, embedded::own_sources())
-                                  : inputs_.tokenizer(tokenizer_name_, sources.texts);
-    if (init_config_) require_same_tokens(*tokenizer, io::Path(init) / "tokenizer.json");
-  } else if (!init.empty() && !checkpoint) {
-    tokenizer = tokenizer_for(init, "");
-  } else if (sources.tokenizer) {
-    tokenizer = named_tokenizer(*sources.tokenizer);
-  } else if (sources.token_files.empty() && sources.validation_token_files.empty()) {
-    tokenizer = named_tokenizer("bytes");
-  }
-  if (!tokenizer) {
-    require(vocab_ > 0, "flags",
-            "{} comes without a tokenizer; name it with --tokenizer, or give the number of ids "
-            "with --vocab (50257 for GPT-2's)",
-            data_.front());
-  } else {
-    require(vocab_ == 0 || vocab_ >= tokenizer->size(), "flags",
-            "--vocab must be at least the tokenizer's {} ids; got {}", tokenizer->size(), vocab_);
-    if (vocab_ == 0) vocab_ = tokenizer->size();
-  }
-  model_.config.vocab = vocab_;
-}
-
-void Job::read_data() {
-  uses_own_sources_ = data_.empty();
-  const data::Sources sources = sources_of(data_);
-  const auto held_out = val_.empty() ? std::nullopt : std::optional(sources_of(val_));
-  choose_tokenizer(sources);
-  if (uses_own_sources_) {
-    require(tokenizer.has_value(), "flags", "the model has no tokenizer, so --data must name token files");
-    const auto all = apps::tokenize_text(embedded::own_sources(), *tokenizer, "Gradus's own source code");
-    corpus = held_out ? data::Corpus{all, inputs_.read_tokens(*held_out, tokenizer)} : data::split_corpus(all);
-  } else {
-    corpus = inputs_.read_corpus(sources, held_out, tokenizer);
-  }
-  // FineWeb's validation file alone has 100M tokens.
-  const Index most = val_tokens_.value_or(held_out ? 0 : Index{1} << 20);
-  if (most > 0 && most < corpus.validation.size()) corpus.validation = corpus.validation.slice(0, most);
-
-  const data::TokenStream &train = corpus.train, &validation = corpus.validation;
-  const bool was_split = !held_out && sources.validation_token_files.empty();
-  const Index context = model().context;
-  if (was_split) {
-    require(train.size() > context && validation.size() >= 2, "flags",
-            "{} has {} tokens, but --context {} needs at least {} to train on and 2 more, of the last tenth, to "
-            "validate; "
-            "add text or lower --context",
-            train.name(), train.size() + validation.size(), context, context + 1);
-  }
-  require(train.size() > context, "flags",
-          "{} has {} tokens, but --context {} needs at least {}; add text or lower --context", train.name(),
-          train.size(), context, context + 1);
-  require(validation.size() >= 2, "flags", "{} has {} tokens, but validation needs at least 2", validation.name(),
-          validation.size());
-  data_fingerprint = train.verify(vocab_);
-  data_fingerprint += "-" + validation.verify(vocab_);
+std::optional<data::Tokenizer> Job::choose_tokenizer(const data::Sources& sources) const {
+  if (checkpoint && !checkpoint->note("tokenizer").empty())
+    return tokenizer_from_json(checkpoint->note("tokenizer"), checkpoint->path());
+  if (!init_config_) return Setup::choose_tokenizer(sources);
+  if (tokenizer_name_.empty()) return tokenizer_for(init, "");
+  auto named = Setup::choose_tokenizer(sources);
+  require_same_tokens(*named, io::Path(init) / "tokenizer.json");
+  return named;
 }
 
 void Job::settle(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
   model_.config = resolve(model());
-  recipe.lr = recipe.peak_lr();
-  recipe.weight_decay = recipe.decay_of_weights();
-  recipe.warmup = recipe.schedule().warmup;
+  settle_recipe();
   if (init_config_) {
     init_config_->context = model().context;
     if (converts) init_config_->ffn = model().ffn;
@@ -198,9 +132,15 @@ void Job::settle(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
   }
   if (!checkpoint) return;
 
-  Settings stored = parse_toml(checkpoint->note("settings"), checkpoint->path());
-  std::erase_if(stored, [](const auto& setting) { return may_change(setting.first); });
-  require_same_as(stored, "the run in " + out_);
+  // A variant may have gained options since the checkpoint, and they then have their defaults.
+  nn::GptConfig earlier = model();
+  earlier.ffn = stored_.at("ffn").at(0);
+  earlier.attention = stored_.at("attention").at(0);
+  earlier = resolve(earlier);
+  stored_["ffn"] = {earlier.ffn};
+  stored_["attention"] = {earlier.attention};
+  std::erase_if(stored_, [](const auto& setting) { return may_change(setting.first); });
+  require_same_as(stored_, "the run in " + out_);
   require(data_fingerprint == checkpoint->note("data"), "flags",
           "the data in {} is not what the run in {} was trained and validated on; restore it, or go on from the "
           "model with "
@@ -208,37 +148,18 @@ void Job::settle(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
           corpus.train.name(), out_);
 }
 
-void Job::require_same_as(const Settings& stored, const std::string& owner) const {
-  const Settings current = parse_toml(to_toml(), "the flags");
-  for (const auto& [name, values] : stored) {
-    const std::string& value = current.at(name).at(0);
-    require(value == values.at(0), "flags", "--{} {} conflicts with {}, which has {}; leave that flag out", name,
-            value, owner, values.at(0));
-  }
-}
-
 void Job::open_folder() {
+  const std::string start = checkpoint ? checkpoint->note("step") : "none";
+  require(
+      processes.agree_on(to_toml() + common.device + data_fingerprint + start), "flags",
+      "the processes differ in their flags, device, data or checkpoint; they must all see the same files, and {}",
+      out_);
+  if (!processes.leads()) return;
   folder.lock();
   require(resume_ || overwrite_ || !folder.holds_run(), "flags", "another run has just started in {}", out_);
   if (!checkpoint) folder.clear();
-  if (uses_own_sources_) {  // A later build has other sources.
-    data_ = {(folder.path() / "corpus.txt").string()};
-    io::write_file(data_.front(), embedded::own_sources());
-  }
-  for (std::string& path : data_) make_absolute(path);
-  for (std::string& path : val_) make_absolute(path);
   make_absolute(init);
-  if (std::filesystem::exists(tokenizer_name_) && tokenizer_name_ != "bytes") make_absolute(tokenizer_name_);
-  io::write_file(folder.config(), "# To repeat this run: train_gpt --config config.toml\n" + to_toml());
-}
-
-std::string Job::to_toml() const {
-  std::string text;
-  for (const Flag& flag : flags_.all()) {
-    const auto value = flag.to_toml();
-    if (value && value != "\"\"" && !is_momentary(flag.name)) text += fmt::format("{} = {}\n", flag.name, *value);
-  }
-  return text;
+  write_config(folder.path(), "train_gpt");
 }
 
 }  // namespace gradus::apps

@@ -15,10 +15,13 @@ class ModelFlags {
  public:
   nn::GptConfig config{.layers = 3, .dim = 96};
 
-  void declare(Flags& flags) {
+  enum Scope { kAll, kWithoutFfn };
+
+  void declare(Flags& flags, Scope scope = kAll) {
     flags.group("Model");
     flags.add("arch", &config.arch, "The layout").one_of({"llama", "gpt2"});
-    flags.add("ffn", &config.ffn, "dsmfn, swiglu, gelu, relu2 or your own, as name:key=value:key=value");
+    if (scope == kAll)
+      flags.add("ffn", &config.ffn, "dsmfn, swiglu, gelu, relu2 or your own, as name:key=value:key=value");
     flags.add("attention", &config.attention, "standard or your own, as name:key=value");
     flags.add("layers", &config.layers, "Transformer blocks").range(1);
     flags.add("dim", &config.dim, "The width of the residual stream").range(1);
@@ -31,6 +34,7 @@ class ModelFlags {
     flags.add("norm-eps", &config.norm_eps, "What the norms add under the root");
     flags.add("rope-theta", &config.rope_theta, "The base of RoPE's wavelengths");
     flags.add("init-deviation", &config.init_deviation, "The deviation of the initial weights");
+    if (scope == kWithoutFfn) return;
     flags.group("DSMFN, as short for --ffn dsmfn:key=value");
     for (Shorthand& shorthand : shorthands_) flags.add(shorthand.flag, &shorthand.value, shorthand.help);
   }

@@ -9,11 +9,19 @@
 #include <csignal>
 #include <cstdio>
 
+#include "gradus/core/system.hpp"
+
 extern char** environ;
 
 namespace gradus::apps {
 
 namespace {
+
+/// Beside this program, where both are installed; or else where it was built.
+io::Path parquet_rows_program() {
+  const io::Path beside = io::Path(detail::own_executable()).replace_filename("parquet_rows");
+  return beside.is_absolute() && std::filesystem::exists(beside) ? beside : GRADUS_PARQUET_ROWS;
+}
 
 /// The program parquet_rows, while it runs.
 class RowStream {
@@ -28,7 +36,8 @@ class RowStream {
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     posix_spawn_file_actions_addclose(&actions, ends[0]);
-    const std::array<const char*, 4> arguments{GRADUS_PARQUET_ROWS, path.c_str(), column.c_str(), nullptr};
+    const io::Path program = parquet_rows_program();
+    const std::array<const char*, 4> arguments{program.c_str(), path.c_str(), column.c_str(), nullptr};
     errno = posix_spawn(&child_, arguments[0], &actions, nullptr, const_cast<char**>(arguments.data()), environ);
     const std::string problem = errno == 0 ? "" : detail::last_system_error();
     posix_spawn_file_actions_destroy(&actions);

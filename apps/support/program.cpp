@@ -19,6 +19,8 @@ void CommonFlags::declare(Flags& flags) {
 }
 
 void CommonFlags::resolve(GpuStatus (*find_gpu)()) {
+  if (threads == 0 && local_count > 1)  // A launcher may or may not have bound each process to its own cores.
+    threads = std::clamp<Index>(std::thread::hardware_concurrency() / local_count, 1, cpu::threads());
   if (threads > 0) cpu::set_threads(static_cast<int>(threads));
   bool has_fast_bf16 = Cpu::has_fast_bf16();
   if (device != "cpu") {

@@ -29,6 +29,7 @@ struct CommonFlags {
   std::string device = "auto", dtype = "auto";
   double memory_limit = 0;
   bool json = false, tf32 = false;
+  Index local_rank = 0, local_count = 1;  ///< Among the processes that share this machine
 
   void declare(Flags& flags);
 

@@ -15,10 +15,14 @@ namespace {
 
 constexpr const char* kClearLine = "\r\033[K";
 
+bool is_muted = false;
+
 bool is_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 /// A closed terminal or log must not end a run, so failures are ignored.
-void show(const std::string& text) { static_cast<void>(std::fputs(text.c_str(), stderr)); }
+void show(const std::string& text) {
+  if (!is_muted) static_cast<void>(std::fputs(text.c_str(), stderr));
+}
 
 Index terminal_columns() {
   winsize size{};
@@ -44,6 +48,8 @@ std::string count_text(double count) {
 }
 
 void note(const std::string& line) { show((is_terminal() ? kClearLine : "") + line + "\n"); }
+
+void mute_notes(bool mutes) { is_muted = mutes; }
 
 void Progress::clear() {
   if (is_terminal()) show(kClearLine);

@@ -25,6 +25,9 @@ std::string count_text(double count);
 /// A line on standard error, above the progress bar if there is one.
 void note(const std::string& line);
 
+/// Silences notes and progress, as in all processes but one.
+void mute_notes(bool mutes);
+
 /// Progress on standard error: a bar with an ETA on a terminal, and otherwise a plain line now and then.
 class Progress {
  public:

@@ -20,8 +20,11 @@ Run::Run(Job& job, Trainee trainee) : job_(job), trainee_(std::move(trainee)) {
     note(fmt::format("Resuming {} at step {}", job.folder.path().string(), step_));
   }
   job.open_folder();
-  metrics_.emplace(job.folder.metrics(), metrics_bytes);
-  job.checkpoint ? save_model() : save();  // A kill may have come between the checkpoint and the model.
+  if (job.processes.leads()) {
+    metrics_.emplace(job.folder.metrics(), metrics_bytes);
+    if (job.checkpoint) trainee_.save_model();  // A kill may have come between the checkpoint and the model.
+  }
+  if (!job.checkpoint) save();
   job.checkpoint.reset();
 
   const nn::GptConfig& model = job.model();
@@ -36,6 +39,10 @@ Run::Run(Job& job, Trainee trainee) : job_(job), trainee_(std::move(trainee)) {
                    job.recipe.optimizer, job.common.dtype,
                    job.common.device == "cpu" ? fmt::format("{} CPU threads", cpu::threads()) : "the GPU",
                    detail::byte_size(job.memory_bytes)));
+  if (job.processes.count > 1) {
+    note(fmt::format("       Each of {} such processes takes {} passes of {} sequences in a step",
+                     job.processes.count, job.recipe.accumulate / job.processes.count, job.recipe.batch));
+  }
   progress_.emplace("step", step_, job.recipe.steps);
   if (job.profile) profiler_.emplace(trainee_.synchronize);
   since_step_ = {};
@@ -43,10 +50,10 @@ Run::Run(Job& job, Trainee trainee) : job_(job), trainee_(std::move(trainee)) {
 
 bool Run::goes_on() const {
   const bool reached_stop = job_.stop_after > 0 && step_ >= job_.stop_after;
-  return step_ < job_.recipe.steps && !reached_stop && StopRequest::signal_number() == 0;
+  return step_ < job_.recipe.steps && !reached_stop && signal_number_ == 0;
 }
 
-void Run::finish_step(const StepResult& result) {
+void Run::finish_step(const train::StepResult& result) {
   training_seconds_ += since_step_.seconds();
   if (profiler_) profiler_->lap("optimizer");
   const detail::Unobserved between_steps;
@@ -60,26 +67,36 @@ void Run::finish_step(const StepResult& result) {
   }
   const double lr = job_.recipe.peak_lr() * job_.recipe.schedule()(step_++);
   smooth_loss_ += (result.loss - smooth_loss_) / std::min(real(step_), 10.0);
-  metrics_->add(step_, {{"loss", result.loss}, {"lr", lr}, {"grad_norm", result.gradient_norm}});
+  log({{"loss", result.loss}, {"lr", lr}, {"grad_norm", result.gradient_norm}});
   progress_->update(step_, fmt::format("loss {:.4f}  {} tokens/s", smooth_loss_, count_text(tokens_per_second())));
 
   if (step_ < job_.recipe.steps) {
     const Index eval_every = job_.eval_every > 0 ? job_.eval_every : std::max<Index>(job_.recipe.steps / 10, 50);
     if (step_ % eval_every == 0) {
       const double loss = validate(job_.eval_tokens).loss();
-      metrics_->add(step_, {{"val_loss", loss}});
+      log({{"val_loss", loss}});
       note(fmt::format("step {}/{}  loss {:.4f}  validation loss {:.4f}", step_, job_.recipe.steps, smooth_loss_,
                        loss));
     }
     if (is_time_to_save()) save();
   }
+  signal_number_ = static_cast<int>(-job_.processes.least(-StopRequest::signal_number()));
   if (profiler_) profiler_->skip();
   since_step_ = {};
 }
 
+void Run::log(std::initializer_list<std::pair<const char*, double>> values) {
+  if (metrics_) metrics_->add(step_, values);
+}
+
 train::Score Run::validate(Index most_tokens) {
   const train::EvaluateOptions options{.batch = job_.recipe.batch, .most_tokens = most_tokens};
-  const train::Score score = trainee_.validate(options);
+  train::EvaluateOptions own = options;
+  own.part = job_.processes.rank;
+  own.parts = job_.processes.count;
+  const train::Score share = trainee_.validate(own);
+  const std::vector<double> sums = job_.processes.sum({share.nats, real(share.tokens)});
+  const train::Score score{sums[0], static_cast<Index>(sums[1])};
   if (std::isfinite(score.loss())) return score;
   throw Failure(fmt::format(
       "the validation loss after step {} is {}; {} keeps the checkpoint of step {}. Try a lower --lr\n{}", step_,
@@ -95,30 +112,30 @@ std::string Run::cause_of_non_finite(detail::FunctionRef<> work) const {
 
 bool Run::is_time_to_save() const {
   if (job_.save_every > 0) return step_ % job_.save_every == 0;
-  return since_save_.seconds() > std::max(60.0, 50 * save_seconds_);
+  const bool is_due = !job_.processes.leads() || since_save_.seconds() > std::max(60.0, 50 * save_seconds_);
+  return job_.processes.least(is_due ? 1 : 0) == 1;
 }
 
 void Run::save() {
   const Stopwatch clock;
   // A finite step can still leave weights that overflow, and they must not replace a good checkpoint.
   if (step_ > 0) validate(1);
-  trainee_.save_checkpoint(step_, saved_step_,
+  if (!trainee_.is_in_step()) {
+    throw Failure(
+        fmt::format("the processes' weights differ after step {}; run them all on one kind of CPU or GPU", step_));
+  }
+  const Index previous_step = std::exchange(saved_step_, step_);
+  if (!job_.processes.leads()) return;
+  trainee_.save_checkpoint(step_, previous_step,
                            {{"step", std::to_string(step_)},
                             {"train_loss", fmt::format("{}", smooth_loss_)},
                             {"metrics_bytes", std::to_string(metrics_->sync())},
                             {"settings", job_.to_toml()},
                             {"tokenizer", job_.tokenizer ? job_.tokenizer->to_json() : ""},
                             {"data", job_.data_fingerprint}});
-  saved_step_ = step_;
-  save_model();
+  trainee_.save_model();
   save_seconds_ = clock.seconds();
   since_save_ = {};
-}
-
-void Run::save_model() const {
-  io::ModelExtras extras;
-  if (job_.tokenizer) extras = {job_.tokenizer->end_of_text(), job_.tokenizer->model_files()};
-  trainee_.save_model(extras);
 }
 
 void Run::finish() {
@@ -126,14 +143,14 @@ void Run::finish() {
   if (profiler_ && step_ > first_step_) note(profiler_->table(step_ - first_step_));
   profiler_.reset();
   const bool is_complete = step_ == job_.recipe.steps;
-  const int signal_number = is_complete ? 0 : StopRequest::signal_number();
+  const int signal_number = is_complete ? 0 : signal_number_;
   std::optional<train::Score> score;
   if (is_complete) trainee_.conclude();
   if (signal_number == 0) score = validate(0);
-  if (is_complete && score && (step_ > first_step_ || metrics_->sync() == 0))
-    metrics_->add(step_, {{"val_loss", score->loss()}});
+  if (is_complete && score && (step_ > first_step_ || (metrics_ && metrics_->sync() == 0)))
+    log({{"val_loss", score->loss()}});
   if (step_ > saved_step_) save();
-  report(score);
+  if (job_.processes.leads()) report(score);
   if (!is_complete)
     note(fmt::format("Stopped and saved. To go on: train_gpt --resume --out {}", job_.folder.path().string()));
   if (signal_number != 0) throw Exit{128 + signal_number};

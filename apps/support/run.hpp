@@ -9,6 +9,7 @@
 #include "gradus/train/evaluate.hpp"
 #include "gradus/train/metrics_log.hpp"
 #include "gradus/train/profiler.hpp"
+#include "gradus/train/trainer.hpp"
 #include "support/job.hpp"
 #include "support/stop_request.hpp"
 
@@ -18,20 +19,15 @@ namespace gradus::apps {
 struct Trainee {
   Index parameters;
   void (*synchronize)();
+  std::function<bool()> is_in_step;  ///< With the other processes
   std::function<void(const train::Checkpoint&)> restore;
   std::function<void()> conclude;  ///< Makes the model compute as it will after it is loaded.
   std::function<void(Index step, Index previous_step, const io::Metadata& notes)> save_checkpoint;
-  std::function<void(const io::ModelExtras&)> save_model;
+  std::function<void()> save_model;
   std::function<train::Score(const train::EvaluateOptions&)> validate;
   std::function<std::vector<Index>(const std::vector<Index>& prompt, Index count)> sample;
   std::function<detail::ParameterNames()> parameter_names;
   std::function<void(Index step, detail::FunctionRef<detail::FunctionRef<>> watch)> repeat_failed_step;
-};
-
-/// What an update leaves to report.
-struct StepResult {
-  double loss, gradient_norm;
-  bool was_applied;
 };
 
 /// All that surrounds the training loop: progress, metrics, validation, checkpoints and the summary.
@@ -44,7 +40,7 @@ class Run {
   Index step() const { return step_; }
   bool goes_on() const;
 
-  void finish_step(const StepResult& result);
+  void finish_step(const train::StepResult& result);
 
   /// Saves, and prints the result.
   void finish();
@@ -53,8 +49,8 @@ class Run {
   train::Score validate(Index most_tokens);
   std::string cause_of_non_finite(detail::FunctionRef<> work) const;
   bool is_time_to_save() const;
+  void log(std::initializer_list<std::pair<const char*, double>> values);
   void save();
-  void save_model() const;
   std::optional<std::string> sample() const;
   void report(const std::optional<train::Score>& score) const;
   Index tokens_in_step() const { return job_.recipe.sequences_in_step() * job_.model().context; }
@@ -64,8 +60,9 @@ class Run {
   Trainee trainee_;
   StopRequest stop_request_;
   Index step_ = 0, first_step_ = 0, saved_step_ = 0;
+  int signal_number_ = 0;  // As all processes have agreed
   double smooth_loss_ = 0;
-  std::optional<train::MetricsLog> metrics_;
+  std::optional<train::MetricsLog> metrics_;  // The leader's
   std::optional<Progress> progress_;
   std::optional<train::Profiler> profiler_;
   Stopwatch since_step_, since_save_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gradus/train/data_parallel.hpp"
 #include "support/dispatch.hpp"
 #include "support/failed_step.hpp"
 #include "support/run.hpp"
@@ -12,7 +13,8 @@ namespace gradus::apps {
 template <Floating T, Device D>
 nn::Gpt<T, D> build_model(Job& job) {
   job.settle(nn::resolve<T, D>);
-  job.plan_passes(train::memory_need<T, D>(job.model(), job.recipe), D::allocator().limit());
+  const double limit = job.processes.least(static_cast<double>(D::allocator().limit()));
+  job.plan_passes(train::memory_need<T, D>(job.model(), job.recipe), static_cast<Index>(limit));
   Rng rng{static_cast<std::uint64_t>(job.common.seed)};
   nn::Gpt<T, D> model(job.model(), rng);
   model.set_recompute(job.recipe.recompute);
@@ -22,9 +24,11 @@ nn::Gpt<T, D> build_model(Job& job) {
 
 /// The arguments must outlive the result.
 template <Floating T, Device D>
-Trainee as_trainee(const Job& job, const nn::Gpt<T, D>& model, const optim::Optimizer<Wide<T>, D>& optimizer) {
+Trainee as_trainee(const Job& job, const nn::Gpt<T, D>& model, const optim::Optimizer<Wide<T>, D>& optimizer,
+                   const train::DataParallel<D>& others) {
   return {.parameters = model.parameter_count(),
           .synchronize = D::synchronize,
+          .is_in_step = [&] { return others.is_in_step(); },
           .restore =
               [&](const train::Checkpoint& checkpoint) {
                 checkpoint.restore(model, optimizer);
@@ -35,7 +39,7 @@ Trainee as_trainee(const Job& job, const nn::Gpt<T, D>& model, const optim::Opti
               [&](Index step, Index previous_step, const io::Metadata& notes) {
                 job.folder.save(step, previous_step, model, optimizer, notes);
               },
-          .save_model = [&](const io::ModelExtras& extras) { io::save_model(model, job.folder.model(), extras); },
+          .save_model = [&] { io::save_model(model, job.folder.model(), job.model_extras()); },
           .validate =
               [&](const train::EvaluateOptions& options) {
                 return train::evaluate(model, job.corpus.validation, options);

@@ -43,9 +43,17 @@ void check_extension_on(const std::string& device) {
   CHECK(ids.size() == 5);
   if (device != "cpu") CHECK(ids == run_extended(here, generate + " --device cpu").json()["ids"]);
   CHECK(here.run(generate).fails_with(2, "no ffn variant called 'squareplus'"));
+
+  const Json compared =
+      run("compare_ffn --data text.txt --val short.txt --layers 1 --dim 16 --context 8 --batch 2 --steps 8 "
+          "--dropout 0.1 "
+          "--dtype f32 --attention window:size=3 --variants squareplus,swiglu --seeds 1 --eval-every 8 --out both "
+          "--json");
+  CHECK(compared["variants"][0]["val_loss"] == whole["val_loss"]);
+  CHECK(compared["variants"][1]["parameters"] == whole["parameters"]);
 }
 
-TEST_CASE("a user's header goes through gradcheck, training, resuming and generating") {
+TEST_CASE("a user's header goes through gradcheck, training, resuming, generating and comparing") {
   check_extension_on("cpu");
 }
 

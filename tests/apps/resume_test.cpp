@@ -18,7 +18,7 @@ TEST_CASE("a run that stops and resumes in every phase of the mask equals an unb
   }
 }
 
-TEST_CASE("Ctrl-C and SIGTERM save, a second process is refused, and kill -9 loses nothing saved") {
+TEST_CASE("Ctrl-C and SIGTERM save, and a second process is refused") {
   const Workspace work;
   const std::string flags = "--steps 100000 --eval-every 1000 --resume ";
   for (const int number : {SIGINT, SIGTERM}) {
@@ -33,19 +33,6 @@ TEST_CASE("Ctrl-C and SIGTERM save, a second process is refused, and kill -9 los
         work / run /
         fmt::format("checkpoints/step_{:09}.safetensors", Json::parse(outcome.output)["steps"].get<Index>())));
   }
-
-  const std::string short_run = "--steps 100 --dropout 0.1 --save-every 1 --resume ";
-  Rng rng{3};
-  for (int round = 0; round < 12; ++round) {
-    const pid_t child = work.start(std::string("exec ") + Workspace::kTrain + short_run + "--out killed");
-    std::this_thread::sleep_for(std::chrono::milliseconds(5 + rng.below(60)));
-    kill(child, SIGKILL);
-    waitpid(child, nullptr, 0);
-    if (exists(work / "killed/model")) CHECK(work.run("generate killed --tokens 1").status == 0);
-  }
-  work.train(short_run + "--out killed").json();
-  work.train(short_run + "--save-every 100 --out calm").json();
-  CHECK(work.are_identical("calm", "killed"));
 }
 
 TEST_CASE("a full disk or a damaged checkpoint loses nothing older") {

@@ -6,7 +6,7 @@ namespace {
 
 TEST_CASE("every program explains itself") {
   const Workspace work;
-  for (const std::string program : {"train_gpt", "generate", "evaluate", "bench"}) {
+  for (const std::string program : {"train_gpt", "generate", "evaluate", "bench", "compare_ffn", "inspect"}) {
     CHECK(work.run(program + " --help").output.find("Examples:\n  " + program) != std::string::npos);
     CHECK(work.run(program + " --version").output.find(GRADUS_VERSION) != std::string::npos);
     CHECK(work.run(program + " --nonsense").fails_with(2, "--nonsense"));

@@ -13,6 +13,7 @@ namespace gradus::emulator {
 /// The machine to imitate. A program takes these from GRADUS_EMULATE, as "architecture=75", "driver=0" and so on.
 struct Settings {
   int architecture = 90;
+  int gpus = 1;  ///< A process uses one of them.
   bool has_driver = true;
   bool runs_backwards = false;     ///< Runs blocks, warps and lanes in descending order.
   bool has_fused_products = true;  ///< Whether cuBLASLt finds a kernel.

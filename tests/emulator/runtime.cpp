@@ -1,5 +1,5 @@
-// The calls of the CUDA runtime that the backend makes. There is one stream, and its work is done as late as the
-// documentation allows, so that a missing wait shows.
+// The calls of the CUDA runtime that the backend makes. Work is done as late as the documentation allows, so that a
+// missing wait shows. The first stream computes; a later one holds its work until the first waits for it.
 
 #include <cstdlib>
 #include <cstring>
@@ -13,9 +13,14 @@
 
 using Work = std::vector<std::function<void()>>;
 
-struct CUstream_st {};
+struct CUstream_st {
+  bool is_beside = false;
+  std::int64_t has_waited_for = 0;
+  Work held{};
+};
 struct CUevent_st {
   std::int64_t work_before = 0;
+  Work held{};
 };
 struct CUgraph_st {
   Work work;
@@ -31,8 +36,9 @@ namespace {
 struct Machine {
   std::deque<std::function<void()>> queue;
   std::int64_t enqueued = 0, finished = 0;
+  int device = 0;
   std::optional<Work> capture;
-  bool capture_is_spoilt = false;
+  bool capture_is_spoilt = false, has_stream = false;
   cudaStreamCaptureMode thread_mode = cudaStreamCaptureModeGlobal;
   std::string fault;
 };
@@ -81,6 +87,7 @@ std::int64_t from_environment(const std::string& key, std::int64_t usual) {
 Settings& settings() {
   static Settings current{
       .architecture = static_cast<int>(from_environment("architecture", Settings{}.architecture)),
+      .gpus = static_cast<int>(from_environment("gpus", 1)),
       .has_driver = from_environment("driver", 1) != 0,
       .runs_backwards = from_environment("backwards", 0) != 0,
       .memory_bytes = from_environment("memory", Settings{}.memory_bytes)};
@@ -99,9 +106,14 @@ void report_fault(const std::string& description) {
   if (machine().fault.empty()) machine().fault = description;
 }
 
-cudaError_t enqueue(cudaStream_t /*stream*/, std::function<void()> work) {
+cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
   Machine& gpu = machine();
   if (!settings().does_work) return health();
+  if (stream != nullptr && stream->is_beside) {
+    if (stream->has_waited_for < gpu.enqueued) report_fault("a second stream may run before its input is written");
+    stream->held.push_back(std::move(work));
+    return health();
+  }
   if (gpu.capture) {
     gpu.capture->push_back(std::move(work));
     return gpu.capture_is_spoilt ? cudaErrorStreamCaptureInvalidated : health();
@@ -130,12 +142,19 @@ const char* cudaGetErrorString(cudaError_t error) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = settings().has_driver ? 1 : 0;
+  *count = settings().has_driver ? settings().gpus : 0;
   return health();
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = 0;
+  *device = machine().device;
+  return health();
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (device >= settings().gpus) return cudaErrorInvalidDevice;
+  if (machine().has_stream) report_fault("the GPU was changed after its stream was made");
+  machine().device = device;
   return health();
 }
 
@@ -171,7 +190,18 @@ cudaError_t cudaHostAlloc(void** block, std::size_t bytes, unsigned /*flags*/) {
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  *stream = new CUstream_st;
+  *stream = new CUstream_st{.is_beside = std::exchange(machine().has_stream, true)};
+  return health();
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  delete stream;
+  return health();
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  stream->has_waited_for = event->work_before;
+  for (auto& work : std::exchange(event->held, {})) enqueue(stream, std::move(work));
   return health();
 }
 
@@ -193,8 +223,13 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   return health();
 }
 
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t /*stream*/) {
-  event->work_before = machine().enqueued;
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  *event = {machine().enqueued, std::exchange(stream->held, {})};
+  return health();
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
   return health();
 }
 

@@ -1,5 +1,5 @@
-# Builds three apps as -DGRADUS_EXTENSIONS does, with a copy of mine.hpp that lies outside the checkout.
-# apps/extension_test.cpp runs them.
+# Builds apps as -DGRADUS_EXTENSIONS does, with a copy of mine.hpp that lies outside the checkout, and with the emulator
+# as their GPU. apps/extension_test.cpp and the emulated tests run them.
 if(NOT GRADUS_EXTENSION_COPY)
   set(folder "$ENV{TMPDIR}")
   if(NOT folder)
@@ -15,7 +15,7 @@ add_custom_command(
   VERBATIM)
 add_custom_target(extension_copy DEPENDS ${GRADUS_EXTENSION_COPY})
 
-foreach(app gradcheck train_gpt generate)
+foreach(app gradcheck train_gpt generate evaluate compare_ffn)
   add_executable(extended_${app} EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/apps/${app}.cpp)
   target_compile_definitions(extended_${app} PRIVATE GRADUS_EXTENSIONS="${GRADUS_EXTENSION_COPY}")
   target_compile_options(extended_${app} PRIVATE -O0 -g0)
@@ -25,6 +25,8 @@ foreach(app gradcheck train_gpt generate)
   add_dependencies(extended_${app} extension_copy)
   add_dependencies(tests extended_${app})
 endforeach()
+target_link_libraries(extended_train_gpt PRIVATE gradus_launch $<TARGET_NAME_IF_EXISTS:gradus_emulated_nccl>)
+target_link_libraries(extended_compare_ffn PRIVATE gradus_comparison)
 gradus_link_gradcheck(extended_gradcheck)
 target_sources(extended_gradcheck PRIVATE faulty_op.cpp)
 

@@ -19,3 +19,11 @@ gradus_python_test(peer models Small)
 gradus_python_test(slow tokenizer Published)
 gradus_python_test(slow formats Large)
 gradus_python_test(slow models Published)
+
+# The pages, in Chromium.
+foreach(pair "peer;Pages" "slow;Published")
+  list(POP_FRONT pair label class)
+  add_test(NAME ${label}/pages COMMAND ${GRADUS_PYTHON} -B ${PROJECT_SOURCE_DIR}/tests/pages/pages_test.py ${class})
+  set_tests_properties(${label}/pages PROPERTIES LABELS ${label} ENVIRONMENT
+                                                 "GRADUS_APPS=${PROJECT_BINARY_DIR}/apps;PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}")
+endforeach()

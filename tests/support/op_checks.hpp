@@ -1,14 +1,8 @@
 #pragma once
 
-#include "gradus/check/op_table/op_table.hpp"
 #include "gradus/check/op_table/run.hpp"
+#include "support/gradcheck/op_tables.hpp"
 #include "support/testing.hpp"
-
-namespace gradus::detail {
-extern template std::vector<OpCase<float, Cpu>> op_table();
-extern template std::vector<OpCase<double, Cpu>> op_table();
-extern template std::vector<OpCase<bf16, Cpu>> op_table();
-}  // namespace gradus::detail
 
 namespace gradus::testing {
 

@@ -4,18 +4,12 @@
 #include <string>
 
 #include "gradus/check/compare.hpp"
-#include "gradus/check/op_table/op_table.hpp"
 #include "gradus/check/op_table/run.hpp"
 #include "gradus/check/register_op.hpp"
 #include "gradus/data/loader.hpp"
 #include "support/compiled.hpp"
+#include "support/gradcheck/op_tables.hpp"
 #include "support/gradcheck/request.hpp"
-
-namespace gradus::detail {
-extern template std::vector<OpCase<float, Cpu>> op_table();
-extern template std::vector<OpCase<double, Cpu>> op_table();
-extern template std::vector<OpCase<bf16, Cpu>> op_table();
-}  // namespace gradus::detail
 
 namespace gradus::apps {
 

@@ -4,7 +4,9 @@
 
 #include "cuda/trainer.hpp"
 #include "gradus/train/memory.hpp"
+#include "gradus/train/tensor_sums.hpp"
 #include "support/programs.hpp"
+#include "support/twin_process.hpp"
 
 namespace gradus::testing {
 namespace {
@@ -23,6 +25,16 @@ TEST_CASE("a step neither waits nor allocates, and is recorded again only when D
   }
   CHECK(emulator::counts().captures - start.captures == 2);
   CHECK(emulator::counts().graph_launches - start.graph_launches == 18);
+}
+
+TEST_CASE("without NCCL, sums over the processes go through the host") {
+  TwinProcess processes;
+  detail::TensorSums<Cuda> sums(processes);
+  const auto x = to_device<Cuda>(tensor({1, 2, 3}));
+  sums.start(x.slice(0, 0, 1));
+  sums.start(x.slice(0, 2, 3));
+  sums.finish();
+  CHECK_VALUES(x, 2, 2, 6);
 }
 
 TEST_CASE("without a kernel from cuBLASLt, biases and residuals are added apart") {

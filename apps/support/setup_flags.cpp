@@ -1,11 +1,12 @@
-// train_gpt's flags.
+// The flags of the programs that train.
 
-#include "support/job.hpp"
 #include "support/presets.hpp"
+#include "support/setup.hpp"
+#include "support/toml.hpp"
 
 namespace gradus::apps {
 
-void Job::declare_flags() {
+Setup::Setup(Flags flags, Index processes) : flags_(std::move(flags)), processes_(processes) {
   std::vector<std::string> preset_names;
   for (const auto& preset : presets()) preset_names.push_back(preset.first);
   common.declare(flags_);
@@ -20,30 +21,26 @@ void Job::declare_flags() {
              "bytes (the default for text), bpe:N to learn N ids, a tokenizer.json or a model");
   flags_.add("vocab", &vocab_, "The number of ids, for token files that come without a tokenizer");
   inputs_.declare(flags_);
+}
 
-  flags_.group("Run");
-  flags_.add("out", &out_, "The run's folder; by default the next free runs/run-N");
-  flags_.add("resume", &resume_, "Continue the run in --out, or the latest runs/run-N");
-  flags_.add("overwrite", &overwrite_, "Replace the run in --out");
-  flags_.add("init", &init, "Start from the weights of this folder, run or Hugging Face name");
-  flags_.add("convert", &converts, "Turn the SwiGLU layers of --init into DSMFN; --ffn dsmfn implies it");
-  flags_.add("eval-every", &eval_every, "Steps between validations; by default a tenth of the run");
-  flags_.add("eval-tokens", &eval_tokens, "Tokens in each validation but the last, which scores all; 0 for all");
-  flags_.add("save-every", &save_every, "Steps between checkpoints; by default one a minute, if saving is quick");
-  flags_.add("stop-after", &stop_after, "Save and stop at this step, to --resume later");
-  flags_.add("sample-tokens", &sample_tokens, "The length of the sample at the end");
+void Setup::parse(int count, const char* const* arguments, ModelFlags::Scope scope) {
+  model_.declare(flags_, scope);
+  declare_training_flags();
+  flags_.parse(count, arguments);
+  if (preset_.empty()) return;
+  Settings preset = parse_toml(presets().at(preset_), preset_);
+  if (scope == ModelFlags::kWithoutFfn) preset.erase("ffn");
+  flags_.apply(preset, "the preset " + preset_);
+}
 
-  flags_.add("profile", &profile, "At the end, show the time and GFLOP/s of each op");
-
-  model_.declare(flags_);
-
+void Setup::declare_training_flags() {
   flags_.group("Training");
   flags_.add("steps", &recipe.steps, "Updates in the run").range(0, 999'999'999);
-  flags_.add("batch", &recipe.batch, "Sequences in one pass; auto takes what fits, and accumulates")
+  flags_.add("batch", &recipe.batch, "Sequences in one pass on one process; auto takes what fits, and accumulates")
       .range(1, 1e9)
       .takes_auto = true;
   flags_.add("accumulate", &recipe.accumulate, "Passes in one update").range(1, 1e6);
-  flags_.add("step-tokens", &step_tokens_, "Tokens in one update, in place of --accumulate");
+  flags_.add("step-tokens", &step_tokens_, "Tokens in one update over all processes, in place of --accumulate");
   flags_.add("recompute", &recipe.recompute, "Run each block again in backward, to save memory");
   flags_.add("no-graph", &no_graph, "On a GPU, launch every kernel anew in place of replaying a graph");
   flags_.add("optimizer", &recipe.optimizer, "The update rule").one_of({"muon", "adamw", "sgd"});
@@ -59,6 +56,9 @@ void Job::declare_flags() {
   flags_.add("hold", &recipe.hold, "The share of the steps after the warm-up that keep the peak rate")
       .range(0, 0.999);
   flags_.add("final-factor", &recipe.final_factor, "The last rate over the peak rate").range(0, 1);
+  flags_.add("eval-every", &eval_every, "Steps between validations; by default a tenth of the run");
+  flags_.add("eval-tokens", &eval_tokens, "Tokens in each validation but the last, which scores all; 0 for all");
+  flags_.add("save-every", &save_every, "Steps between checkpoints; by default one a minute, if saving is quick");
 }
 
 }  // namespace gradus::apps

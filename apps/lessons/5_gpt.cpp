@@ -1,0 +1,98 @@
+// Lesson 5: a whole GPT from basic ops, equal to the fused one. See docs/lessons/5_gpt.md.
+
+#include "lessons/lesson.hpp"
+
+using namespace gradus;
+using namespace gradus::apps;
+
+namespace {
+
+constexpr Index kVocab = 20, kTime = 10, kLayers = 2, kDim = 32, kHeads = 4, kHeadDim = kDim / kHeads;
+
+/// Rotary positions: at position t, pair i of a head's numbers turns by the angle t / 10000^(i / pairs). The dot
+/// product of a query and a key then depends on how far apart they are.
+Floats turned(const Floats& x) {  // [heads, time, head_dim]
+  constexpr Index kPairs = kHeadDim / 2;
+  const auto speed = exp(cast<float>(arange<Index>(kPairs)) * (-std::log(10000.0) / kPairs));
+  const auto angle = cast<float>(arange<Index>(kTime)).unsqueeze(1) * speed;  // [time, pairs]
+  const auto a = x.slice(-1, 0, kPairs), b = x.slice(-1, kPairs, kHeadDim);
+  return cat({a * cos(angle) - b * sin(angle), b * cos(angle) + a * sin(angle)}, -1);
+}
+
+/// It borrows the library's model for its weights, and for nothing else.
+struct PlainGpt {
+  const nn::Gpt<float>& source;
+
+  Floats weight(const std::string& name) const { return source.parameter(name + ".weight"); }
+  Floats project(const Floats& x, const std::string& name) const { return matmul(x, weight(name).transpose()); }
+
+  /// RMSNorm: each token's vector gets a mean square of 1, and then a learned gain.
+  Floats normed(const Floats& x, const std::string& name) const {
+    return x / sqrt(mean(square(x), -1, true) + 1e-5) * weight(name);
+  }
+
+  /// The only place where tokens meet.
+  Floats attend(const Floats& x, const std::string& name) const {  // [time, dim]
+    const auto by_head = [&](const char* part) {
+      return project(x, name + part).reshape({kTime, kHeads, kHeadDim}).transpose(0, 1);
+    };
+    const auto q = turned(by_head("q_proj")), k = turned(by_head("k_proj")), v = by_head("v_proj");
+    const auto scores = matmul(q, k.transpose()) / std::sqrt(kHeadDim);  // [heads, time, time]
+    const auto weights = softmax(where(tril(ones<bool>({kTime, kTime})), scores, -kInfinity<float>));
+    return project(matmul(weights, v).transpose(0, 1).reshape({kTime, kDim}), name + "o_proj");
+  }
+
+  /// SwiGLU, for each token by itself.
+  Floats feed_forward(const Floats& x, const std::string& name) const {
+    return project(silu(project(x, name + "gate_proj")) * project(x, name + "up_proj"), name + "down_proj");
+  }
+
+  Floats logits(const Ids& ids) const {
+    auto x = index_select(weight("embed_tokens"), 0, ids);  // [time, dim]: the residual stream
+    for (Index layer = 0; layer < kLayers; ++layer) {
+      const std::string name = fmt::format("layers.{}.", layer);
+      x = x + attend(normed(x, name + "input_layernorm"), name + "self_attn.");
+      x = x + feed_forward(normed(x, name + "post_attention_layernorm"), name + "mlp.");
+    }
+    return project(normed(x, "norm"), "embed_tokens");  // [time, vocab]: the embedding serves again
+  }
+
+  Floats loss(const Ids& ids, const Ids& targets) const {
+    return -mean(gather(log(softmax(logits(ids))), -1, targets.unsqueeze(-1)));
+  }
+};
+
+void teach(Lesson& lesson) {
+  Rng rng{5};
+  const nn::Gpt<float> fused({.vocab = kVocab,
+                              .context = kTime,
+                              .layers = kLayers,
+                              .dim = kDim,
+                              .heads = kHeads,
+                              .ffn = "swiglu",
+                              .init_deviation = 0.2},
+                             rng);
+  const PlainGpt plain{fused};
+  const auto text = randint(0, kVocab, {1, kTime + 1}, rng);
+  const auto ids = text.slice(1, 0, kTime), targets = text.slice(1, 1, kTime + 1);
+  lesson.claim("the logits are the same", nearly_equal(plain.logits(ids[0]), fused(ids)[0]));
+
+  const auto gradients_of = [&](const Floats& loss) {
+    fmt::print("The loss is {:.6f}\n", loss.item());
+    fused.zero_grad();
+    loss.backward();
+    std::vector<Floats> all;
+    for (const auto& parameter : fused.parameters()) all.push_back(parameter.value.grad().clone());
+    return all;
+  };
+  const auto ours = gradients_of(plain.loss(ids[0], targets[0])), theirs = gradients_of(fused.loss(ids, targets));
+  lesson.claim(fmt::format("so are the gradients of all {} parameters", fused.parameter_count()),
+               std::ranges::equal(ours, theirs, nearly_equal));
+
+  lesson.draw(figure::heatmaps("Logits: a row for each position, a column for each token",
+                               {grid("From basic ops", plain.logits(ids[0])), grid("Fused", fused(ids)[0])}));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) { return Lesson::run(argc, argv, teach); }

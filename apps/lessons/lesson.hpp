@@ -1,0 +1,67 @@
+#pragma once
+
+#include <fstream>
+#include <string>
+
+#include "support/compiled.hpp"
+#include "support/pages/figure.hpp"
+
+namespace gradus::apps {
+
+using Floats = Tensor<float>;
+using Ids = Tensor<Index>;
+
+/// What every lesson does around its subject: it tests claims, and may write a figure.
+class Lesson {
+ public:
+  /// Runs `body`, and returns the exit status: 1 if a claim is false.
+  static int run(int count, const char* const* arguments, void (*body)(Lesson&)) {
+    const std::string first = count > 1 ? arguments[1] : "";
+    if (count > 1 && (count != 3 || first != "--figure")) {
+      fmt::print(first == "--help" ? stdout : stderr, "Usage: {} [--figure FILE.svg]\n", arguments[0]);
+      return first == "--help" ? 0 : 2;
+    }
+    Lesson lesson;
+    if (count == 3) lesson.figure_path_ = arguments[2];
+    try {
+      body(lesson);
+    } catch (const Error& error) {
+      fmt::print(stderr, "{}\n", error.what());
+      return 1;
+    }
+    return lesson.all_hold_ ? 0 : 1;
+  }
+
+  void claim(std::string_view statement, bool holds) {
+    fmt::print("{}: {}\n", holds ? "True" : "FALSE", statement);
+    all_hold_ = all_hold_ && holds;
+  }
+
+  void draw(const std::string& svg) const {
+    if (figure_path_.empty()) return;
+    require((std::ofstream(figure_path_) << svg << std::flush).good(), "lesson", "cannot write {}", figure_path_);
+  }
+
+ private:
+  std::string figure_path_;
+  bool all_hold_ = true;
+};
+
+/// Whether a and b differ by no more than float's rounding explains.
+inline bool nearly_equal(const Floats& a, const Floats& b) {
+  if (a.shape() != b.shape()) return false;
+  const std::vector<float> first = a.to_vector(), second = b.to_vector();
+  double gap = 0, size = 0;
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    gap += std::pow(first[i] - second[i], 2);
+    size += std::pow(second[i], 2);
+  }
+  return std::sqrt(gap) <= 1e-4 * std::sqrt(size);
+}
+
+/// A vector or a matrix, for a figure.
+inline figure::Grid grid(std::string name, const Floats& x) {
+  return {std::move(name), static_cast<std::size_t>(x.size(-1)), x.to_vector()};
+}
+
+}  // namespace gradus::apps

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace gradus::apps {
+
+/// Rows of text under a heading, in the forms of a report. The first column holds users' words, and stays text in
+/// all.
+struct ReportTable {
+  std::vector<std::vector<std::string>> rows;
+
+  std::string markdown() const;  ///< Aligned, for a terminal too
+  std::string csv() const;
+  std::string latex() const;
+  std::string html() const;
+};
+
+}  // namespace gradus::apps

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "gradus/core/function_ref.hpp"
+#include "gradus/train/processes.hpp"
+
+namespace gradus::apps {
+
+/// As `guarded`, for a program that mpirun or srun may start. Only the leader prints, and an error in any process
+/// ends them all.
+int launched(const char* program, detail::FunctionRef<train::Processes&> body);
+
+}  // namespace gradus::apps

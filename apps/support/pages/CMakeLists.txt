@@ -1,0 +1,13 @@
+add_library(gradus_figures STATIC figure.cpp)
+target_include_directories(gradus_figures PUBLIC ../..)
+target_link_libraries(gradus_figures PUBLIC gradus)
+target_compile_options(gradus_figures PRIVATE -O0)
+
+add_library(gradus_pages STATIC page.cpp)
+foreach(file page.html page.css page.js report.html inspect.html inspect.css inspect.js)
+  string(REPLACE "." "_" name ${file})
+  gradus_embed(${name} ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  target_sources(gradus_pages PRIVATE ${name}.cpp)
+endforeach()
+target_link_libraries(gradus_pages PUBLIC gradus_figures gradus_files)
+target_compile_options(gradus_pages PRIVATE -O0)

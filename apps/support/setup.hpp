@@ -1,0 +1,91 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gradus/io/model_folder.hpp"
+#include "gradus/train/memory.hpp"
+#include "support/inputs.hpp"
+#include "support/model_flags.hpp"
+#include "support/program.hpp"
+
+namespace gradus::apps {
+
+/// A model, a recipe and a corpus, as flags describe them. It is what train_gpt and compare_ffn share.
+class Setup {
+ public:
+  Setup(const Setup&) = delete;
+  Setup& operator=(const Setup&) = delete;
+  virtual ~Setup() = default;
+
+  /// Divides a step into passes. Throws, with advice, if they cannot fit in `limit` bytes. Afterwards
+  /// `recipe.accumulate` counts the passes of all processes.
+  void plan_passes(const train::MemoryNeed& need, Index limit);
+
+  /// Enough to repeat the work.
+  std::string to_toml() const;
+
+  /// The tokenizer, as a saved model holds it.
+  io::ModelExtras model_extras() const;
+
+  const nn::GptConfig& model() const { return model_.config; }
+
+  Stopwatch clock;
+  CommonFlags common;
+  train::Recipe recipe;
+  bool no_graph = false;
+  Index eval_every = 0, eval_tokens = 16384, save_every = 0;
+
+  std::optional<data::Tokenizer> tokenizer;
+  data::Corpus corpus;
+  std::string data_fingerprint;
+  double memory_bytes = 0;
+
+ protected:
+  explicit Setup(Flags flags, Index processes = 1);
+
+  /// Call it after declaring the program's own flags.
+  void parse(int count, const char* const* arguments, ModelFlags::Scope scope = ModelFlags::kAll);
+
+  virtual std::optional<data::Tokenizer> choose_tokenizer(const data::Sources& sources) const;
+  void read_data();
+
+  /// Fills in what the recipe left open.
+  void settle_recipe();
+
+  /// Makes the paths absolute, and writes the settings into `folder` as config.toml.
+  void write_config(const io::Path& folder, const std::string& program);
+
+  /// Throws if a flag differs from what `owner` has stored.
+  void require_same_as(const Settings& stored, const std::string& owner) const;
+
+  /// Flags that a resumed run may change. The data may move, since its fingerprint is compared.
+  static bool may_change(const std::string& name);
+
+  /// How the steps of the run that is being resumed were divided.
+  struct EarlierPasses {
+    Index batch, accumulate;
+    std::string owner;
+  };
+
+  Flags flags_;
+  ModelFlags model_;
+  std::vector<std::string> data_;
+  std::string tokenizer_name_;
+  std::optional<EarlierPasses> earlier_passes_;
+
+ private:
+  void declare_training_flags();
+
+  InputFlags inputs_;
+  std::vector<std::string> val_;
+  std::string preset_;
+  Index processes_, vocab_ = 0, step_tokens_ = 0;
+  std::optional<Index> val_tokens_;
+};
+
+/// So that config.toml works from any folder.
+void make_absolute(std::string& path);
+
+}  // namespace gradus::apps

@@ -1,0 +1,144 @@
+#include "gradus/io/safetensors.hpp"
+#include "support/programs.hpp"
+
+namespace gradus::testing {
+namespace {
+
+const std::string kSmall = " --data text.txt --layers 1 --dim 32 --context 16 --batch 8 --steps 12 --json ";
+const std::string kCompare = "compare_ffn" + kSmall;
+
+TEST_CASE("a crippled variant is worse, an identical one is not, and a diverged one stays in the report") {
+  const Workspace work;
+  const Outcome outcome = work.run(kCompare + "--seeds 4 --out out --variants swiglu,swiglu,swiglu@reseed=1," +
+                                   "dsmfn:density=0.01:mask=random@lr=1e-6,gelu@lr=1e30");
+  const Json variants = outcome.json()["variants"];
+  CHECK(outcome.errors.find("They will take about") < outcome.errors.find("seed 0"));
+  CHECK(variants[1]["name"] == "swiglu (2)");
+  CHECK(variants[1]["losses"] == variants[0]["losses"]);
+  CHECK(variants[1]["verdict"] == "inconclusive");
+  CHECK(variants[2]["losses"] != variants[0]["losses"]);
+  CHECK(variants[3]["verdict"] == "worse");
+  CHECK(variants[3]["ci95"][0] > 0);
+  CHECK(variants[4]["verdict"] == "diverged");
+  CHECK(variants[4]["val_loss"].is_null());
+  for (const char* file : {"report.html", "results.tex"})
+    CHECK(contents(work / "out" / file).find("diverged on 4 of 4") != std::string::npos);
+  for (const char* file : {"runs.csv", "curves.csv", "intervals.svg", "loss_by_tokens.svg", "loss_by_time.svg"})
+    CHECK(contents(work / "out" / file).find("swiglu@reseed=1") != std::string::npos);
+}
+
+TEST_CASE("sizes match, and a run is the one that train_gpt makes") {
+  const Workspace work;
+  const Json variants = work.run(kCompare + "--seeds 2 --seed 7 --jobs 2 --hidden 96 --save-models --out out " +
+                                 "--variants swiglu,gelu,dsmfn:combine=sum,dsmfn:density=0.5")
+                            .json()["variants"];
+  // 257·32 in the embedding, 4·32² in attention, 3·32 in the norms, and 3·32·96 in SwiGLU
+  CHECK(variants[0]["parameters"] == 21632);
+  CHECK(variants[0]["flops_per_token"] == 6 * 21632 + 6 * 32 * 16);
+  CHECK(variants[1]["hidden"] == 144);
+  for (const Json& variant : variants) CHECK(std::abs(variant["parameters"].get<int>() - 21632) <= 216);
+  const Json& sparse = variants[3];
+  const int masked_units = 4 * (sparse["hidden"].get<int>() / 4 / 2);  // Half of each branch, rounded down
+  CHECK(sparse["live_parameters"] == sparse["parameters"].get<int>() - 3 * 32 * masked_units);
+
+  const std::string same = fmt::format("--density 0.5 --hidden {} --seed 8 --out alone", sparse["hidden"].dump());
+  CHECK(work.run("train_gpt" + kSmall + same).json()["val_loss"] == sparse["losses"][1]);
+  CHECK(contents(work / sparse["models"][1].get<std::string>() / "model.safetensors") ==
+        contents(work / "alone/model/model.safetensors"));
+}
+
+TEST_CASE("within a seed, variants differ in nothing but their feedforward layers") {
+  const Workspace work;
+  // At a rate of 0 the saved weights are the initial ones.
+  const Json variants = work.run(kCompare + "--seeds 1 --optimizer sgd --lr 0 --save-models --out out " +
+                                 "--variants swiglu,swiglu@reseed=1,relu2")
+                            .json()["variants"];
+  const auto weights = [&](std::size_t variant, const std::string& name) {
+    const io::Path folder = work / variants[variant]["models"][0].get<std::string>();
+    return values(io::Safetensors(folder / "model.safetensors").read<float, Cpu>("model." + name + ".weight"));
+  };
+  for (const std::size_t other : {1, 2}) {
+    for (const char* name : {"embed_tokens", "layers.0.self_attn.o_proj"})
+      CHECK(weights(other, name) == weights(0, name));
+  }
+  CHECK(weights(1, "layers.0.mlp.up_proj") != weights(0, "layers.0.mlp.up_proj"));
+}
+
+TEST_CASE("the search for rates never sees the reported split, and flags an edge") {
+  const Workspace work;
+  work.write("a.txt", contents(work / "text.txt").substr(0, 200));
+  work.write("b.txt", std::string(200, 'z'));
+  const std::string search = kCompare + "--seeds 1 --variants swiglu,relu2 --optimizer adamw ";
+  const Json wide = work.run(search + "--lrs 1e30,0.01,1e-6 --val a.txt --out a").json()["variants"];
+  const Json other = work.run(search + "--lrs 1e-6,0.01,1e30 --val b.txt --out b").json()["variants"];
+  for (const std::size_t i : {0, 1}) {
+    CHECK(wide[i]["lr"] == 0.01);
+    CHECK(wide[i]["lr_at_edge"] == false);
+    CHECK(wide[i]["search_losses"] == other[i]["search_losses"]);
+    CHECK(wide[i]["val_loss"] != other[i]["val_loss"]);
+  }
+  CHECK(work.run(search + "--lrs 1e-6,0.01 --val a.txt --out a").fails_with(0, "0.01, is at the edge of --lrs"));
+}
+
+TEST_CASE("an interrupted comparison resumes to the same losses") {
+  const Workspace work;
+  const std::string command = kCompare + "--steps 60 --dropout 0.1 --seeds 2 --variants dsmfn,swiglu ";
+  const auto wait_for = [&](const std::string& extension) {
+    for (int tries = 0; tries < 60000; ++tries, std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+      std::error_code missing;
+      for (const auto& entry : std::filesystem::directory_iterator(work / "broken/runs", missing)) {
+        if (entry.path().extension() == extension) return;
+      }
+    }
+  };
+  for (const auto& [number, file] : {std::pair{SIGINT, ".checkpoint"}, {SIGKILL, ".json"}}) {
+    const pid_t child = work.start("exec " + command + "--save-every 1 --out broken");
+    wait_for(file);
+    kill(child, number);
+    CHECK(work.wait(child).status == (number == SIGINT ? 130 : -SIGKILL));
+  }
+  const Json resumed = work.run("compare_ffn --resume --out broken --json").json()["variants"];
+  const Json unbroken = work.run(command + "--out unbroken").json()["variants"];
+  for (const std::size_t i : {0, 1}) CHECK(resumed[i]["losses"] == unbroken[i]["losses"]);
+
+  CHECK(work.run(command + "--out unbroken --seeds 3 --estimate").fails_with(0, "2 runs are left"));
+  CHECK(work.run(command + "--out unbroken --clip 2 --estimate").fails_with(0, "4 runs are left"));
+  CHECK(work.run(command + "--out unbroken --overwrite --estimate").fails_with(0, "4 runs are left"));
+}
+
+TEST_CASE("a variant's name stays text in every file") {
+  const Workspace work;
+  work.run(kCompare + R"(--seeds 1 --out out --variants 'swiglu,gelu@name==1+"<b>_&{{command}}\')").json();
+  const auto holds = [&](const char* file, const char* text) {
+    return contents(work / "out" / file).find(text) != std::string::npos;
+  };
+  CHECK(holds("results.csv", R"("'=1+""<b>_&{{command}}\")"));
+  CHECK(holds("results.tex", R"(\textless{}b\textgreater{}\_\&\{\{command\}\}\textbackslash{})"));
+  for (const char* file : {"report.html", "intervals.svg"}) {
+    CHECK(holds(file, "&#60;b&#62;_&#38;{{command}}"));
+    CHECK_FALSE(holds(file, "<b>"));
+  }
+}
+
+TEST_CASE("a bad comparison is refused by name, before anything is written") {
+  const Workspace work;
+  for (const auto& [flags, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"--variants swiglu", "2 to 1000 names"},
+           {"--variants swiglu,,gelu", "1 to 1000 bytes"},
+           {"--variants swiglu,swishglu", "no ffn variant called 'swishglu'"},
+           {"--variants swiglu,dsmfn:density=2", "density must be"},
+           {"--variants swiglu,gelu@width=3", "got 'width=3'"},
+           {"--variants swiglu,gelu@steps=0", "steps must be"},
+           {"--variants swiglu,dsmfn:branches=300", "within 1%"},
+           {"--lrs 0.1", "two rates"},
+           {"--lrs 0.1,fast", "got 'fast'"},
+           {"--resume", "no comparison in out"}}) {
+    CHECK(work.run(kCompare + "--out out " + flags).fails_with(2, cause));
+  }
+  CHECK_FALSE(exists(work / "out"));
+  work.train("--steps 1 --out run").json();
+  CHECK(work.run(kCompare + "--out run").fails_with(2, "holds a run of train_gpt"));
+}
+
+}  // namespace
+}  // namespace gradus::testing

@@ -1,0 +1,50 @@
+#include <sys/resource.h>
+
+#include "support/programs.hpp"
+
+// With GRADUS_LONG set, as the label `slow` has it, these run at full length.
+namespace gradus::testing {
+namespace {
+
+bool is_long() { return std::getenv("GRADUS_LONG") != nullptr; }
+
+TEST_CASE("after kill -9 at random moments, a run equals an unbroken one") {
+  const Workspace work;
+  const int kills = is_long() ? 200 : 12;
+  const std::string flags = fmt::format("--steps {} --dropout 0.1 --eval-every 7 --resume ", 50 * kills);
+  Rng rng{3};
+  for (int round = 0; round < kills; ++round) {
+    const pid_t child =
+        work.start(std::string("exec ") + Workspace::kTrain + flags + "--save-every 1 --out killed");
+    std::this_thread::sleep_for(std::chrono::microseconds(2000 + rng.below(80'000)));
+    kill(child, SIGKILL);
+    REQUIRE(work.wait(child).status == -SIGKILL);
+    if (exists(work / "killed/model")) CHECK(work.run("generate killed --tokens 1").status == 0);
+  }
+  const Outcome last = work.train(flags + "--save-every 1000 --out killed");
+  if (is_long()) MESSAGE(last.errors.substr(last.errors.find("Resuming"), 32));
+  last.json();
+  work.train(flags + "--save-every 1000 --out calm").json();
+  CHECK(work.are_identical("calm", "killed"));
+}
+
+TEST_CASE("memory stays flat") {
+  const Workspace work;
+  const auto peak_kb = [&](Index steps) {
+    const pid_t child =
+        work.start(fmt::format("exec {}--layers 1 --dim 16 --batch 1 --threads 1 --dropout 0.1 --steps {} "
+                               "--eval-every 100 --save-every 500 --overwrite --out run",
+                               Workspace::kTrain, steps));
+    int status = -1;
+    rusage usage{};
+    wait4(child, &status, 0, &usage);
+    REQUIRE(status == 0);
+    return usage.ru_maxrss;
+  };
+  const long early = peak_kb(1000), late = peak_kb(is_long() ? 100'000 : 6000);
+  MESSAGE(early, " kB after 1,000 steps, and ", late, " at the end");
+  CHECK(late < early + 1024);
+}
+
+}  // namespace
+}  // namespace gradus::testing
