@@ -1,4 +1,4 @@
-# The oracles of tests/peer, and Apache Arrow. After creating it, run its pip on requirements.txt.
+# The oracles of tests/peer, Apache Arrow, and the linter for JavaScript and CSS. After creating it, run its pip on requirements.txt.
 channels:
   - conda-forge
 dependencies:
@@ -7,5 +7,6 @@ dependencies:
   - numpy
   - pytorch-cpu
   - safetensors
+  - biome=2.4
   - libparquet
   - pyarrow

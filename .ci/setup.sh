@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2034 # The scripts that source this use its variables.
 # Installs the tools that the checks need, into the system and into .cache.
 
-sh third_party/install.sh git python3 shellcheck clang-16 libclang-rt-16-dev clang-format-16 clang-tidy-16 libdnnl-dev "${packages:-}"
+sh third_party/install.sh git python3 shellcheck clang-16 libclang-rt-16-dev clang-format-16 clang-tidy-16 libdnnl-dev \
+  libopenmpi-dev openmpi-bin chromium fonts-dejavu-core "${packages:-}"
 
 oracles=$PWD/.cache/oracles
 python=$oracles/bin/python
@@ -15,13 +16,14 @@ fi
 
 if [ -d /usr/local/cuda/bin ]; then PATH=$PATH:/usr/local/cuda/bin; fi
 if ! command -v nvcc >/dev/null; then
-  test -x .cache/cuda/bin/nvcc || micromamba create -q -y -p "$PWD/.cache/cuda" -c conda-forge cuda-nvcc-impl libcublas-dev
+  test -x .cache/cuda/bin/nvcc || micromamba create -q -y -p "$PWD/.cache/cuda" -c conda-forge cuda-nvcc-impl libcublas-dev nccl
   PATH=$PATH:$PWD/.cache/cuda/bin
+  export NCCL_HOME=$PWD/.cache/cuda
 fi
 cuda_headers=$(nvcc --dryrun -x cu -c /dev/null 2>&1 | sed -n 's/^#\$ INCLUDES="-I\([^"]*\)".*/\1/p')
 
 jobs=$(sh third_party/jobs.sh)
 common_options="-DGRADUS_WERROR=ON -DGRADUS_ARROW_ROOT=$oracles"
-sanitizer_options="$common_options -DGRADUS_CUDA=OFF -DGRADUS_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None"
-slow_under_sanitizers='^apps/|^check/gradcheck|^check/locate|^optim/training|^train/memory'
+sanitizer_options="$common_options -DGRADUS_CUDA=OFF -DGRADUS_MPI=OFF -DGRADUS_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None"
+slow_under_sanitizers='^apps/|^lessons/|^check/gradcheck|^check/locate|^optim/training|^train/memory'
 sources() { git ls-files "$@"; }

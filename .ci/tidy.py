@@ -14,7 +14,13 @@ from pathlib import Path
 
 INCLUDE = re.compile(r'^#include [<"].+[>"]', re.MULTILINE)
 ENTRY_POINT = re.compile(r"^int main\(|LLVMFuzzerTestOneInput", re.MULTILINE)
-ON_THE_EMULATOR = ("tests/emulator/", "tests/cuda/", "include/gradus/backend/cuda/", "apps/support/compiled_cuda")
+ON_THE_EMULATOR = (
+    "include/gradus/train/nccl.hpp",
+    "tests/emulator/",
+    "tests/cuda/",
+    "include/gradus/backend/cuda/",
+    "apps/support/compiled_cuda",
+)
 # The first is for nvcc alone, and the second is one explicit instantiation, which must follow its `extern` twin.
 LEFT_OUT = ("include/gradus/backend/cuda/intrinsics.hpp", "tests/cuda/op_table.hpp")
 
