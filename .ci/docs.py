@@ -28,7 +28,9 @@ def leads_somewhere(page: Path, target: str, anchor: str) -> bool:
 
 def main(compiler: list[str]) -> int:
     sources = "".join("".join(tracked("*.hpp", "*.cpp").values()).split())
-    includes, units, broken = ["#include <gradus/gradus.hpp>"], [], []
+    includes = ["#include <gradus/gradus.hpp>"]
+    units: list[str] = []
+    broken: list[str] = []
     for page, text in tracked("*.md").items():
         prose = re.sub(r"```.*?```|`[^`]*`", "", text, flags=re.DOTALL)
         broken += [

@@ -11,7 +11,9 @@ make_corpus() {
   "$prepare" "data/cache/$1.txt" --encoding "$2" --tokenizer bpe:1024 --val-fraction "$3" --out "data/cache/$1" --overwrite
 }
 
-test -f /usr/share/dictd/gcide.dict.dz && test -d /usr/share/doc/python3.11/html/_sources ||
-  { echo "First, as root: apt install dict-gcide python3.11-doc" >&2 && exit 1; }
+if [ ! -f /usr/share/dictd/gcide.dict.dz ] || [ ! -d /usr/share/doc/python3.11/html/_sources ]; then
+  echo "First, as root: apt install dict-gcide python3.11-doc" >&2
+  exit 1
+fi
 zcat /usr/share/dictd/gcide.dict.dz | make_corpus gcide latin1 0.008
 find /usr/share/doc/python3.11/html/_sources -name '*.txt' | sort | xargs cat | make_corpus python-docs utf-8 0.03

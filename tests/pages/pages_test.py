@@ -1,4 +1,4 @@
-"""The pages of inspect and compare_ffn, in headless Chromium. With GRADUS_SCREENSHOTS set, it saves pictures there."""
+"""The pages of inspect and compare_ffn, in headless Chromium. GRADUS_SCREENSHOTS names a folder for pictures."""
 
 import json
 import math
