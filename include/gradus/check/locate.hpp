@@ -5,9 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "gradus/check/hint.hpp"
-#include "gradus/check/probe.hpp"
-#include "gradus/check/report.hpp"
+#include "gradus/check/examine.hpp"
 
 // Finds the op whose backward is wrong.
 //
@@ -58,7 +56,7 @@ class Locator {
     for (const Motion& motion : motions_)
       displacements.emplace_back(*motion.tensor, motion.base, moved(motion.base, motion.direction, distance));
     std::vector<Balance> balances(tape_.ops.size());
-    rerun([&](std::size_t number, std::span<const ErasedTensor> inputs, ErasedTensor& result) {
+    rerun(subject_, tape_, [&](std::size_t number, std::span<const ErasedTensor> inputs, ErasedTensor& result) {
       const TapedOp& op = tape_.ops[number];
       Balance& balance = balances[number];
       balance.result.add(op.gradient, read_values(result), op.result.values);
@@ -71,12 +69,6 @@ class Locator {
       }
     });
     return balances_[distance] = std::move(balances);
-  }
-
-  void rerun(Rerun::Visitor visitor) const {
-    const GradMode recording(true);  // As on the tape, so that the same ops run.
-    const Rerun observer(tape_, std::move(visitor));
-    subject_.run();
   }
 
   bool is_unbalanced(std::size_t number) {
@@ -151,112 +143,6 @@ class Locator {
     return std::nullopt;
   }
 
-  /// dy·Δy when one input of an op takes other values, and the rest keep theirs.
-  Change change_with(std::size_t number, std::size_t input, const HostValues& values) const {
-    const TapedOp& op = tape_.ops[number];
-    const TapedInput& target = op.inputs[input];
-    std::optional<Displacement> displacement;
-    if (target.variable) displacement.emplace(subject_.variables()[*target.variable].value, target.values, values);
-    Change change;
-    rerun([&](std::size_t running, std::span<const ErasedTensor> /*inputs*/, ErasedTensor& result) {
-      if (running == number) change.add(op.gradient, read_values(result), op.result.values);
-      const auto fed = std::find_if(op.inputs.begin(), op.inputs.end(),
-                                    [&](const TapedInput& other) { return other.producer == running; });
-      if (fed != op.inputs.end()) replace_values(result, target.producer == running ? values : fed->values);
-    });
-    return change;
-  }
-
-  Probe probe_along(std::size_t number, std::size_t input, const HostValues& direction) const {
-    const TapedInput& target = tape_.ops[number].inputs[input];
-    const auto [slope, scale] = slope_along(target.contribution, direction);
-    return probe(
-        [&](double distance) { return change_with(number, input, moved(target.values, direction, distance)); },
-        kDirectionStep, slope, scale, tolerance_);
-  }
-
-  Probe probe_element(std::size_t number, std::size_t input, std::size_t element, const HostValues& units) const {
-    const TapedInput& target = tape_.ops[number].inputs[input];
-    const Line line = [&](double distance) {
-      HostValues values = target.values;
-      values[element] += distance;
-      return change_with(number, input, values);
-    };
-    return probe(line, kElementStep * units[element], target.contribution[element],
-                 largest_magnitude(target.contribution), tolerance_);
-  }
-
-  /// How far off backward's slope is along some elements of a direction.
-  double miss_along(std::size_t number, std::size_t input, HostValues direction, const ElementSet& moves) const {
-    for (std::size_t i = 0; i < direction.size(); ++i) direction[i] = moves(i) ? direction[i] : 0;
-    return probe_along(number, input, direction).numeric -
-           slope_along(tape_.ops[number].inputs[input].contribution, direction).first;
-  }
-
-  /// Halves the tensor until one element is left, keeping the half in which the direction's slope is further off.
-  std::size_t bisect(std::size_t number, std::size_t input, const HostValues& direction) const {
-    const auto miss_in = [&](std::size_t first, std::size_t last) {
-      return miss_along(number, input, direction, [=](std::size_t i) { return i >= first && i < last; });
-    };
-    std::size_t first = 0, last = direction.size();
-    for (double miss = miss_in(first, last); last - first > 1;) {
-      const std::size_t middle = (first + last) / 2;
-      const double left = miss_in(first, middle), right = miss - left;
-      (std::abs(left) >= std::abs(right) ? last : first) = middle;
-      miss = last == middle ? left : right;
-    }
-    return first;
-  }
-
-  /// All of a small tensor. Of a large one: a wrong element, some of its row and its column, and some others.
-  std::vector<std::size_t> telling_elements(std::size_t number, std::size_t input, const HostValues& direction) {
-    constexpr Index kSmall = 256;
-    const Shape& shape = tape_.ops[number].inputs[input].layout.shape;
-    std::vector<std::size_t> elements;
-    const auto add = [&](Index element) { elements.push_back(static_cast<std::size_t>(element)); };
-    if (shape.numel() <= kSmall) {
-      for (Index element = 0; element < shape.numel(); ++element) add(element);
-      return elements;
-    }
-    const auto wrong = static_cast<Index>(bisect(number, input, direction));
-    const Index width = shape[-1], column = wrong % width;
-    add(wrong);
-    for (int round = 0; round < 8; ++round) {
-      add(wrong - column + rng_.below(width));
-      add(rng_.below(shape.numel() / width) * width + column);
-      add(rng_.below(shape.numel()));
-    }
-    return elements;
-  }
-
-  /// Fills in the worst element and the hint, for an input whose slope along `direction` is wrong.
-  void examine(check::Fault& fault, std::size_t number, std::size_t input, const HostValues& direction) {
-    const TapedInput& target = tape_.ops[number].inputs[input];
-    const HostValues units = step_units(target.values);
-    std::vector<Measurement> measurements;
-    std::size_t worst = 0;
-    double worst_miss = 0;
-    for (const std::size_t element : telling_elements(number, input, direction)) {
-      if (units[element] == 0) continue;
-      const Probe found = probe_element(number, input, element, units);
-      if (found.verdict != Verdict::kKink) measurements.push_back({element, found.numeric});
-      const double miss = std::abs(target.contribution[element] - found.numeric);
-      if (found.verdict != Verdict::kWrong || miss <= worst_miss) continue;
-      worst = element;
-      worst_miss = miss;
-      fault.numeric = found.numeric;
-    }
-    if (worst_miss == 0) return;
-    fault.element = position_of(worst, target.layout.shape);
-    fault.analytic = target.contribution[worst];
-    const auto holds_all_errors = [&](const ElementSet& inside) {
-      const double outside = miss_along(number, input, direction, std::not_fn(inside));
-      return std::abs(outside) <= 1e-3 * worst_miss * units[worst];
-    };
-    fault.hint = hint_for(tape_.ops[number], target, measurements,
-                          wrong_slice(target.layout.shape, worst, holds_all_errors));
-  }
-
   check::Fault explain(std::size_t number) {
     const TapedOp& op = tape_.ops[number];
     const Balance &ahead = balances_at(kDirectionStep)[number], &behind = balances_at(-kDirectionStep)[number];
@@ -269,9 +155,10 @@ class Locator {
       const TapedInput& input = op.inputs[i];
       if (input.contribution.empty() || !(input.producer || input.variable)) continue;
       const HostValues direction = random_direction(step_units(input.values), rng_);
-      if (probe_along(number, i, direction).verdict != Verdict::kWrong) continue;
+      InputExaminer examiner(subject_, tape_, number, i, tolerance_, rng_);
+      if (examiner.probe_along(direction).verdict != Verdict::kWrong) continue;
       fault.input = name_of(op, i);
-      examine(fault, number, i, direction);
+      examiner.examine(fault, direction);
       break;
     }
     return fault;

@@ -184,6 +184,13 @@ class Rerun final : Observer {
   std::map<std::string_view, std::size_t> seen_;
 };
 
+/// Runs the subject again, and shows `visitor` each op that is on the tape.
+inline void rerun(const check::Subject& subject, const Tape& tape, Rerun::Visitor visitor) {
+  const GradMode recording(true);  // As on the tape, so that the same ops run.
+  const Rerun observer(tape, std::move(visitor));
+  subject.run();
+}
+
 /// For each variable, whether some of its gradient comes through a straight-through op.
 inline std::vector<bool> has_surrogate(const Tape& tape, std::size_t variables) {
   std::vector<bool> of_variable(variables), of_op(tape.ops.size());

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "gradus/data/merge_learner.hpp"
-#include "gradus/data/tokenize.hpp"
+#include "gradus/data/passage_pipeline.hpp"
 
 namespace gradus {
 

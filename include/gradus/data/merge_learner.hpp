@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "gradus/data/tokenizer_json.hpp"
+#include "gradus/data/learned_tokens.hpp"
 
 namespace gradus::detail {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "gradus/data/encoder.hpp"
-#include "gradus/data/tokenizer_json.hpp"
+#include "gradus/data/learned_tokens.hpp"
 
 namespace gradus {
 

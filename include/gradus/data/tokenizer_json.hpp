@@ -9,7 +9,7 @@
 #include "gradus/data/byte_level.hpp"
 #include "gradus/io/json.hpp"
 
-// The tokenizer.json of Hugging Face's `tokenizers`, for byte-level BPE.
+// Reads the tokenizer.json of Hugging Face's `tokenizers`, for byte-level BPE.
 
 namespace gradus::detail {
 
@@ -172,32 +172,5 @@ class TokenizerReader {
   std::vector<bool> is_taken_;
   std::uint32_t next_rank_ = 0;
 };
-
-/// The 256 bytes, and then what each merge makes.
-struct LearnedTokens {
-  LearnedTokens() {
-    for (int byte = 0; byte < 256; ++byte) tokens.emplace_back(1, static_cast<char>(byte));
-  }
-
-  std::vector<std::string> tokens;
-  std::vector<std::pair<TokenId, TokenId>> merges;
-};
-
-/// With GPT-2's words, and one more id for the end of a text.
-inline std::string tokenizer_json(const LearnedTokens& learned) {
-  Json vocab, merges = Json::array();
-  for (std::size_t id = 0; id < learned.tokens.size(); ++id) vocab[spell_bytes(learned.tokens[id])] = id;
-  vocab[std::string(kEndOfText)] = learned.tokens.size();
-  for (const auto& [left, right] : learned.merges) {
-    merges.push_back(spell_bytes(learned.tokens[left]) + " " + spell_bytes(learned.tokens[right]));
-  }
-  return fmt::format(
-      R"({{"version":"1.0","added_tokens":[{{"id":{0},"content":"{1}","special":true,"normalized":false,)"
-      R"("single_word":false,"lstrip":false,"rstrip":false}}],"pre_tokenizer":{2},"decoder":{2},)"
-      R"("model":{{"type":"BPE","vocab":{3},"merges":{4}}}}})",
-      learned.tokens.size(), kEndOfText,
-      R"({"type":"ByteLevel","add_prefix_space":false,"trim_offsets":true,"use_regex":true})", vocab.dump(),
-      merges.dump());
-}
 
 }  // namespace gradus::detail
