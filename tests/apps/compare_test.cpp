@@ -104,6 +104,11 @@ TEST_CASE("an interrupted comparison resumes to the same losses") {
   CHECK(work.run(command + "--out unbroken --seeds 3 --estimate").fails_with(0, "2 runs are left"));
   CHECK(work.run(command + "--out unbroken --clip 2 --estimate").fails_with(0, "4 runs are left"));
   CHECK(work.run(command + "--out unbroken --overwrite --estimate").fails_with(0, "4 runs are left"));
+
+  work.write("unbroken/runs/mine.json", "{}");
+  work.run(command + "--out unbroken --overwrite --seeds 1").json();
+  CHECK(work.run(command + "--out unbroken --estimate").fails_with(0, "2 runs are left"));
+  CHECK(exists(work / "unbroken/runs/mine.json"));
 }
 
 TEST_CASE("a variant's name stays text in every file") {

@@ -25,6 +25,13 @@ std::string shell_word(const std::string& word) {
   return quoted + "'";
 }
 
+/// Its name ends in a seed and a digest of 16 digits.
+bool is_file_of_trial(const io::Path& path) {
+  const std::string name = path.stem().string();
+  const std::size_t dash = name.find_last_not_of("0123456789abcdef");
+  return name.find("-seed") != std::string::npos && dash + 17 == name.size() && name[dash] == '-';
+}
+
 }  // namespace
 
 Comparison::Comparison(int count, const char* const* arguments)
@@ -37,9 +44,11 @@ Comparison::Comparison(int count, const char* const* arguments)
   folder_ = train::RunFolder(out = out_);
   require(!std::filesystem::exists(out) || std::filesystem::is_directory(out), "flags",
           "--out must be a folder, and {} is a file", out_);
-  const bool holds_comparison = std::filesystem::exists(runs_folder()) && std::filesystem::exists(folder_.config());
-  require(holds_comparison || !folder_.holds_run(), "flags", "{} holds a run of train_gpt; choose another --out",
-          out_);
+  const bool holds_comparison =
+      std::filesystem::exists(folder_.config()) &&
+      detail::MappedFile(folder_.config()).bytes().find("compare_ffn --config") != std::string_view::npos;
+  require(holds_comparison || !folder_.holds_run(), "flags",
+          "{} holds a run of train_gpt, or a config.toml that is not a comparison's; choose another --out", out_);
   if (resume_) {
     require(holds_comparison, "flags", "there is no comparison in {} to resume", out_);
     flags_.apply(read_toml(folder_.config()), folder_.config());
@@ -61,7 +70,7 @@ void Comparison::declare_comparison_flags() {
   flags_.add("search-seeds", &search_seeds, "Runs of each variant at each of --lrs").range(1, 1000);
   flags_.add("out", &out_, "The folder of the report. Runs that it holds with the same settings are not repeated");
   flags_.add("resume", &resume_, "Take the settings that are not given from the comparison in --out");
-  flags_.add("overwrite", &repeats_runs, "Repeat the runs that --out holds, as after a change to a variant's code");
+  flags_.add("overwrite", &repeats_runs, "Delete the runs that --out holds, as after a change to a variant's code");
   flags_.add("jobs", &jobs, "Runs at a time on the CPU, with one thread each").range(1, 4096);
   flags_.add("save-models", &saves_models, "Keep each run's model");
   flags_.add("estimate", &estimates_only, "Stop after the sizes and the time estimate");
@@ -99,6 +108,12 @@ void Comparison::settle(const Engine& engine) {
 void Comparison::open_folder() {
   folder_.lock();
   detail::create_folder(runs_folder());
+  if (repeats_runs) {  // All at once, so that no old run joins the new ones after an interruption
+    const std::vector<io::Path> entries(std::filesystem::directory_iterator(runs_folder()), {});
+    for (const io::Path& entry : entries) {
+      if (is_file_of_trial(entry)) std::filesystem::remove_all(entry);
+    }
+  }
   write_config(out, "compare_ffn");
 }
 

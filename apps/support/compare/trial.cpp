@@ -90,7 +90,7 @@ void Trial::run(const Engine& engine, const std::function<void()>& on_step) {
     const bool is_due = asked.save_every > 0 ? history.steps % asked.save_every == 0 : since_save.seconds() > 60;
     if (history.steps == steps || !(must_stop || is_due)) continue;
     learner->save(file(".checkpoint"), {{"history", history_text(history)}});
-    std::filesystem::remove(file(".json"));  // Of the run that this one replaces
+    std::filesystem::remove(file(".json"));  // Of a run that is repeated to save its model
     if (must_stop) return;
     since_save = {};
   }
