@@ -11,6 +11,11 @@
 #error "Gradus needs Eigen's vector code: do not define EIGEN_DONT_VECTORIZE, and under nvcc define EIGEN_NO_CUDA"
 #endif
 
+// Before version 19, clang's optimiser can crash on the vector types of these instructions' intrinsics.
+#if defined(EIGEN_VECTORIZE_AVX512) && defined(__AVX512BF16__) && defined(__clang__) && __clang_major__ < 19
+#define GRADUS_BF16_IN_ASSEMBLY
+#endif
+
 // The few vector operations that Eigen's packets lack, each with a portable form.
 namespace gradus::cpu::detail {
 GRADUS_BEGIN_INTRINSICS
@@ -47,7 +52,11 @@ inline Packet widen(const bf16* source) {
 
 /// Rounds as bf16's constructor does.
 inline void narrow(bf16* target, Packet value) {
-#if defined(EIGEN_VECTORIZE_AVX512) && defined(__AVX512BF16__)
+#if defined(GRADUS_BF16_IN_ASSEMBLY)
+  __m256i rounded;
+  asm("vcvtneps2bf16 %1, %0" : "=v"(rounded) : "v"(value));
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(target), rounded);
+#elif defined(EIGEN_VECTORIZE_AVX512) && defined(__AVX512BF16__)
   const auto rounded = _mm512_cvtneps_pbh(value);
   std::memcpy(static_cast<void*>(target), &rounded, sizeof rounded);
 #else
@@ -102,7 +111,10 @@ inline constexpr bool kHasBf16Dot = false;
 /// sum + a₀·b₀ + a₁·b₁, where each 32-bit lane of a and b holds two bf16. The portable form lets every machine
 /// test the code around the instruction.
 inline Packet dot_pairs(Packet a, Packet b, Packet sum) {
-#if defined(EIGEN_VECTORIZE_AVX512) && defined(__AVX512BF16__)
+#if defined(GRADUS_BF16_IN_ASSEMBLY)
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+#elif defined(EIGEN_VECTORIZE_AVX512) && defined(__AVX512BF16__)
   return _mm512_dpbf16_ps(sum, same_bits<__m512bh>(a), same_bits<__m512bh>(b));
 #else
   const auto first = [](Packet pairs) { return same_bits<Packet>(same_bits<Words>(pairs) << 16); };
