@@ -28,6 +28,16 @@ class InputExaminer {
                  kDirectionStep, slope, scale, tolerance_);
   }
 
+  Probe probe_element(std::size_t element, const HostValues& units) const {
+    const Line line = [&](double distance) {
+      HostValues values = input_.values;
+      values[element] += distance;
+      return change_with(values);
+    };
+    return probe(line, kElementStep * units[element], input_.contribution[element],
+                 largest_magnitude(input_.contribution), tolerance_);
+  }
+
   /// Fills in the worst element and the hint, for an input whose slope along `direction` is wrong.
   void examine(check::Fault& fault, const HostValues& direction) {
     const HostValues units = step_units(input_.values);
@@ -68,16 +78,6 @@ class InputExaminer {
             if (fed != op_.inputs.end()) replace_values(result, input_.producer == running ? values : fed->values);
           });
     return change;
-  }
-
-  Probe probe_element(std::size_t element, const HostValues& units) const {
-    const Line line = [&](double distance) {
-      HostValues values = input_.values;
-      values[element] += distance;
-      return change_with(values);
-    };
-    return probe(line, kElementStep * units[element], input_.contribution[element],
-                 largest_magnitude(input_.contribution), tolerance_);
   }
 
   /// How far off backward's slope is along some elements of a direction.

@@ -88,7 +88,7 @@ class Locator {
     return name.empty() || name.starts_with("input ") ? fmt::format("its input {}", input) : name;
   }
 
-  std::optional<check::Fault> non_finite_gradient(std::size_t number) const {
+  std::optional<check::Fault> non_finite_gradient(std::size_t number) {
     const TapedOp& op = tape_.ops[number];
     for (std::size_t i = 0; i < op.inputs.size(); ++i) {
       const HostValues& added = op.inputs[i].contribution;
@@ -99,7 +99,9 @@ class Locator {
                           name_of(op, i),
                           position_of(element, op.inputs[i].layout.shape),
                           *bad,
-                          probe_element(number, i, element, step_units(op.inputs[i].values)).numeric,
+                          InputExaminer(subject_, tape_, number, i, tolerance_, rng_)
+                              .probe_element(element, step_units(op.inputs[i].values))
+                              .numeric,
                           fmt::format("not finite: backward makes {} where the input is {:.7g}", *bad,
                                       op.inputs[i].values[element])};
     }
