@@ -44,7 +44,7 @@ def main(compiler: list[str]) -> int:
             prelude = "" if INCLUDE.search(block[1]) else "using namespace gradus;"
             units.append(f"namespace block{len(units)} {{ {prelude}\n{place}\n{INCLUDE.sub('', block[1])}}}")
     print(*broken, sep="\n", file=sys.stderr)
-    command = [*compiler, "-std=c++20", "-fsyntax-only", "-x", "c++", "-"]
+    command = [*compiler, "-std=c++20", "-fsyntax-only", "-Wno-return-type", "-x", "c++", "-"]
     return subprocess.run(command, input="\n".join(includes + units), text=True).returncode or len(broken)
 
 

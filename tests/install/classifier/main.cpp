@@ -3,14 +3,8 @@
 #include <gradus/gradus.hpp>
 using namespace gradus;
 
-#ifdef __CUDACC__
-using Where = Cuda;
-#else
-using Where = Cpu;
-#endif
-
 template <Device D>
-float accuracy_after_training() {
+int train_and_test() {
   Rng rng{1};
   const nn::Sequential<float, D> net(nn::Linear<float, D>(2, 32, rng), nn::ReLU{},
                                      nn::Linear<float, D>(32, 2, rng));
@@ -23,16 +17,14 @@ float accuracy_after_training() {
     optimizer.zero_grad();
   }
   const auto points = randn<float, D>({1000, 2}, rng);
-  return mean(cast<float>(argmax(net(points), -1) == labels_of(points))).item();
+  const float accuracy = mean(cast<float>(argmax(net(points), -1) == labels_of(points))).item();
+  fmt::print("{:.1f}% right, on the {}\n", 100 * accuracy, D::kName);
+  return accuracy > 0.95 ? 0 : 1;
 }
 
 int main() {
 #ifdef __CUDACC__
-  const bool has_gpu = !cuda::unavailable_reason();
-#else
-  const bool has_gpu = false;
+  if (!cuda::unavailable_reason()) return train_and_test<Cuda>();
 #endif
-  const float accuracy = has_gpu ? accuracy_after_training<Where>() : accuracy_after_training<Cpu>();
-  fmt::print("{:.1f}% right, on the {}\n", 100 * accuracy, has_gpu ? "GPU" : "CPU");
-  return accuracy > 0.95 ? 0 : 1;
+  return train_and_test<Cpu>();
 }
