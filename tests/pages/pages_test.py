@@ -166,8 +166,9 @@ class Pages(Browser):
         clean, log = self.inspect(model).read_bytes(), (model / "metrics.jsonl").read_text()
         self.write("run/metrics.jsonl", "\ufeff" + log.replace("\n", "\r\n") + '\r\n{"step": 4, "lo')
         self.assertEqual(self.inspect(model).read_bytes(), clean)
-        self.write("run/metrics.jsonl", "{}\nloss\n")
-        self.assert_fails(run("inspect", model, *out), 2, "metrics.jsonl, line 2")
+        for broken in ("loss\n", '{"step": 1, "loss": "2.5"}', log.replace("\n", "\r")):
+            self.write("run/metrics.jsonl", "{}\n" + broken)
+            self.assert_fails(run("inspect", model, *out), 2, "metrics.jsonl, line 2")
 
     def test_the_report_of_a_comparison(self):
         name = "<img src=x onerror=window.ran=1>"

@@ -32,13 +32,14 @@ std::string training_curves(const io::Path& model_folder) {
   std::string_view rest = file.bytes();
   for (Index number = 1; !rest.empty(); ++number) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
-    const bool is_torn = line.size() == rest.size() && !line.ends_with('}');  // By a kill, or a run in progress
+    const bool is_torn = line.size() == rest.size() && line.find('}') == std::string_view::npos;  // As by a kill
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));
     if (is_torn || line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
     detail::with_json(line, fmt::format("{}, line {}", path.lexically_normal().string(), number),
                       [&](const detail::Json& json) {
-                        for (const auto& [name, value] : json.items()) {
-                          if (value.is_number()) metrics[name].add(json.at("step"), value);
+                        for (const char* name : {"loss", "val_loss", "lr", "grad_norm"}) {
+                          if (json.contains(name) && !json[name].is_null())
+                            metrics[name].add(json.at("step"), json[name]);
                         }
                       });
   }

@@ -50,11 +50,12 @@ class DataParallel {
   bool is_in_step() const {
     if (!buckets_) return true;
     detail::Checksum sum;
+    const auto add = [&sum](const std::vector<float>& values) {
+      sum.add({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
+    };
     for (const auto& parameter : parameters_) {
-      for (const auto& tensor : {parameter.value, parameter.live}) {
-        const auto values = tensor.defined() ? tensor.to_vector() : std::vector<float>{};
-        sum.add({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
-      }
+      add(parameter.value.to_vector());
+      if (parameter.live.defined()) add(parameter.live.to_vector());
     }
     return processes_.agree_on(sum.to_string());
   }
