@@ -1,4 +1,6 @@
-#include <sys/resource.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 #include "support/programs.hpp"
 
@@ -28,23 +30,32 @@ TEST_CASE("after kill -9 at random moments, a run equals an unbroken one") {
   CHECK(work.are_identical("calm", "killed"));
 }
 
+#ifdef __linux__
 TEST_CASE("memory stays flat") {
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);  // Huge pages come by chance, 2 MB at a time.
   const Workspace work;
   const auto peak_kb = [&](Index steps) {
     const pid_t child =
         work.start(fmt::format("exec {}--layers 1 --dim 16 --batch 1 --threads 1 --dropout 0.1 --steps {} "
                                "--eval-every 100 --save-every 500 --overwrite --out run",
                                Workspace::kTrain, steps));
+    // The kernel's own report at the exit would count this process, of which the child began as a copy.
+    long peak = 0;
     int status = -1;
-    rusage usage{};
-    wait4(child, &status, 0, &usage);
+    while (waitpid(child, &status, WNOHANG) == 0) {
+      const std::string facts = detail::read_system_file(fmt::format("/proc/{}/status", child));
+      if (const auto at = facts.find("VmHWM:"); at != std::string::npos) peak = std::stol(facts.substr(at + 6));
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
     REQUIRE(status == 0);
-    return usage.ru_maxrss;
+    REQUIRE(peak > 0);
+    return peak;
   };
   const long early = peak_kb(1000), late = peak_kb(is_long() ? 100'000 : 6000);
   MESSAGE(early, " kB after 1,000 steps, and ", late, " at the end");
   CHECK(late < early + 1024);
 }
+#endif
 
 }  // namespace
 }  // namespace gradus::testing
