@@ -1,0 +1,1 @@
+# Random programs, run through Gradus and through PyTorch.
