@@ -1,0 +1,95 @@
+#pragma once
+
+// Replaces several files of a folder as one step. Until the new ones are all whole, the old ones stay as they are.
+
+#include <algorithm>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "gradus/io/ownership.hpp"
+
+namespace gradus::detail {
+
+/// The new files grow in a hidden folder, which is renamed once they are whole. From then on, `finish` can complete
+/// the replacement after any crash. The caller must hold a lock on the folder.
+class StagedFiles {
+ public:
+  explicit StagedFiles(io::Path folder) : folder_(std::move(folder)) {
+    std::filesystem::remove_all(path());
+    create_folder(path());
+  }
+  StagedFiles(const StagedFiles&) = delete;
+  StagedFiles& operator=(const StagedFiles&) = delete;
+  ~StagedFiles() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path(), ignored);
+  }
+
+  /// Where to write the new files. They may lie in subfolders.
+  io::Path path() const { return folder_ / ".gradus-partial"; }
+
+  /// `old_files` are those in the folder that are proven to be ours. Each is replaced or removed.
+  void commit(const std::vector<io::Path>& old_files) const {
+    const auto is_old = [&](const io::Path& file) { return std::ranges::count(old_files, file) > 0; };
+    for (const io::Path& name : names_in(path())) require_replaceable(folder_ / name, is_old);
+    std::string obsolete;
+    for (const io::Path& file : old_files) {
+      const io::Path name = file.lexically_relative(folder_);
+      if (!exists(path() / name)) obsolete += name.string() + "\n";
+    }
+    io::write_file(path() / kObsoleteList, obsolete);
+    move_into_place(path(), folder_ / kWhole);
+    finish(folder_);
+  }
+
+  /// Whether a replacement was interrupted, so that old and new files are mixed.
+  static bool is_unfinished(const io::Path& folder) { return exists(folder / kWhole); }
+
+  static void finish(const io::Path& folder) {
+    if (!is_unfinished(folder)) return;
+    const io::Path whole = folder / kWhole;
+    if (exists(whole / kObsoleteList)) {
+      std::istringstream names{std::string(MappedFile(whole / kObsoleteList).bytes())};
+      for (std::string name; std::getline(names, name);) std::filesystem::remove(folder / name);
+      std::filesystem::remove(whole / kObsoleteList);
+    }
+    for (const io::Path& name : names_in(whole)) {
+      const io::Path subfolder = name.parent_path();
+      if (!exists(whole / name)) continue;  // It went with its subfolder.
+      if (exists(folder / subfolder)) {
+        move_file(whole / name, folder / name);
+      } else {
+        move_into_place(whole / subfolder, folder / subfolder);
+      }
+    }
+    std::filesystem::remove_all(whole);
+  }
+
+ private:
+  static constexpr const char *kWhole = ".gradus-whole", *kObsoleteList = ".obsolete";
+
+  static std::vector<io::Path> names_in(const io::Path& folder) {
+    std::vector<io::Path> names;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+      if (entry.is_regular_file()) names.push_back(entry.path().lexically_relative(folder));
+    }
+    std::ranges::sort(names);
+    return names;
+  }
+
+  /// A subfolder may be a link to another disk, which a rename cannot reach.
+  static void move_file(const io::Path& from, const io::Path& to) {
+    struct stat source {
+    }, target{};
+    const bool is_same_disk = stat(from.c_str(), &source) == 0 && stat(to.parent_path().c_str(), &target) == 0 &&
+                              source.st_dev == target.st_dev;
+    if (is_same_disk) return move_into_place(from, to);
+    io::write_file(to, MappedFile(from).bytes());
+    std::filesystem::remove(from);
+  }
+
+  io::Path folder_;
+};
+
+}  // namespace gradus::detail
