@@ -1,6 +1,7 @@
 include(${PROJECT_SOURCE_DIR}/third_party/cli11.cmake)
 include(${PROJECT_SOURCE_DIR}/third_party/json.cmake)
 include(${PROJECT_SOURCE_DIR}/third_party/mpi.cmake)
+include(${PROJECT_SOURCE_DIR}/third_party/toml.cmake)
 find_package(Iconv REQUIRED)
 gradus_define_files_target()
 
@@ -51,16 +52,17 @@ foreach(file IN LISTS own_files)
 endforeach()
 list(SORT own_sources)
 list(TRANSFORM own_sources REPLACE "^[0-9a-f]+(/.*)$" "\\1")
-gradus_embed(own_sources ${own_sources})
+gradus_embed(own_sources ${CMAKE_CURRENT_SOURCE_DIR}/support/corpus_heading.txt ${own_sources})
 
 # Each library is compiled as one file, which parses and instantiates the headers once.
-add_library(gradus_flags STATIC support/command_line.cpp support/flags.cpp support/progress.cpp support/toml.cpp)
+add_library(gradus_flags STATIC support/command_line.cpp support/flags.cpp support/progress.cpp
+                                support/stored_config.cpp support/terminal.cpp support/toml.cpp)
 target_include_directories(gradus_flags PUBLIC .)
-target_link_libraries(gradus_flags PUBLIC gradus_files PRIVATE CLI11::CLI11)
+target_link_libraries(gradus_flags PUBLIC gradus_files PRIVATE CLI11::CLI11 gradus_toml)
 target_compile_options(gradus_flags PRIVATE -O0)
 
 add_library(gradus_support STATIC support/job.cpp support/program.cpp support/run.cpp support/setup.cpp
-                                  support/setup_flags.cpp support/setup_passes.cpp)
+                                  support/setup_data.cpp support/setup_flags.cpp support/setup_passes.cpp)
 target_link_libraries(gradus_support PUBLIC gradus_flags gradus_bf16 gradus_embedded)
 target_compile_options(gradus_support PRIVATE -O1)
 set_target_properties(gradus_flags gradus_support PROPERTIES UNITY_BUILD ON)

@@ -124,6 +124,8 @@ int main(int argc, char** argv) {
     flags.add("seconds", &seconds, "How long to measure; the median step counts");
     flags.add("profile", &profiles, "Also show the time and GFLOP/s of each op");
     flags.parse(argc, argv);
+    if (name == "peak" && common.device == "cuda") flags.note_unused({"device"}, "on peak, which measures the CPU");
+    if (name == "peak") flags.note_unused({"dtype", "profile", "memory-limit", "seed"}, "on peak");
     if (name == "peak") return report_limits(common, seconds);
 
     const auto* workload =

@@ -3,6 +3,7 @@
 
 #include "support/compare/report.hpp"
 #include "support/dispatch.hpp"
+#include "support/stop_request.hpp"
 
 namespace {
 
@@ -32,7 +33,10 @@ class GptLearner final : public apps::Learner {
         trainer_(initial_model<T, D>(plan), plan.recipe,
                  data::Loader(plan.corpus.train, plan.model.context, Rng{plan.seed}.stream("data")), may_record) {}
 
-  train::StepResult step(Index done) override { return trainer_.step(done); }
+  std::optional<train::StepResult> step(Index done) override {
+    return trainer_.step_unless(done, [] { return apps::StopRequest::signal_number() != 0; });
+  }
+
   void conclude() const override { trainer_.model.on_load(); }
 
   double validate(Index most_tokens) const override {

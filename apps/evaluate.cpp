@@ -71,7 +71,7 @@ int main(int argc, char** argv) {
     flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
     request.reading.declare(flags);
     flags.parse(argc, argv);
-    const auto sources = data::Sources::find({request.data.begin(), request.data.end()});
+    const auto sources = request.reading.find(request.data);
     require(request.model.empty() || !request.data.empty(), "flags",
             "name the text or token files to score with --data");
     const io::Path folder = apps::model_folder(request.model);

@@ -77,6 +77,7 @@ int main(int argc, char** argv) {
     flags.add("stop", &request.stops, "Stop at the end-of-text token");
     flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
     flags.parse(argc, argv);
+    if (request.sampling.temperature == 0) flags.note_unused({"top-k", "top-p", "seed"}, "at --temperature 0");
     const io::Path folder = apps::model_folder(request.model);
     request.common.dtype = apps::dtype_for(folder, request.common.dtype);
     apps::dispatch(request.common, [&]<Floating T, Device D>() { generate<T, D>(request, folder); });

@@ -1,6 +1,7 @@
 // Runs a model on a prompt, forward and backward, and writes a page that shows what happened inside it.
 
 #include "gradus/io/model_folder.hpp"
+#include "gradus/io/own_files.hpp"
 #include "support/dispatch.hpp"
 #include "support/inspect/inspection.hpp"
 #include "support/stored_model.hpp"
@@ -62,6 +63,7 @@ void inspect(Request& request) {
   require(!request.out.empty(), "flags", "name the page to write with --out FILE.html");
   require(!std::filesystem::is_directory(request.out), "flags", "--out must be a file, and {} is a folder",
           request.out);
+  detail::require_writable_output(request.out, detail::kPage);
   const io::Path folder = apps::model_folder(request.model);
   const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
   if (!tokenizer) detail::reject_file(folder, "the model has no tokenizer.json; name one with --tokenizer");
@@ -73,7 +75,8 @@ void inspect(Request& request) {
 
   const std::string page = apps::inspection_page(seen);
   if (io::Path(request.out).has_parent_path()) detail::create_folder(io::Path(request.out).parent_path());
-  io::write_file(request.out, page);
+  detail::write_output(request.out, page, detail::kPage);
+  if (!request.common.json && detail::is_stream(request.out)) return;  // It may be standard output.
   if (!request.common.json) return apps::print(fmt::format("Open {} in a browser\n", request.out));
   apps::print_json(
       {{"page", request.out}, {"bytes", page.size()}, {"tokens", seen.ids.size()}, {"loss", seen.loss()}});

@@ -2,6 +2,7 @@
 
 #include "gradus/data/prepare.hpp"
 
+#include "gradus/data/corpus.hpp"
 #include "support/inputs.hpp"
 #include "support/program.hpp"
 #include "support/stop_request.hpp"
@@ -43,9 +44,19 @@ void report(const Request& request, const data::Prepared& prepared, Index vocab,
 void prepare(const Request& request) {
   require(!request.inputs.empty(), "flags", "name the INPUT: text, JSON Lines or Parquet files, or folders");
   require(!request.out.empty(), "flags", "name the folder for the token files with --out");
-  const auto sources = data::Sources::find({request.inputs.begin(), request.inputs.end()});
-  require(!sources.texts.empty(), "flags", "{} holds tokens already; give it to train_gpt --data",
+  const data::Sources sources = request.reading.find(request.inputs);
+  require(sources.holds_text(), "flags", "{} holds tokens already; give it to train_gpt --data",
           request.inputs.front());
+  detail::require_training_files(sources);
+  if (!sources.test_files.empty())
+    apps::note("Left out the test split: " + detail::first_and_count(sources.test_files));
+  std::vector<io::Path> held_out = sources.validation_texts;
+  if (!held_out.empty()) {
+    apps::note(fmt::format("{} the validation split: {}",
+                           request.options.validation_fraction ? "--val-fraction replaces" : "Kept apart",
+                           detail::first_and_count(held_out)));
+    if (request.options.validation_fraction) held_out.clear();
+  }
   const detail::PreparedFolder folder(request.out, request.options.overwrite);
   const data::Tokenizer tokenizer = request.reading.tokenizer(request.tokenizer, sources.texts);
   if (!tokenizer.end_of_text())
@@ -59,8 +70,11 @@ void prepare(const Request& request) {
     apps::note("Stopped; no token files were written");
     throw apps::Exit{128 + apps::StopRequest::signal_number()};
   };
+  reading.on_read = [&](Index /*documents*/, Index records) {
+    request.reading.check_effect(sources.texts, records);
+  };
   const apps::Stopwatch clock;
-  const data::Prepared prepared = detail::prepare_into(folder, sources.texts, reading, request.options);
+  const data::Prepared prepared = detail::prepare_into(folder, sources.texts, held_out, reading, request.options);
   apps::Progress::clear();
   report(request, prepared, tokenizer.size(), clock.seconds());
 }
@@ -85,6 +99,7 @@ int main(int argc, char** argv) {
     flags.add("shard-tokens", &request.options.shard_tokens, "Tokens in a file").range(1, 2e9);
     flags.add("overwrite", &request.options.overwrite, "Replace the token files in --out");
     flags.parse(argc, argv);
+    flags.note_unused({"seed", "device", "dtype", "tf32", "memory-limit"}, "on tokenizing");
     if (request.common.threads > 0) cpu::set_threads(static_cast<int>(request.common.threads));
     prepare(request);
   });

@@ -1,6 +1,7 @@
 // Trains a GPT. The loop is here; flags, logging and checkpoints are in support/.
 
 #include "gradus/data/loader.hpp"
+#include "gradus/train/buffer_snapshot.hpp"
 #include "support/launch.hpp"
 #include "support/trainee.hpp"
 
@@ -31,10 +32,14 @@ void train_gpt(apps::Job& job) {
     const auto [inputs, targets] = batch.part(pass, passes);  // [batch, time]
     return model.loss(inputs, targets) / recipe.accumulate;
   };
+  // A signal abandons a step between its passes. A recorded step runs no host code, so it cannot.
+  const bool may_abandon = passes > 1 && (D::kIsHost || job.no_graph || job.processes.count > 1);
+  const detail::BufferSnapshot<float, D> before_step(model);
   const auto update = [&] {
     loss.fill_(0);
     others.begin(passes, [&] { forward(0); });
     for (Index pass = 0; pass < passes; ++pass) {
+      if (may_abandon && pass > 0 && run.must_stop()) return before_step.restore();
       const auto share = forward(pass);
       if (pass == passes - 1) others.before_last_backward();
       share.backward();  // Gradients add up over the passes.
@@ -49,9 +54,11 @@ void train_gpt(apps::Job& job) {
   Replay<D> replay(update, !job.no_graph);
   while (run.goes_on()) {
     const Index step = run.step();
+    if (may_abandon) before_step.take();
     if (model.on_step({step, recipe.steps})) replay.reset();  // DSMFN's mask follows its schedule.
     optimizer.set_lr_factor(schedule(step));
     replay();
+    if (!run.goes_on()) break;
     batch.copy_(batch_for(step + 1));  // While the device is still at work
     run.finish_step({loss.item(), gradient_norm.item(), optimizer.last_step_applied()});
   }
@@ -61,7 +68,7 @@ void train_gpt(apps::Job& job) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return apps::launched("train_gpt", [&](train::Processes& processes) {
+  return apps::launched("train_gpt", {argv, argv + argc}, [&](train::Processes& processes) {
     apps::Job job(argc, argv, processes);
     try {
       apps::dispatch(job.common, [&]<Floating T, Device D>() { train_gpt<T, D>(job); });

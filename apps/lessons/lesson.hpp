@@ -1,8 +1,8 @@
 #pragma once
 
-#include <fstream>
 #include <string>
 
+#include "gradus/io/own_files.hpp"
 #include "support/compiled.hpp"
 #include "support/pages/figure.hpp"
 
@@ -38,8 +38,7 @@ class Lesson {
   }
 
   void draw(const std::string& svg) const {
-    if (figure_path_.empty()) return;
-    require((std::ofstream(figure_path_) << svg << std::flush).good(), "lesson", "cannot write {}", figure_path_);
+    if (!figure_path_.empty()) detail::write_output(figure_path_, svg, detail::kFigure);
   }
 
  private:

@@ -7,6 +7,7 @@
 
 #include "gradus/core/error.hpp"
 #include "support/flags.hpp"
+#include "support/stored_config.hpp"
 #include "support/toml.hpp"
 
 namespace gradus::apps {
@@ -33,7 +34,7 @@ void declare(CLI::App& app, Flag& flag) {
     return;
   }
   const bool is_positional = std::isupper(flag.name.front()) != 0;
-  const std::string usual = flag.to_toml().value_or("\"\"");
+  const std::string usual = flag.usual.value_or("\"\"");
   const CLI::callback_t store = [&flag](const CLI::results_t& values) {
     flag.set(values, "");
     return true;
@@ -68,7 +69,7 @@ void Flags::parse(int count, const char* const* arguments) {
   } catch (const CLI::ParseError& error) {
     fail("flags", "{}; see --help", error.what());
   }
-  if (app.count("--config") > 0) apply(read_toml(config), config);
+  if (app.count("--config") > 0) apply(follow_move(read_toml(config), config, false), config);
 }
 
 }  // namespace gradus::apps

@@ -14,7 +14,7 @@ inline GpuStatus find_gpu() {
 #ifdef GRADUS_HAS_CUDA
   return {cuda::unavailable_reason(), Cuda::has_fast_bf16(), cuda::detail::kIsEmulated};
 #else
-  return {"this build has no CUDA backend; docs/gpu.md says how to get one"};
+  return {.problem = "this build has no CUDA backend; docs/gpu.md says how to get one", .is_built = false};
 #endif
 }
 

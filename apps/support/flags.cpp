@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "gradus/core/error.hpp"
+#include "support/progress.hpp"
 #include "support/toml.hpp"
 
 namespace gradus::apps {
@@ -21,10 +22,10 @@ Overloaded(Cases...) -> Overloaded<Cases...>;
 /// Turns one flag's text into its variable's type.
 struct Converter {
   const Flag& flag;
-  const std::string &text, &origin;
+  const std::string &text, &prefix;
 
   [[noreturn]] void reject(const std::string& rule) const {
-    fail("flags", "{}--{} must be {}; got '{}'", origin, flag.name, rule, text);
+    fail("flags", "{}--{} must be {}; got '{}'", prefix, flag.name, rule, text);
   }
 
   void check_range(bool is_number, double value, const char* kind) const {
@@ -81,13 +82,13 @@ Flag& Flag::one_of(std::vector<std::string> values) {
   return *this;
 }
 
-void Flag::set(const std::vector<std::string>& values, const std::string& origin) {
+void Flag::set(const std::vector<std::string>& values, const std::string& prefix) {
   auto* const* list = std::get_if<std::vector<std::string>*>(&target);
-  require(list != nullptr || values.size() == 1, "flags", "{}--{} takes one value; got {}", origin, name,
+  require(list != nullptr || values.size() == 1, "flags", "{}--{} takes one value; got {}", prefix, name,
           values.size());
   if (list != nullptr) (*list)->clear();
   for (const std::string& text : values) {
-    std::visit([&](auto* variable) { Converter{*this, text, origin}.into(*variable); }, target);
+    std::visit([&](auto* variable) { Converter{*this, text, prefix}.into(*variable); }, target);
   }
   is_given = values != std::vector<std::string>{"auto"} || choices.empty();  // "auto" leaves the choice open.
 }
@@ -112,7 +113,9 @@ Flags::Flags(std::string program, std::string summary, std::string examples)
     : program_(std::move(program)), summary_(std::move(summary)), examples_(std::move(examples)) {}
 
 Flag& Flags::add(std::string name, Flag::Target target, std::string help) {
-  return flags_.emplace_back(Flag{std::move(name), target, std::move(help), group_});
+  Flag& flag = flags_.emplace_back(Flag{std::move(name), target, std::move(help), group_});
+  flag.usual = flag.to_toml();
+  return flag;
 }
 
 void Flags::apply(const Settings& settings, const std::string& origin) {
@@ -121,7 +124,18 @@ void Flags::apply(const Settings& settings, const std::string& origin) {
         std::find_if(flags_.begin(), flags_.end(), [&](const Flag& known) { return known.name == setting.first; });
     require(flag != flags_.end(), "flags", "{}: {} has no setting called '{}'; see --help", origin, program_,
             setting.first);
-    if (!flag->is_given) flag->set(setting.second, origin + ": ");
+    if (flag->is_given) continue;
+    flag->set(setting.second, origin + ": ");
+    flag->origin = origin;
+  }
+}
+
+void Flags::note_unused(const std::vector<std::string>& names, const std::string& where) const {
+  for (const std::string& name : names) {
+    const Flag& flag = find(name);
+    if (flag.is_given && flag.to_toml() != flag.usual && !flag.origin.starts_with("the preset")) {
+      note(fmt::format("--{} has no effect {}", name, where));
+    }
   }
 }
 

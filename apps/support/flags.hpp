@@ -31,12 +31,14 @@ struct Flag {
   std::vector<std::string> choices{};
   bool takes_auto = false;  // Whether a number may be "auto", which stores 0
   bool is_given = false;
+  std::string origin{};                // The file or preset that gave the value; empty for the command line
+  std::optional<std::string> usual{};  // The default, as TOML
 
   Flag& range(double low, double high = 1e15);
   Flag& one_of(std::vector<std::string> values);
 
-  /// `origin` starts the message if the values are bad.
-  void set(const std::vector<std::string>& values, const std::string& origin);
+  /// `prefix` starts the message if the values are bad.
+  void set(const std::vector<std::string>& values, const std::string& prefix);
 
   /// The value as TOML; nothing if it is unset.
   std::optional<std::string> to_toml() const;
@@ -56,6 +58,9 @@ class Flags {
 
   /// Sets the flags that have no value yet.
   void apply(const Settings& settings, const std::string& origin);
+
+  /// Tells the user if any of these flags is off its default, although it has no effect `where`.
+  void note_unused(const std::vector<std::string>& names, const std::string& where) const;
 
   bool given(const std::string& name) const { return find(name).is_given; }
   const Flag& find(const std::string& name) const;

@@ -1,5 +1,6 @@
 #include "support/launch.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
@@ -11,18 +12,30 @@ namespace gradus::apps {
 
 namespace {
 
-/// How many processes a launcher says that it started; 0 without one. srun with one task needs no MPI.
-Index launched_count() {
+/// What a launcher says that it started.
+struct Launch {
+  std::string variable;
+  Index count = 0;  // 0 without a launcher
+};
+
+/// srun with one task needs no MPI. Under srun --pty only one task runs, and that is the user's shell.
+Launch find_launch() {
   for (const std::string name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     const char* text = std::getenv(name.c_str());
     const Index count = text == nullptr ? 0 : std::strtol(text, nullptr, 10);
-    if (count > (name.starts_with("OMPI") ? 0 : 1)) return count;
+    if (name.starts_with("SLURM") && std::getenv("SLURM_PTY_PORT") != nullptr) continue;
+    if (count > (name.starts_with("OMPI") ? 0 : 1)) return {name, count};
   }
-  return 0;
+  return {};
+}
+
+[[noreturn]] void reject_launch(const Launch& launch, const std::string& problem) {
+  fail("launch", "{0} says that {1} processes were started, but {2}. To train in this process alone, unset {0}",
+       launch.variable, launch.count, problem);
 }
 
 #ifdef GRADUS_WITH_MPI
-int run_under_mpi(const char* program, detail::FunctionRef<train::Processes&> body) {
+int run_under_mpi(const char* program, const Launch& launch, detail::FunctionRef<train::Processes&> body) {
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   train::MpiProcesses processes;
@@ -30,11 +43,12 @@ int run_under_mpi(const char* program, detail::FunctionRef<train::Processes&> bo
   const std::string name = processes.leads() ? program : fmt::format("{}, rank {}", program, processes.rank);
   const int status = guarded(name.c_str(), [&] {
     try {
-      require(processes.count == launched_count(), "launch",
-              "{} processes were started, but MPI connects {}; use the mpirun of the MPI that Gradus was built "
-              "with, or "
-              "srun --mpi=pmix",
-              launched_count(), processes.count);
+      if (processes.count != launch.count) {
+        reject_launch(
+            launch,
+            fmt::format("MPI connects {}; use the mpirun of the MPI that Gradus was built with, or srun --mpi=pmix",
+                        processes.count));
+      }
       body(processes);
     } catch (const std::exception&) {
       // If the leader has the same error, it reports it and ends the job meanwhile.
@@ -48,19 +62,23 @@ int run_under_mpi(const char* program, detail::FunctionRef<train::Processes&> bo
   return status;
 }
 #else
-int run_under_mpi(const char* program, detail::FunctionRef<train::Processes&> /*body*/) {
-  return guarded(program, [] {
-    fail("launch",
-         "this build has no MPI, so under mpirun or srun each process would train by itself; install MPI "
-         "(libopenmpi-dev on Debian) and build again with -DGRADUS_MPI=ON");
+int run_under_mpi(const char* program, const Launch& launch, detail::FunctionRef<train::Processes&> /*body*/) {
+  return guarded(program, [&] {
+    reject_launch(launch,
+                  "this build has no MPI, so each would train by itself; install MPI (libopenmpi-dev on Debian) "
+                  "and build again with -DGRADUS_MPI=ON");
   });
 }
 #endif
 
 }  // namespace
 
-int launched(const char* program, detail::FunctionRef<train::Processes&> body) {
-  if (launched_count() > 0) return run_under_mpi(program, body);
+int launched(const char* program, std::span<const char* const> arguments,
+             detail::FunctionRef<train::Processes&> body) {
+  const bool only_asks = std::ranges::any_of(
+      arguments, [](std::string_view word) { return word == "--help" || word == "-h" || word == "--version"; });
+  if (const Launch launch = find_launch(); launch.count > 0 && !only_asks)
+    return run_under_mpi(program, launch, body);
   train::Processes alone;
   return guarded(program, [&] { body(alone); });
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "gradus/core/function_ref.hpp"
 #include "gradus/train/processes.hpp"
 
@@ -7,6 +9,7 @@ namespace gradus::apps {
 
 /// As `guarded`, for a program that mpirun or srun may start. Only the leader prints, and an error in any process
 /// ends them all.
-int launched(const char* program, detail::FunctionRef<train::Processes&> body);
+int launched(const char* program, std::span<const char* const> arguments,
+             detail::FunctionRef<train::Processes&> body);
 
 }  // namespace gradus::apps

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "gradus/backend/cpu/cpu.hpp"
+#include "support/terminal.hpp"
 
 namespace gradus::apps {
 
@@ -27,7 +28,7 @@ void CommonFlags::resolve(GpuStatus (*find_gpu)()) {
     const GpuStatus gpu = find_gpu();
     if (gpu.problem) {
       require(device == "auto", "flags", "--device cuda is not available: {}", *gpu.problem);
-      note("Using the CPU: " + *gpu.problem);
+      if (gpu.is_built) note("Using the CPU: " + *gpu.problem);
     } else {
       has_fast_bf16 = gpu.has_fast_bf16;
       require(has_fast_bf16 || dtype != "bf16", "flags", "bf16 needs a GPU of sm_80 or later; use --dtype f32");
@@ -35,6 +36,7 @@ void CommonFlags::resolve(GpuStatus (*find_gpu)()) {
     }
     device = gpu.problem ? "cpu" : "cuda";
   }
+  if (tf32 && device == "cpu") note("--tf32 has no effect on the CPU");
   if (dtype == "auto") dtype = has_fast_bf16 ? "bf16" : "f32";
 }
 
@@ -64,7 +66,9 @@ int guarded(const char* program, detail::FunctionRef<> body) {
   }
 }
 
-void print(const std::string& text) {
+void print(const std::string& text) { print_with_escapes(inert_on_terminal(text, STDOUT_FILENO)); }
+
+void print_with_escapes(const std::string& text) {
   const bool is_written =
       std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
   if (!is_written) detail::fail_to_write("the standard output");

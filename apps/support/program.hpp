@@ -22,6 +22,7 @@ class Failure : public Error {
 struct GpuStatus {
   std::optional<std::string> problem;  ///< Why none can be used
   bool has_fast_bf16 = false, is_emulated = false;
+  bool is_built = true;  ///< Whether the program has the CUDA backend
 };
 
 struct CommonFlags {
@@ -40,8 +41,11 @@ struct CommonFlags {
 /// Runs a program, and turns its errors into a message and an exit status.
 int guarded(const char* program, detail::FunctionRef<> body);
 
-/// To standard output.
+/// To standard output. A terminal gets control characters spelled out.
 void print(const std::string& text);
 void print_json(const Json& object);
+
+/// For text that has our own colours, and nothing of the user's.
+void print_with_escapes(const std::string& text);
 
 }  // namespace gradus::apps

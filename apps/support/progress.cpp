@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "gradus/core/error.hpp"
+#include "support/terminal.hpp"
 
 namespace gradus::apps {
 
@@ -47,7 +48,9 @@ std::string count_text(double count) {
   return fmt::format("{:.1f}T", count);
 }
 
-void note(const std::string& line) { show((is_terminal() ? kClearLine : "") + line + "\n"); }
+void note(const std::string& line) {
+  show((is_terminal() ? kClearLine : "") + inert_on_terminal(line, STDERR_FILENO) + "\n");
+}
 
 void mute_notes(bool mutes) { is_muted = mutes; }
 

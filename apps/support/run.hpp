@@ -40,13 +40,18 @@ class Run {
   Index step() const { return step_; }
   bool goes_on() const;
 
+  /// Whether a signal has come to any process. They must all ask together.
+  bool must_stop();
+
   void finish_step(const train::StepResult& result);
 
   /// Saves, and prints the result.
   void finish();
 
  private:
-  train::Score validate(Index most_tokens);
+  /// Nothing if `may_stop` and a signal has come.
+  std::optional<train::Score> validate(Index most_tokens, bool may_stop = true);
+  void validate_if_due();
   std::string cause_of_non_finite(detail::FunctionRef<> work) const;
   bool is_time_to_save() const;
   void log(std::initializer_list<std::pair<const char*, double>> values);
@@ -59,8 +64,9 @@ class Run {
   Job& job_;
   Trainee trainee_;
   StopRequest stop_request_;
-  Index step_ = 0, first_step_ = 0, saved_step_ = 0;
-  int signal_number_ = 0;  // As all processes have agreed
+  Index step_ = 0, first_step_ = 0, saved_step_ = 0, previous_saved_step_ = 0;
+  int signal_number_ = 0;           // As all processes have agreed
+  bool validation_is_due_ = false;  // Of the last step. A signal puts it off until the run resumes.
   double smooth_loss_ = 0;
   std::optional<train::MetricsLog> metrics_;  // The leader's
   std::optional<Progress> progress_;

@@ -29,6 +29,7 @@ class Setup {
   /// The tokenizer, as a saved model holds it.
   io::ModelExtras model_extras() const;
 
+  bool reads_as_first_release() const { return inputs_.reads_as_first_release; }
   const nn::GptConfig& model() const { return model_.config; }
 
   Stopwatch clock;
@@ -54,11 +55,22 @@ class Setup {
   /// Fills in what the recipe left open.
   void settle_recipe();
 
-  /// Makes the paths absolute, and writes the settings into `folder` as config.toml.
-  void write_config(const io::Path& folder, const std::string& program);
+  /// Makes the paths absolute, and gives the text of config.toml in `folder`. A run on the default corpus keeps a
+  /// copy of it, since a later build has other sources. That goes into `staging`, from where it will move to
+  /// `folder`.
+  std::string settle_config(const io::Path& folder, const io::Path& staging, const std::string& program);
+
+  /// Throws if that copy would replace a file of the user's.
+  void require_room_for_corpus(const io::Path& folder) const;
+
+  /// Sets the flags that have no value yet from the config.toml of a run that is resumed.
+  void apply_stored_config(const io::Path& config);
 
   /// Throws if a flag differs from what `owner` has stored.
   void require_same_as(const Settings& stored, const std::string& owner) const;
+
+  /// Flags that say what to do this time, and are no part of the run.
+  static bool is_momentary(const std::string& name);
 
   /// Flags that a resumed run may change. The data may move, since its fingerprint is compared.
   static bool may_change(const std::string& name);
@@ -73,19 +85,18 @@ class Setup {
   ModelFlags model_;
   std::vector<std::string> data_;
   std::string tokenizer_name_;
+  InputFlags inputs_;
   std::optional<EarlierPasses> earlier_passes_;
 
  private:
   void declare_training_flags();
+  void note_unused_flags() const;
+  void settle_vocabulary();
 
-  InputFlags inputs_;
   std::vector<std::string> val_;
   std::string preset_;
   Index processes_, vocab_ = 0, step_tokens_ = 0;
   std::optional<Index> val_tokens_;
 };
-
-/// So that config.toml works from any folder.
-void make_absolute(std::string& path);
 
 }  // namespace gradus::apps

@@ -33,6 +33,17 @@ void Setup::parse(int count, const char* const* arguments, ModelFlags::Scope sco
   flags_.apply(preset, "the preset " + preset_);
 }
 
+void Setup::note_unused_flags() const {
+  if (recipe.optimizer != "muon")
+    flags_.note_unused({"adam-lr", "ns-steps"}, "with --optimizer " + recipe.optimizer);
+  if (recipe.optimizer == "sgd") flags_.note_unused({"beta2"}, "with --optimizer sgd");
+  if (recipe.decay == "none") flags_.note_unused({"hold", "final-factor"}, "with --decay none");
+  if (model().is_gpt2()) flags_.note_unused({"rope-theta"}, "with --arch gpt2");
+  if (common.device == "cpu") flags_.note_unused({"no-graph"}, "on the CPU");
+  if (step_tokens_ > 0 && flags_.find("accumulate").origin.empty())
+    flags_.note_unused({"accumulate"}, "beside --step-tokens");
+}
+
 void Setup::declare_training_flags() {
   flags_.group("Training");
   flags_.add("steps", &recipe.steps, "Updates in the run").range(0, 999'999'999);

@@ -1,7 +1,9 @@
 #include "support/toml.hpp"
 
+#include <toml++/toml.h>
+
 #include <algorithm>
-#include <charconv>
+#include <sstream>
 
 #include "gradus/data/text_reader.hpp"
 
@@ -9,143 +11,65 @@ namespace gradus::apps {
 
 namespace {
 
-constexpr std::string_view kEscapeLetters = "btnfr\"\\", kEscapedBytes = "\b\t\n\f\r\"\\";
-
-std::string utf8_of(unsigned character) {
-  if (character < 0x80) return {static_cast<char>(character)};
-  std::string bytes;
-  unsigned room = 0x3F;  // What the first byte can still hold
-  for (; character > room; character >>= 6, room >>= 1)
-    bytes.insert(0, 1, static_cast<char>(0x80 | (character & 0x3F)));
-  return static_cast<char>((~room << 1 & 0xFF) | character) + bytes;
+[[noreturn]] void reject_line(const std::string& origin, const toml::source_region& place,
+                              const std::string& reason) {
+  fail("read", "{}, line {}: {}", origin, place.begin.line, reason);
 }
 
-class TomlReader {
- public:
-  TomlReader(std::string_view text, const std::string& origin) : text_(text), rest_(text), origin_(origin) {}
+std::string text_of(const toml::node& value, const std::string& key, const std::string& origin) {
+  if (const auto* text = value.as_string()) return text->get();
+  if (const auto* number = value.as_integer()) return std::to_string(number->get());
+  if (const auto* number = value.as_floating_point()) return fmt::format("{}", number->get());
+  if (const auto* truth = value.as_boolean()) return truth->get() ? "true" : "false";
+  reject_line(origin, value.source(),
+              value.is_table() ? "tables are not supported; write every setting at the top level"
+                               : fmt::format("'{}' must be text, a number, true, false or a list of those", key));
+}
 
-  Settings settings() {
-    Settings all;
-    for (skip_blank_lines(); !rest_.empty(); skip_blank_lines()) {
-      if (rest_.starts_with('[')) reject("tables are not supported; write every setting at the top level");
-      std::string key = is_at_quote() ? quoted() : word();
-      std::replace(key.begin(), key.end(), '_', '-');
-      skip_to_line_end();
-      if (!take('=')) reject(fmt::format("expected '=' after '{}'", key));
-      if (all.contains(key)) reject(fmt::format("'{}' is set twice", key));
-      skip_to_line_end();
-      all[key] = take('[') ? list() : std::vector{value()};
-      skip_to_line_end();
-      if (!rest_.empty() && !take('\n')) reject(fmt::format("unexpected text after the value of '{}'", key));
-    }
-    return all;
+/// toml++ limits the nesting of values, but would overflow the stack on a.a.a...
+void require_shallow_keys(std::string_view text, const std::string& origin) {
+  Index dots = 0;
+  for (const char letter : text) {
+    dots = letter == '\n' || letter == ',' ? 0 : dots + (letter == '.' ? 1 : 0);
+    require(dots <= 1000, "read", "{}: a key or a value may have at most 1000 dots", origin);
   }
-
- private:
-  [[noreturn]] void reject(const std::string& reason) const {
-    const std::string_view done = text_.substr(0, text_.size() - rest_.size());
-    fail("read", "{}, line {}: {}", origin_, std::count(done.begin(), done.end(), '\n') + 1, reason);
-  }
-
-  bool take(char letter) {
-    const bool is_there = rest_.starts_with(letter);
-    if (is_there) rest_.remove_prefix(1);
-    return is_there;
-  }
-
-  std::string_view take_until(std::size_t end) {
-    const std::string_view part = rest_.substr(0, end);
-    rest_.remove_prefix(part.size());
-    return part;
-  }
-
-  void skip_to_line_end() {
-    take_until(rest_.find_first_not_of(" \t"));
-    if (take('#')) take_until(rest_.find('\n'));
-  }
-
-  void skip_blank_lines() {
-    do {
-      skip_to_line_end();
-    } while (take('\n'));
-  }
-
-  bool is_at_quote() const { return rest_.starts_with('"') || rest_.starts_with('\''); }
-
-  std::string word() {
-    const std::string_view letters = take_until(rest_.find_first_of(" \t\n#=,[]\"'"));
-    if (letters.empty()) reject("expected a name or a value");
-    return std::string(letters);
-  }
-
-  std::string value() {
-    if (is_at_quote()) return quoted();
-    std::string bare = word();
-    if (bare == "true" || bare == "false") return bare;
-    if (bare.find_first_not_of("0123456789+-._eE") != std::string::npos)
-      reject("put text in straight quotes; got " + bare);
-    std::erase(bare, '_');
-    return bare.substr(bare.starts_with('+') ? 1 : 0);
-  }
-
-  std::vector<std::string> list() {
-    std::vector<std::string> values;
-    for (skip_blank_lines(); !take(']'); skip_blank_lines()) {
-      values.push_back(value());
-      skip_blank_lines();
-      if (!take(',') && !rest_.starts_with(']')) reject("expected ',' or ']' in a list");
-    }
-    return values;
-  }
-
-  std::string quoted() {
-    if (rest_.starts_with(R"(""")") || rest_.starts_with("'''")) reject(R"(write a string on one line, with \n)");
-    const char quote = take_until(1).front();
-    std::string text;
-    while (!take(quote)) {
-      if (rest_.empty() || rest_.starts_with('\n')) reject("a string is not closed");
-      text += quote == '"' && take('\\') ? escape() : std::string(take_until(1));
-    }
-    return text;
-  }
-
-  std::string escape() {
-    const char letter = rest_.empty() ? ' ' : take_until(1).front();
-    if (const auto at = kEscapeLetters.find(letter); at != std::string_view::npos) return {kEscapedBytes[at]};
-    const std::size_t length = letter == 'u' ? 4 : 8;
-    const std::string_view digits = take_until(letter == 'u' || letter == 'U' ? length : 0);
-    unsigned character = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), character, 16).ptr;
-    if (end != digits.data() + length || character > 0x10FFFF) {
-      reject(fmt::format(R"(\{} is not a valid escape; put a Windows path in 'single quotes')", letter));
-    }
-    return utf8_of(character);
-  }
-
-  std::string_view text_, rest_;
-  const std::string& origin_;
-};
+}
 
 }  // namespace
 
 Settings parse_toml(std::string_view text, const std::string& origin) {
-  return TomlReader(text, origin).settings();
+  require_shallow_keys(text, origin);
+  toml::table table;
+  try {
+    table = toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    reject_line(
+        origin, error.source(),
+        fmt::format("{}. Text needs straight quotes, and a Windows path 'single quotes'", error.description()));
+  }
+  Settings settings;
+  for (const auto& [name, value] : table) {
+    std::string key(name.str());
+    std::ranges::replace(key, '_', '-');
+    if (settings.contains(key)) reject_line(origin, value.source(), fmt::format("'{}' is set twice", key));
+    std::vector<std::string>& values = settings[key];
+    if (const auto* list = value.as_array()) {
+      for (const toml::node& item : *list) values.push_back(text_of(item, key, origin));
+    } else {
+      values.push_back(text_of(value, key, origin));
+    }
+  }
+  return settings;
 }
 
 Settings read_toml(const std::string& path) { return parse_toml(data::read_text(path, "UTF-8", 1'000'000), path); }
 
 std::string toml_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char byte : text) {
-    if (const auto at = kEscapedBytes.find(byte); at != std::string_view::npos) {
-      quoted += {'\\', kEscapeLetters[at]};
-    } else if (static_cast<unsigned char>(byte) < 0x20 || byte == 0x7F) {
-      quoted += fmt::format("\\u{:04X}", static_cast<int>(byte));
-    } else {
-      quoted += byte;
-    }
-  }
-  return quoted + "\"";
+  require(detail::valid_utf8_length(text) == text.size(), "flags",
+          "'{}' is not UTF-8, so it cannot be stored among the settings; rename it, or link to it", text);
+  std::ostringstream quoted;
+  quoted << toml::toml_formatter(toml::value<std::string>(text), toml::format_flags::allow_unicode_strings);
+  return quoted.str();
 }
 
 }  // namespace gradus::apps

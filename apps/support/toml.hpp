@@ -1,13 +1,12 @@
 #pragma once
 
+// Config files: `key = value` in TOML, without tables. A value is a string, a number, true, false, or a list of
+// those.
+
 #include <string>
 #include <string_view>
 
 #include "support/flags.hpp"
-
-// Config files: lines of `key = value` in TOML, without tables. A value is a string, a number, true, false, or a
-// list of those. CLI11's own reader cuts strings at '#' and knows no escapes, so it would misread paths and
-// prompts.
 
 namespace gradus::apps {
 
@@ -17,6 +16,7 @@ Settings parse_toml(std::string_view text, const std::string& origin);
 /// A file of at most 1 MB.
 Settings read_toml(const std::string& path);
 
+/// Throws unless the text is UTF-8.
 std::string toml_string(std::string_view text);
 
 }  // namespace gradus::apps

@@ -37,9 +37,9 @@ Trainee as_trainee(const Job& job, const nn::Gpt<T, D>& model, const optim::Opti
           .conclude = [&] { model.on_load(); },
           .save_checkpoint =
               [&](Index step, Index previous_step, const io::Metadata& notes) {
-                job.folder.save(step, previous_step, model, optimizer, notes);
+                job.target().save(step, previous_step, model, optimizer, notes);
               },
-          .save_model = [&] { io::save_model(model, job.folder.model(), job.model_extras()); },
+          .save_model = [&] { io::save_model(model, job.target().model(), job.model_extras()); },
           .validate =
               [&](const train::EvaluateOptions& options) {
                 return train::evaluate(model, job.corpus.validation, options);

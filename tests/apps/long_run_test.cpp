@@ -10,22 +10,39 @@ namespace {
 
 bool is_long() { return std::getenv("GRADUS_LONG") != nullptr; }
 
+/// The step of the newest checkpoint; 0 without one.
+Index saved_step(const io::Path& run) {
+  Index step = 0;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(run / "checkpoints", missing)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with("step_")) step = std::max<Index>(step, std::stoll(name.substr(5)));
+  }
+  return step;
+}
+
 TEST_CASE("after kill -9 at random moments, a run equals an unbroken one") {
   const Workspace work;
   const int kills = is_long() ? 200 : 12;
-  const std::string flags = fmt::format("--steps {} --dropout 0.1 --eval-every 7 --resume ", 50 * kills);
+  const std::string flags = fmt::format("--steps {} --dropout 0.1 --eval-every 7 --resume ", 25 * kills);
   Rng rng{3};
-  for (int round = 0; round < kills; ++round) {
+  // Only a kill that follows a new checkpoint counts. Every fourth round adds one during the start.
+  for (int round = 0, counted = 0; counted < kills; ++round) {
+    const Index before = saved_step(work / "killed");
     const pid_t child =
         work.start(std::string("exec ") + Workspace::kTrain + flags + "--save-every 1 --out killed");
-    std::this_thread::sleep_for(std::chrono::microseconds(2000 + rng.below(80'000)));
+    for (int tries = 0; round % 4 != 0 && saved_step(work / "killed") == before; ++tries) {
+      REQUIRE(tries < 60'000);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(rng.below(20'000)));
     kill(child, SIGKILL);
     REQUIRE(work.wait(child).status == -SIGKILL);
+    counted += saved_step(work / "killed") > before ? 1 : 0;
     if (exists(work / "killed/model")) CHECK(work.run("generate killed --tokens 1").status == 0);
   }
-  const Outcome last = work.train(flags + "--save-every 1000 --out killed");
-  if (is_long()) MESSAGE(last.errors.substr(last.errors.find("Resuming"), 32));
-  last.json();
+  MESSAGE(kills, " kills, each after new progress, up to step ", saved_step(work / "killed"));
+  work.train(flags + "--save-every 1000 --out killed").json();
   work.train(flags + "--save-every 1000 --out calm").json();
   CHECK(work.are_identical("calm", "killed"));
 }

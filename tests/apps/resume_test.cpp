@@ -35,6 +35,47 @@ TEST_CASE("Ctrl-C and SIGTERM save, and a second process is refused") {
   }
 }
 
+TEST_CASE("a signal abandons a step of many passes, and the run goes on as if unbroken") {
+  const Workspace work;
+  const std::string flags = "--layers 1 --dim 16 --batch 1 --accumulate 1500 --dropout 0.1 --steps 3 --threads 1 ";
+  work.train(flags + "--out calm").json();
+  const pid_t child = work.start(std::string("exec ") + Workspace::kTrain + flags + "--out run");
+  work.wait_for_steps("run", 0);
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  kill(child, SIGTERM);
+  const Outcome outcome = work.wait(child);
+  CHECK(outcome.status == 128 + SIGTERM);
+  CHECK(Json::parse(outcome.output)["steps"] < 3);
+  work.run("train_gpt --resume --out run --json").json();
+  CHECK(work.are_identical("calm", "run"));
+
+  // A step that would take hours
+  const pid_t slow =
+      work.start(std::string("exec ") + Workspace::kTrain + "--layers 40 --batch 1 --accumulate 300000 --out slow");
+  while (!exists(work / "slow/model")) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  kill(slow, SIGTERM);
+  CHECK(Json::parse(work.wait(slow).output)["steps"] == 0);
+}
+
+TEST_CASE("a signal puts a validation off until the run resumes") {
+  const Workspace work;
+  std::string text;
+  for (int i = 0; i < 15; ++i) text += contents(work / "text.txt");
+  work.write("long.txt", text);
+  for (const int steps : {1, 2}) {
+    const std::string flags =
+        fmt::format("--steps {} --layers 1 --dim 16 --val long.txt --eval-every 1 --eval-tokens 0 ", steps);
+    work.train(flags + "--overwrite --out calm").json();
+    std::filesystem::remove_all(work / "run");
+    const pid_t child = work.start(std::string("exec ") + Workspace::kTrain + flags + "--out run");
+    work.wait_for_steps("run", 0);
+    kill(child, SIGTERM);
+    work.wait(child);
+    work.run("train_gpt --resume --out run --json").json();
+    CHECK(work.are_identical("calm", "run"));
+  }
+}
+
 TEST_CASE("a full disk or a damaged checkpoint loses nothing older") {
   const Workspace work;
   work.train("--steps 12 --out calm").json();

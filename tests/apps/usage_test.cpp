@@ -14,6 +14,14 @@ TEST_CASE("every program explains itself") {
   }
 }
 
+TEST_CASE("a launcher's variable stops neither --help nor an interactive shell") {
+  const Workspace work;
+  CHECK(work.run("SLURM_STEP_NUM_TASKS=4 train_gpt --help").status == 0);
+  CHECK(work.run("OMPI_COMM_WORLD_SIZE=4 train_gpt --version").status == 0);
+  CHECK(work.run(fmt::format("SLURM_STEP_NUM_TASKS=4 SLURM_PTY_PORT=1 {} --steps 0", Workspace::kTrain)).status ==
+        0);
+}
+
 TEST_CASE("bad input gives status 2, names its cause, and starts no run") {
   const Workspace work;
   work.write("notes.txt", std::string(41, 'a'));
@@ -56,12 +64,28 @@ TEST_CASE("a config file is read as people write it") {
   const apps::Settings expected{{"eval-every", {"1000"}}, {"data", {"C:\\a #1", "é\t\"😀"}}, {"json", {"true"}}};
   CHECK(read("\xEF\xBB\xBF# mine\r\n\r\n eval_every=1_000 # often\r\ndata = [\r\n 'C:\\a #1', # first\r\n"
              " \"\\u00e9\\t\\\"\\U0001F600\",\r\n]\r\n\"json\"\t= true") == expected);
-  CHECK_FAILS(read("a = 1\na = 2"), "a.toml, line 2: 'a' is set twice");
+  CHECK_FAILS(read("a = 1\na = 2"), "a.toml, line 2: ");
+  CHECK_FAILS(read("a-b = 1\na_b = 2"), "'a-b' is set twice");
+  CHECK_FAILS(read("a = [[1]]"), "'a' must be text");
+  CHECK_FAILS(read("a = " + std::string(100'000, '[')), "line 1");
+  CHECK((read("a = '''\nb\nc'''\n'd' = 0x10\ne = +1e-3") ==
+         apps::Settings{{"a", {"b\nc"}}, {"d", {"16"}}, {"e", {"0.001"}}}));
   CHECK_FAILS(read("[train]\na = 1"), "tables are not supported");
-  CHECK_FAILS(read("lr = 0,5"), "unexpected text");
+  CHECK_FAILS(read("lr = 0,5"), "a.toml, line 1: ");
   CHECK_FAILS(read("ffn = swiglu"), "quotes");
   CHECK_FAILS(read("data = \"C:\\Users\\me\""), "single quotes");
-  CHECK_FAILS(read("data = ['a'"), "expected ',' or ']'");
+  CHECK_FAILS(read("data = ['a'"), "a.toml, line 1: ");
+}
+
+TEST_CASE("any mixture of TOML's signs is read or refused") {
+  constexpr std::string_view kSigns = "a1e._-+=[]{},\"'\\# \n:TZ";
+  Rng rng{8};
+  for (int round = 0; round < 20'000; ++round) {
+    std::string text = round % 2 == 0 ? "a=" : "";
+    for (Index i = rng.below(10); i > 0; --i) text += kSigns[static_cast<std::size_t>(rng.below(kSigns.size()))];
+    const std::string message = error_of([&] { apps::parse_toml(text, "test"); });
+    if (!message.starts_with("[read] test, line ")) REQUIRE(message == "nothing was thrown");
+  }
 }
 
 TEST_CASE("any text survives a config file") {

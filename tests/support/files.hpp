@@ -25,8 +25,8 @@ inline std::string llmc_header(std::int32_t magic, std::int32_t version, std::in
 /// A new folder that is deleted afterwards.
 class TempFolder {
  public:
-  TempFolder() {
-    std::string name = (std::filesystem::temp_directory_path() / "gradus-test-XXXXXX").string();
+  explicit TempFolder(const io::Path& parent = std::filesystem::temp_directory_path()) {
+    std::string name = (parent / "gradus-test-XXXXXX").string();
     REQUIRE(mkdtemp(name.data()) != nullptr);
     path_ = name;
   }

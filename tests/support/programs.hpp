@@ -63,12 +63,18 @@ class Workspace : public TempFolder {
   }
 
   Outcome run(const std::string& command) const { return wait(start(command)); }
-  Outcome train(const std::string& flags) const { return run(kTrain + flags); }
+
+  /// A --data among the flags takes the place of text.txt.
+  Outcome train(const std::string& flags) const {
+    std::string command = kTrain;
+    if (flags.find("--data ") != std::string::npos) command.erase(command.find("--data"), sizeof "--data text.txt");
+    return run(command + flags);
+  }
 
   /// Until a run has logged some steps.
-  void wait_for_steps(const std::string& run) const {
+  void wait_for_steps(const std::string& run, std::uintmax_t bytes = 200) const {
     const io::Path log = *this / run / "metrics.jsonl";
-    for (int tries = 0; tries < 60000 && !(exists(log) && file_size(log) > 200); ++tries) {
+    for (int tries = 0; tries < 60000 && !(exists(log) && file_size(log) > bytes); ++tries) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   }

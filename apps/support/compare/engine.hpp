@@ -26,7 +26,9 @@ struct Plan {
 class Learner {
  public:
   virtual ~Learner() = default;
-  virtual train::StepResult step(Index done) = 0;
+
+  /// Nothing if a signal came between its passes.
+  virtual std::optional<train::StepResult> step(Index done) = 0;
   virtual double validate(Index most_tokens) const = 0;
   virtual void save(const io::Path& file, const io::Metadata& notes) const = 0;
   virtual void restore(const train::Checkpoint& checkpoint) const = 0;

@@ -1,6 +1,7 @@
 #include "support/compare/report.hpp"
 
 #include "support/compare/charts.hpp"
+#include "support/compare/folder.hpp"
 #include "support/compare/table.hpp"
 #include "support/embedded.hpp"
 #include "support/pages/markup.hpp"
@@ -137,9 +138,9 @@ void write_csv_files(const io::Path& folder, const Standings& standings) {
       }
     }
   }
-  io::write_file(folder / "results.csv", results.csv());
-  io::write_file(folder / "runs.csv", runs.csv());
-  io::write_file(folder / "curves.csv", curves.csv());
+  write_report_file(folder, "results.csv", results.csv());
+  write_report_file(folder, "runs.csv", runs.csv());
+  write_report_file(folder, "curves.csv", curves.csv());
 }
 
 double epochs_of(const Plan& plan) {
@@ -188,13 +189,16 @@ void publish_report(const Comparison& comparison, const Standings& standings) {
                     search = search_table(comparison, standings);
   const bool has_search = search.rows.size() > 1;
   write_csv_files(folder, standings);
-  has_search ? io::write_file(folder / "search.csv", search.csv())
-             : void(std::filesystem::remove(folder / "search.csv"));
-  io::write_file(folder / "results.tex", results.latex());
+  if (has_search) {
+    write_report_file(folder, "search.csv", search.csv());
+  } else {
+    remove_report_file(folder, "search.csv");
+  }
+  write_report_file(folder, "results.tex", results.latex());
 
   std::string figures, warnings;
   for (const Chart& chart : comparison_charts(standings)) {
-    io::write_file(folder / chart.file, chart.svg);
+    write_report_file(folder, chart.file, chart.svg);
     figures += chart.svg;
   }
   for (const std::string& warning : warnings_about(comparison, standings)) {
@@ -215,7 +219,7 @@ void publish_report(const Comparison& comparison, const Standings& standings) {
                                        {"search", has_search ? search_section : ""},
                                        {"command", escaped(comparison.command)},
                                        {"settings", escaped(comparison.to_toml())}});
-  io::write_file(folder / "report.html", whole_page("Feedforward layers compared", body));
+  write_report_file(folder, "report.html", whole_page("Feedforward layers compared", body));
 
   if (comparison.common.json) return print_json(results_json(comparison, standings));
   print(fmt::format("{}{}\n{}\nThe report is {}\n", has_search ? search.markdown() + "\n" : "", seeds.markdown(),

@@ -3,7 +3,7 @@
 #include <sstream>
 
 #include "gradus/data/utf8.hpp"
-#include "support/toml.hpp"
+#include "support/compare/folder.hpp"
 
 namespace gradus::apps {
 
@@ -21,15 +21,8 @@ std::string shell_word(const std::string& word) {
   };
   if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
   std::string quoted = "'";
-  for (const char letter : word) letter == '\'' ? quoted += "'\\''" : quoted += letter;
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string{letter};
   return quoted + "'";
-}
-
-/// Its name ends in a seed and a digest of 16 digits.
-bool is_file_of_trial(const io::Path& path) {
-  const std::string name = path.stem().string();
-  const std::size_t dash = name.find_last_not_of("0123456789abcdef");
-  return name.find("-seed") != std::string::npos && dash + 17 == name.size() && name[dash] == '-';
 }
 
 }  // namespace
@@ -44,18 +37,20 @@ Comparison::Comparison(int count, const char* const* arguments)
   folder_ = train::RunFolder(out = out_);
   require(!std::filesystem::exists(out) || std::filesystem::is_directory(out), "flags",
           "--out must be a folder, and {} is a file", out_);
-  const bool holds_comparison =
-      std::filesystem::exists(folder_.config()) &&
-      detail::MappedFile(folder_.config()).bytes().find("compare_ffn --config") != std::string_view::npos;
+  const bool holds_comparison = detail::kComparisonConfig(folder_.config());
   require(holds_comparison || !folder_.holds_run(), "flags",
           "{} holds a run of train_gpt, or a config.toml that is not a comparison's; choose another --out", out_);
+  require_room_for_report(out);
   if (resume_) {
     require(holds_comparison, "flags", "there is no comparison in {} to resume", out_);
-    flags_.apply(read_toml(folder_.config()), folder_.config());
+    apply_stored_config(folder_.config());
   }
   require(recipe.steps > 0, "flags", "--steps must be at least 1 in a comparison");
   contenders = parse_contenders(variants_);
   parse_rates();
+  if (rates.empty()) flags_.note_unused({"search-seeds"}, "without --lrs");
+  if (jobs > 1) flags_.note_unused({"threads"}, "beside --jobs");
+  require_room_for_corpus(out);
   model_.gather();
   read_data();
 }
@@ -108,13 +103,9 @@ void Comparison::settle(const Engine& engine) {
 void Comparison::open_folder() {
   folder_.lock();
   detail::create_folder(runs_folder());
-  if (repeats_runs) {  // All at once, so that no old run joins the new ones after an interruption
-    const std::vector<io::Path> entries(std::filesystem::directory_iterator(runs_folder()), {});
-    for (const io::Path& entry : entries) {
-      if (is_file_of_trial(entry)) std::filesystem::remove_all(entry);
-    }
-  }
-  write_config(out, "compare_ffn");
+  write_report_file(out, "config.toml", settle_config(out, out, "compare_ffn"));
+  if (repeats_runs)
+    remove_trials(runs_folder());  // All at once, so that no old run joins the new ones after a stop
 }
 
 Plan Comparison::plan_for(const Contender& contender, Index seed_number) const {

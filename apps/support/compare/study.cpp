@@ -140,7 +140,7 @@ class Study {
       }
     };
     std::vector<std::future<void>> others;
-    for (Index job = 1; job < std::min(asked_.jobs, std::ssize(queue)); ++job)
+    for (Index job = 1; job < std::min<Index>(asked_.jobs, std::ssize(queue)); ++job)
       others.push_back(std::async(std::launch::async, work));
     work();
     for (auto& other : others) other.get();

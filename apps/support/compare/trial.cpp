@@ -1,6 +1,7 @@
 #include "support/compare/trial.hpp"
 
 #include "gradus/io/checksum.hpp"
+#include "support/compare/folder.hpp"
 #include "support/stop_request.hpp"
 
 namespace gradus::apps {
@@ -80,17 +81,18 @@ void Trial::run(const Engine& engine, const std::function<void()>& on_step) {
   const Index eval_every = asked.eval_every > 0 ? asked.eval_every : detail::ceil_div(steps, 10);
   for (Stopwatch since_save; history.steps < steps; on_step()) {
     const Stopwatch clock;
-    const bool was_applied = learner->step(history.steps).was_applied;
-    history.seconds += clock.seconds();
-    if (!was_applied) return finish(*learner, true);
-    if (++history.steps % eval_every == 0 || history.steps == steps)
-      history.curve.push_back({history.steps, history.seconds, learner->validate(asked.eval_tokens)});
+    if (const auto result = learner->step(history.steps)) {
+      history.seconds += clock.seconds();
+      if (!result->was_applied) return finish(*learner, true);
+      if (++history.steps % eval_every == 0 || history.steps == steps)
+        history.curve.push_back({history.steps, history.seconds, learner->validate(asked.eval_tokens)});
+    }
 
     const bool must_stop = StopRequest::signal_number() != 0;
     const bool is_due = asked.save_every > 0 ? history.steps % asked.save_every == 0 : since_save.seconds() > 60;
     if (history.steps == steps || !(must_stop || is_due)) continue;
     learner->save(file(".checkpoint"), {{"history", history_text(history)}});
-    std::filesystem::remove(file(".json"));  // Of a run that is repeated to save its model
+    detail::remove_if_own(file(".json"), is_file_of_trial);  // Of a run that is repeated to save its model
     if (must_stop) return;
     since_save = {};
   }
@@ -102,10 +104,13 @@ void Trial::finish(const Learner& learner, bool has_diverged) {
   history.is_finished = true;
   history.live_parameters = learner.live_parameters();
   if (!has_diverged) history.loss = learner.validate(0);
-  if (comparison_->saves_models && !history.has_diverged())
+  if (comparison_->saves_models && !history.has_diverged()) {
+    for (const char* name : detail::kModelFiles)
+      detail::require_replaceable(model_folder() / name, detail::is_model_file);
     learner.save_model(model_folder(), comparison_->model_extras());
-  io::write_file(file(".json"), history_text(history) + "\n");
-  std::filesystem::remove(file(".checkpoint"));
+  }
+  detail::write_output(file(".json"), history_text(history) + "\n", is_file_of_trial);
+  detail::remove_if_own(file(".checkpoint"), is_file_of_trial);
 }
 
 }  // namespace gradus::apps

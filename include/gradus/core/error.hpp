@@ -1,14 +1,6 @@
 #pragma once
 
-// A program that links fmt defines GRADUS_LINKED_FMT; any other needs nothing linked.
-#if !defined(GRADUS_LINKED_FMT) && !defined(FMT_HEADER_ONLY)
-#define FMT_HEADER_ONLY
-#endif
-// Under nvcc, fmt 9 and 10 turn off the constexpr that their own C++20 code needs.
-#if defined(__NVCC__) && !__has_include(<fmt/base.h>) && !defined(FMT_USE_CONSTEXPR)
-#define FMT_USE_CONSTEXPR 1
-#endif
-#include <fmt/format.h>
+#include "gradus/core/fmt.hpp"
 
 #include <stdexcept>
 #include <string>

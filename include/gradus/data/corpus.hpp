@@ -13,20 +13,28 @@ namespace gradus {
 
 namespace detail {
 
-inline data::TokenStream open_token_files(const std::vector<io::Path>& files) {
-  data::TokenStream tokens;
-  for (const io::Path& file : files) tokens.append(data::open_token_file(file));
-  return tokens;
-}
-
 /// A single text file is used as it is. Otherwise each document follows an end-of-text id.
 inline data::TokenStream tokenize_files(const std::vector<io::Path>& files, const data::ReadOptions& options) {
   if (!options.tokenizer) reject_file(files.front(), "text needs a tokenizer, and there is none; give token files");
   TokenSpool spool(options.tokenizer->size());
-  const bool is_one_text = files.size() == 1 && text_kind(files.front()) == TextKind::kPlain;
-  tokenize_documents(files, options, !is_one_text, [&](std::span<const TokenId> ids) { spool.append(ids); });
+  tokenize_documents(files, options, files.size() > 1, [&](std::span<const TokenId> ids) { spool.append(ids); });
   if (spool.size() == 0) reject_file(files.front(), "the file is empty: it has 0 tokens");
   return spool.finish(files.front().string() + (files.size() > 1 ? " and the rest" : ""));
+}
+
+/// `files` are some of those in `sources`.
+inline data::TokenStream read_files(const data::Sources& sources, const std::vector<io::Path>& files,
+                                    const data::ReadOptions& options) {
+  if (sources.holds_text()) return tokenize_files(files, options);
+  data::TokenStream tokens;
+  for (const io::Path& file : files) tokens.append(data::open_token_file(file, options.token_bits));
+  return tokens;
+}
+
+inline void require_training_files(const data::Sources& sources) {
+  const std::vector<io::Path>& other = sources.files_to_score();
+  require(!sources.training_files().empty(), "read", "there are no training files{}",
+          other.empty() ? "" : " beside " + other.front().string());
 }
 
 }  // namespace detail
@@ -41,22 +49,17 @@ inline TokenStream tokenize_text(std::string_view text, const Tokenizer& tokeniz
   return spool.finish(name);
 }
 
-/// The tokens to score: all of the sources, or just their validation files if they have some.
+/// The tokens to score: those of `Sources::files_to_score`.
 inline TokenStream read_tokens(const Sources& sources, const ReadOptions& options = {}) {
-  if (!sources.texts.empty()) return detail::tokenize_files(sources.texts, options);
-  const auto& held_out = sources.validation_token_files;
-  return detail::open_token_files(held_out.empty() ? sources.token_files : held_out);
+  return detail::read_files(sources, sources.files_to_score(), options);
 }
 
 /// Validation is `held_out` if given, else the sources' own validation files, else the end of the data.
 inline Corpus read_corpus(const Sources& sources, const std::optional<Sources>& held_out = {},
                           const ReadOptions& options = {}) {
-  require(
-      !sources.texts.empty() || !sources.token_files.empty(), "read", "there are no training files{}",
-      sources.validation_token_files.empty() ? "" : " beside " + sources.validation_token_files.front().string());
-  const TokenStream tokens =
-      sources.texts.empty() ? detail::open_token_files(sources.token_files) : read_tokens(sources, options);
-  if (!held_out && sources.validation_token_files.empty()) return split_corpus(tokens);
+  detail::require_training_files(sources);
+  const TokenStream tokens = detail::read_files(sources, sources.training_files(), options);
+  if (!held_out && sources.validation_files().empty()) return split_corpus(tokens);
   return {tokens, read_tokens(held_out.value_or(sources), options)};
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "gradus/data/json_records.hpp"
 #include "gradus/data/read_options.hpp"
 #include "gradus/data/sources.hpp"
 #include "gradus/data/text_reader.hpp"
@@ -13,22 +14,22 @@
 
 namespace gradus::detail {
 
-inline constexpr std::size_t kPassageBytes = std::size_t{1} << 17, kMaxUncutBytes = 32'000'000;
+inline constexpr std::size_t kPassageBytes = std::size_t{1} << 17;
 
 /// A document or a part of one.
 struct Passage {
   std::string text;
   const io::Path* file;
   bool starts_document;
-  Index record = 0;      // The line or the row, from 1; 0 in a text file
-  bool is_json = false;  // The text is still a line of JSON.
+  Index record = 0;       // From 1; 0 in a text file
+  const char* unit = "";  // What `record` counts
+  bool is_json = false;   // The text is still a JSON object.
 
   std::string place() const {
-    return record == 0 ? file->string()
-                       : fmt::format("{}, {} {}", file->string(), is_json ? "line" : "row", record);
+    return record == 0 ? file->string() : fmt::format("{}, {} {}", file->string(), unit, record);
   }
 
-  /// Replaces a line of JSON with one of its fields.
+  /// Replaces a JSON object with one of its fields.
   void take_field(const std::string& field) {
     const io::Path blamed = place();
     text = with_json(text, blamed, [&](const Json& object) {
@@ -60,50 +61,56 @@ class PassageReader {
     const auto emit = [&](Passage passage) {
       consume(passage, std::min(1.0, static_cast<double>(bytes.position()) / size));
     };
-    kind == TextKind::kJsonLines ? read_lines(file, bytes, emit) : read_plain(file, bytes, emit);
+    const auto emit_record = [&](std::string& text, Index number, const char* unit) {
+      emit(Passage{std::move(text), &file, true, number, unit, true});
+    };
+
+    JsonRecords records(file, emit_record);
+    PlainText plain{file};
+    std::optional<bool> is_json;
+    std::string start;  // What is held back until it shows the file's form
+    const auto take = [&](std::string_view piece) {
+      if (!is_json)
+        is_json = kind == TextKind::kJsonLines || (options_.detects_json && JsonRecords::starts_like_json(piece));
+      if (*is_json) return records.push(piece);
+      add_plain(plain, piece, emit);
+    };
+    decode_stream(bytes, file, options_.encoding, [&](std::string_view piece) {
+      if (is_json) return take(piece);
+      start += piece;
+      if (start.size() >= kTail) take(start);
+    });
+    if (!is_json) take(start);
+    if (*is_json) return records.finish();
+    emit(Passage{std::move(plain.pending), &file, plain.is_first});
   }
 
  private:
-  void read_plain(const io::Path& file, ByteReader& bytes, const std::invocable<Passage> auto& emit) {
-    constexpr std::size_t kTail = 4096;
-    std::string pending;
-    bool is_first = true;
-    decode_stream(bytes, file, options_.encoding, [&](std::string_view piece) {
-      pending += piece;
-      if (pending.size() < kPassageBytes) return;
-      std::size_t cut = cutter_.safe_cut(pending, pending.size() - kTail);
-      if (cut == 0)
-        cut = cutter_.safe_cut(pending, pending.size() - std::min(pending.size(), piece.size() + kTail));
-      if (cut > 0) {
-        emit(Passage{pending.substr(0, cut), &file, std::exchange(is_first, false)});
-        pending.erase(0, cut);
-      } else if (pending.size() > kMaxUncutBytes) {
-        reject_file(file, "this tokenizer finds no place to cut 32 MB of the text; split it into documents");
-      }
-    });
-    emit(Passage{std::move(pending), &file, is_first});
-  }
+  static constexpr std::size_t kTail = 4096;
 
-  void read_lines(const io::Path& file, ByteReader& bytes, const std::invocable<Passage> auto& emit) const {
-    std::string line;
-    Index number = 1;
-    const auto end_line = [&] {
-      if (line.find_first_not_of(" \t") != std::string::npos)
-        emit(Passage{std::move(line), &file, true, number, true});
-      line.clear();
-      ++number;
-    };
-    decode_stream(bytes, file, options_.encoding, [&](std::string_view piece) {
-      while (!piece.empty()) {
-        const std::size_t end = piece.find('\n');
-        line += piece.substr(0, end);
-        if (line.size() > kMaxUncutBytes) reject_file(file, "line {} is longer than the limit of 32 MB", number);
-        if (end == std::string_view::npos) return;
-        end_line();
-        piece.remove_prefix(end + 1);
-      }
-    });
-    end_line();
+  struct PlainText {
+    const io::Path& file;
+    std::string pending{};
+    bool is_first = true;
+  };
+
+  void add_plain(PlainText& text, std::string_view piece, const std::invocable<Passage> auto& emit) {
+    if (!options_.allows_nul && piece.find('\0') != std::string_view::npos) {
+      reject_file(text.file,
+                  "it has NUL bytes, so it is not text in {}; if it is UTF-16, say so with --encoding utf-16le or "
+                  "utf-16be",
+                  options_.encoding);
+    }
+    std::string& pending = text.pending += piece;
+    if (pending.size() < kPassageBytes) return;
+    std::size_t cut = cutter_.safe_cut(pending, pending.size() - kTail);
+    if (cut == 0) cut = cutter_.safe_cut(pending, pending.size() - std::min(pending.size(), piece.size() + kTail));
+    if (cut > 0) {
+      emit(Passage{pending.substr(0, cut), &text.file, std::exchange(text.is_first, false)});
+      pending.erase(0, cut);
+    } else if (pending.size() > kMaxUncutBytes) {
+      reject_file(text.file, "this tokenizer finds no place to cut 32 MB of the text; split it into documents");
+    }
   }
 
   void read_rows(const io::Path& file, Consume consume) const {
@@ -115,7 +122,7 @@ class PassageReader {
       ++row;
       if (text.size() > kMaxUncutBytes) reject_file(file, "row {} is longer than the limit of 32 MB", row);
       if (valid_utf8_length(text) < text.size()) reject_file(file, "row {} is not valid UTF-8", row);
-      Passage passage{std::string(text), &file, true, row};
+      Passage passage{std::string(text), &file, true, row, "row"};
       consume(passage, share);
     });
   }

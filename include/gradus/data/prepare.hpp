@@ -9,7 +9,7 @@
 
 #include "gradus/data/shard_writer.hpp"
 #include "gradus/data/tokenize.hpp"
-#include "gradus/io/atomic_file.hpp"
+#include "gradus/io/staged_files.hpp"
 
 // Tokenizes a corpus once, into a folder that training maps.
 
@@ -33,7 +33,7 @@ struct Prepared {
 
 namespace detail {
 
-/// Files grow in a hidden folder, and replace the earlier ones only when all are whole.
+/// The folder of `prepare`, locked and checked.
 class PreparedFolder {
  public:
   PreparedFolder(io::Path path, bool overwrite) : path_(std::move(path)) {
@@ -43,49 +43,51 @@ class PreparedFolder {
     lock_ = File::for_reading(path_);
     require(flock(lock_->descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK, "prepare",
             "another process is writing to {}", path_.string());
-    for (const auto& entry : std::filesystem::directory_iterator(path_)) {
-      const std::string name = entry.path().filename().string();
-      require(!name.ends_with(".bin") || is_ours(name), "prepare",
-              "{} holds {}, which training could mix with the new files; choose another --out", path_.string(),
-              name);
-      require(overwrite || !is_ours(name), "prepare",
-              "{} already holds {}; replace it with --overwrite, or choose another --out", path_.string(), name);
-      if (is_ours(name)) earlier_.push_back(entry.path());
+    StagedFiles::finish(path_);
+    for (const io::Path& file : entries_of(path_)) {
+      if (!is_token_file(file) && file.filename() != "tokenizer.json") continue;
+      require(is_own(file, is_prepared_file), "prepare",
+              "{} was not written by prepare, and training could mix it with the new files; choose another --out",
+              file.string());
+      require(overwrite, "prepare", "{} already holds {}; replace it with --overwrite, or choose another --out",
+              path_.string(), file.filename().string());
+      earlier_.push_back(file);
     }
-    std::filesystem::remove_all(partial());
-    create_folder(partial());
-  }
-  PreparedFolder(const PreparedFolder&) = delete;
-  PreparedFolder& operator=(const PreparedFolder&) = delete;
-  ~PreparedFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(partial(), ignored);
+    staged_.emplace(path_);
   }
 
-  io::Path partial() const { return path_ / ".partial"; }
+  const io::Path& path() const { return path_; }
+  io::Path partial() const { return staged_->path(); }
 
-  void commit(const std::vector<std::string>& names) const {
-    io::write_file(path_ / kUnfinishedMark, "");
-    for (const io::Path& file : earlier_) std::filesystem::remove(file);
-    for (const std::string& name : names) move_into_place(partial() / name, path_ / name);
-    std::filesystem::remove(path_ / kUnfinishedMark);
+  void commit() const {
+    staged_->commit(earlier_);
+    remove_if_own(path_ / kUnfinishedMark, [](const io::Path& mark) { return is_empty(mark); });
   }
 
  private:
-  static bool is_ours(const std::string& name) {
-    const std::size_t digits = name.find('_') + 1, end = name.find_first_not_of("0123456789", digits);
-    const bool is_shard = (name.starts_with("train_") || name.starts_with("val_")) && end != std::string::npos &&
-                          end >= digits + 6 && name.substr(end) == ".bin";
-    return is_shard || name == "tokenizer.json";
+  /// Shards have llm.c's header and no mark of ours. So the proof is the whole set: our names, and a tokenizer.
+  static bool is_prepared_file(const io::Path& file) {
+    const auto is_shard = [](const io::Path& path) {
+      const std::string name = path.filename().string();
+      return (is_numbered(name, "train_", 6, ".bin") || is_numbered(name, "val_", 6, ".bin")) &&
+             is_regular_file(path) && has_token_header(path);
+    };
+    const io::Path folder = file.parent_path();
+    const bool is_set = (is_shard(folder / "train_000000.bin") && exists(folder / "tokenizer.json")) ||
+                        exists(folder / kUnfinishedMark);
+    return is_set && (is_shard(file) || file.filename() == "tokenizer.json");
   }
 
   io::Path path_;
   std::optional<File> lock_;
+  std::optional<StagedFiles> staged_;
   std::vector<io::Path> earlier_;
 };
 
+/// If there are `validation_files`, they validate in place of the last tokens.
 inline data::Prepared prepare_into(const PreparedFolder& folder, const std::vector<io::Path>& files,
-                                   const data::ReadOptions& reading, const data::PrepareOptions& options) {
+                                   const std::vector<io::Path>& validation_files, const data::ReadOptions& reading,
+                                   const data::PrepareOptions& options) {
   const std::optional<double> fraction = options.validation_fraction;
   require(!fraction || (*fraction >= 0 && *fraction < 1), "prepare",
           "the validation fraction must be in [0, 1); got {}", fraction.value_or(0));
@@ -99,17 +101,24 @@ inline data::Prepared prepare_into(const PreparedFolder& folder, const std::vect
       tokenize_documents(files, reading, true, [&](std::span<const TokenId> ids) { train.append(ids); })};
   const Index tokens = prepared.counts.tokens;
   if (prepared.counts.bytes == 0 || tokens == 0) reject_file(files.front(), "there is no text: it has 0 tokens");
-  prepared.validation_tokens = usual_validation_size(tokens);
-  if (fraction) {
-    prepared.validation_tokens = std::min<Index>(std::llround(*fraction * static_cast<double>(tokens)), tokens - 1);
+  if (validation_files.empty()) {
+    prepared.validation_tokens =
+        fraction ? std::min<Index>(std::llround(*fraction * static_cast<double>(tokens)), tokens - 1)
+                 : usual_validation_size(tokens);
+    train.move_tail(prepared.validation_tokens, validation);
+  } else {
+    const data::TextCounts more = tokenize_documents(validation_files, reading, true,
+                                                     [&](std::span<const TokenId> ids) { validation.append(ids); });
+    prepared.validation_tokens = more.tokens;
+    prepared.counts = {prepared.counts.documents + more.documents, tokens + more.tokens,
+                       prepared.counts.bytes + more.bytes};
   }
-  train.move_tail(prepared.validation_tokens, validation);
 
   std::vector<std::string> names = train.finish();
   for (const std::string& name : validation.finish()) names.push_back(name);
-  for (const std::string& name : names) prepared.files.push_back(folder.partial().parent_path() / name);
-  io::write_file(folder.partial() / names.emplace_back("tokenizer.json"), reading.tokenizer->to_json());
-  folder.commit(names);
+  for (const std::string& name : names) prepared.files.push_back(folder.path() / name);
+  io::write_file(folder.partial() / "tokenizer.json", reading.tokenizer->to_json());
+  folder.commit();
   return prepared;
 }
 
@@ -121,7 +130,7 @@ namespace data {
 /// and the last tokens are for validation.
 inline Prepared prepare(const std::vector<io::Path>& files, const io::Path& folder, const ReadOptions& reading = {},
                         const PrepareOptions& options = {}) {
-  return detail::prepare_into(detail::PreparedFolder(folder, options.overwrite), files, reading, options);
+  return detail::prepare_into(detail::PreparedFolder(folder, options.overwrite), files, {}, reading, options);
 }
 
 }  // namespace data

@@ -20,6 +20,11 @@ struct ReadOptions {
   std::function<void(const io::Path&, const std::string& column, RowConsumer)> read_parquet{};
   /// Gets the bytes read and the bytes in all, as the files are stored. It may throw to stop.
   std::function<void(Index done, Index total)> on_progress{};
+  bool detects_json = false;  ///< A file of any name is read as JSON if it starts like it.
+  bool allows_nul = false;    ///< NUL bytes in a text file mostly mean that it is UTF-16, or no text.
+  Index token_bits = 0;       ///< Of token files with no header: 16 or 32. With 0 it is 16, if they look like that.
+  /// Hears of each group of text files: its documents, and how many of those were records of JSON or Parquet.
+  std::function<void(Index documents, Index records)> on_read{};
 };
 
 }  // namespace gradus::data

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <span>
@@ -7,7 +8,7 @@
 
 #include "gradus/data/token_stream.hpp"
 
-// llm.c's token files start with 256 int32, [magic, version, count, 0...]. nanoGPT's are uint16 with no header.
+// llm.c's token files start with 256 int32, [magic, version, count, 0...]. nanoGPT's have no header.
 
 namespace gradus {
 
@@ -29,10 +30,36 @@ std::string packed_ids(std::span<const Id> ids, Index width) {
   std::string bytes(ids.size() * static_cast<std::size_t>(width), '\0');
   char* next = bytes.data();
   for (const Id id : ids) {
-    width == 2 ? std::memcpy(next, &id, 2) : std::memcpy(next, &id, 4);
+    const auto wide = static_cast<std::uint32_t>(id);
+    if (width == 2) std::memcpy(next, &wide, 2);
+    if (width == 4) std::memcpy(next, &wide, 4);
     next += width;
   }
   return bytes;
+}
+
+/// Whether bytes read as numbers of `Wide`'s size have small upper parts throughout, under lower parts that are
+/// often larger. A real stream of narrower ids has no such rhythm.
+template <std::unsigned_integral Wide>
+bool looks_like_ids_of(std::string_view bytes) {
+  constexpr std::size_t kLowBits = sizeof(Wide) * 4;
+  const std::size_t count = std::min<std::size_t>(bytes.size() / sizeof(Wide), 65536);
+  if (bytes.size() % sizeof(Wide) != 0 || count < 16) return false;
+  std::vector<Wide> ids(count);
+  std::memcpy(ids.data(), bytes.data(), count * sizeof(Wide));
+  const Wide top = std::ranges::max(ids) >> kLowBits;
+  const auto is_larger = [&](Wide id) { return (id & ((Wide{1} << kLowBits) - 1)) > top; };
+  return top < (sizeof(Wide) == 4 ? 16 : 1) && std::ranges::count_if(ids, is_larger) > std::ssize(ids) / 2;
+}
+
+inline void require_16_bit_ids(std::string_view bytes, const io::Path& path) {
+  if (looks_like_ids_of<std::uint64_t>(bytes)) {
+    reject_file(path, "its ids seem to have 64 bits; write them as uint16, or as uint32 and pass --token-bits 32");
+  }
+  if (looks_like_ids_of<std::uint32_t>(bytes)) {
+    reject_file(path,
+                "it has no header, and its ids seem to be uint32; if so pass --token-bits 32, and if not, 16");
+  }
 }
 
 /// Collects ids in a temporary file, so that a corpus never has to fit in memory.
@@ -58,12 +85,21 @@ class TokenSpool {
   Index width_, size_ = 0;
 };
 
+inline bool has_token_header(const io::Path& path) {
+  return std::ranges::any_of(kTokenFormats, [&](const TokenFormat& format) {
+    return MappedFile(path).bytes().starts_with(
+        std::string_view(reinterpret_cast<const char*>(&format.magic), sizeof format.magic));
+  });
+}
+
 }  // namespace detail
 
 namespace data {
 
-/// Maps a token file of llm.c or nanoGPT.
-inline TokenStream open_token_file(const io::Path& path) {
+/// Maps a token file of llm.c or nanoGPT. `bits` is the size of an id in a file with no header: 16, 32, or 0 for 16
+/// if the ids look like that.
+inline TokenStream open_token_file(const io::Path& path, Index bits = 0) {
+  require(bits == 0 || bits == 16 || bits == 32, "read", "a token id must have 16 or 32 bits; got {}", bits);
   const auto file = std::make_shared<const detail::MappedFile>(path);
   file->reject_lfs_pointer();
   const std::string_view bytes = file->bytes();
@@ -85,11 +121,13 @@ inline TokenStream open_token_file(const io::Path& path) {
       detail::reject_file(path, "version {} of llm.c's format is not supported", header[1]);
     return {path.string(), {file, bytes.data() + detail::kTokenHeaderBytes, count, format.width}};
   }
-  if (bytes.size() % 2 != 0) {
-    detail::reject_file(path, "the file is truncated or holds no tokens: {} bytes are not whole 16-bit ids",
-                        bytes.size());
+  const Index width = bits == 32 ? 4 : 2;
+  if (std::ssize(bytes) % width != 0) {
+    detail::reject_file(path, "the file is truncated or holds no tokens: {} bytes are not whole {}-bit ids",
+                        bytes.size(), 8 * width);
   }
-  return {path.string(), {file, bytes.data(), std::ssize(bytes) / 2, 2}};
+  if (bits == 0) detail::require_16_bit_ids(bytes, path);
+  return {path.string(), {file, bytes.data(), std::ssize(bytes) / width, width}};
 }
 
 /// Ids from memory, as a stream.

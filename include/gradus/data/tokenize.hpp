@@ -20,26 +20,31 @@ struct TextCounts {
 
 namespace detail {
 
-/// The ids are those of encoding each document whole. `marks_documents` puts the end-of-text id before each.
+/// The ids are those of encoding each document whole. The end-of-text id goes before each record, and with
+/// `marks_files` before each text file.
 inline data::TextCounts tokenize_documents(const std::vector<io::Path>& files, const data::ReadOptions& options,
-                                           bool marks_documents, FunctionRef<std::span<const TokenId>> consume) {
+                                           bool marks_files, FunctionRef<std::span<const TokenId>> consume) {
   const auto& model = TokenizerInternals::model(options.tokenizer.value());
   std::vector<std::unique_ptr<Encoder>> encoders(PassagePipeline::workers());
   const auto encode = [&](std::size_t worker, const Passage& passage, std::vector<TokenId>& ids) {
     if (!encoders[worker]) encoders[worker] = std::make_unique<Encoder>(model);
-    if (marks_documents && passage.starts_document && model->end_of_text) ids.push_back(*model->end_of_text);
+    const bool is_marked = passage.starts_document && (marks_files || passage.record > 0);
+    if (is_marked && model->end_of_text) ids.push_back(*model->end_of_text);
     encoders[worker]->append(passage.text, ids);
   };
   data::TextCounts counts;
+  Index records = 0;
   const auto finish = [&](const Chunk& chunk) {
     for (const Passage& passage : chunk.passages) {
       counts.documents += passage.starts_document ? 1 : 0;
+      records += passage.record > 0 ? 1 : 0;
       counts.bytes += std::ssize(passage.text);
     }
     counts.tokens += std::ssize(chunk.ids);
     consume(chunk.ids);
   };
   PassagePipeline(options, encode, finish).run(files, *options.tokenizer);
+  if (options.on_read) options.on_read(counts.documents, records);
   return counts;
 }
 

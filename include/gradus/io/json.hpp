@@ -42,7 +42,8 @@ auto with_json(std::string_view text, const io::Path& path, Interpret interpret)
   if (text.size() > kMaxJsonBytes) reject_file(path, "JSON is limited to 100 MB; got {} bytes", text.size());
   if (nests_too_deeply(text)) reject_file(path, "JSON may nest at most {} levels deep", kMaxJsonDepth);
   // The library would stop at a NUL, and drop the rest unseen.
-  if (text.find('\0') != std::string_view::npos) reject_file(path, "JSON must be UTF-8, and this has a NUL byte");
+  if (text.find('\0') != std::string_view::npos)
+    reject_file(path, "JSON must be UTF-8, and this has a NUL byte; data in UTF-16 needs --encoding utf-16le");
   try {
     const Json json = Json::parse(text);
     if (!json.is_object()) reject_file(path, "expected a JSON object; got {}", json.type_name());

@@ -62,6 +62,14 @@ inline bool has_checkpoint_name(const io::Path& path) {
 
 inline bool is_checkpoint(const io::Path& path) { return has_checkpoint_name(path) && kOwnWeights(path); }
 
+/// Keeps a file that has a checkpoint's name, but is the user's or is damaged past recognition, as NAME.kept.
+inline void set_aside_unless_checkpoint(const io::Path& file) {
+  if (may_replace(file, is_checkpoint)) return;
+  io::Path kept = file;
+  while (exists(symlink_status(kept))) kept += ".kept";
+  move_into_place(file, kept);
+}
+
 inline bool is_run_folder(const io::Path& folder) {
   return kRunConfig(folder / "config.toml") || kModelConfig(folder / "model" / "config.json") ||
          std::ranges::any_of(entries_of(folder / "checkpoints"), is_checkpoint);

@@ -137,6 +137,18 @@ class Safetensors {
     }
   }
 
+  /// The same, but a file that another program wrote has no checksum, and passes.
+  void verify_checksum_if_any() const {
+    const auto expected = metadata().find(detail::StoredTensors::kChecksumKey);
+    if (expected == metadata().end()) return;
+    if (expected->second != stored_.checksum()) {
+      detail::reject_file(
+          path(), "the file is damaged: its checksum does not match. If you edited it, remove {} from its metadata",
+          expected->first);
+    }
+    file_->release_pages();
+  }
+
  private:
   const detail::StoredTensor& find(const std::string& name) const {
     const auto found = stored_.tensors.find(name);
@@ -223,7 +235,11 @@ void save(const Stateful auto& owner, const Path& path, const Metadata& metadata
   writer.save(path, metadata);
 }
 
-void load(const Stateful auto& owner, const Path& path) { load_state(Safetensors(path), owner.state()); }
+void load(const Stateful auto& owner, const Path& path) {
+  const Safetensors file(path);
+  file.verify_checksum_if_any();
+  load_state(file, owner.state());
+}
 
 }  // namespace io
 

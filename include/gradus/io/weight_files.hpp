@@ -23,6 +23,7 @@ class WeightFiles {
     }
     for (const std::string& file_name : names) {
       const io::Safetensors& file = files_.emplace_back(folder / file_name);
+      file.verify_checksum_if_any();
       for (const std::string& name : file.names()) {
         if (!places_.emplace(name, files_.size() - 1).second) reject_file(path_, "two shards hold '{}'", name);
       }

@@ -54,6 +54,8 @@ class Checkpoint {
 
   const io::Path& path() const { return file_.path(); }
 
+  bool has_note(const std::string& key) const { return file_.metadata().contains(key); }
+
   const std::string& note(const std::string& key) const {
     const auto found = file_.metadata().find(key);
     if (found == file_.metadata().end()) detail::reject_file(path(), "the checkpoint has no note called '{}'", key);

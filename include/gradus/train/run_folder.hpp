@@ -7,11 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "gradus/io/own_files.hpp"
+#include "gradus/io/staged_files.hpp"
 #include "gradus/train/checkpoint.hpp"
 
 namespace gradus::train {
 
-/// The files of one training run.
+/// The files of one training run. Any other file in its folders is the user's, and is neither read nor deleted.
 class RunFolder {
  public:
   explicit RunFolder(io::Path path) : path_(std::move(path)) {}
@@ -22,9 +24,18 @@ class RunFolder {
   io::Path model() const { return path_ / "model"; }
   io::Path checkpoint(Index step) const { return checkpoints() / fmt::format("step_{:09}.safetensors", step); }
 
-  bool holds_run() const {
-    const auto all = parts();
-    return std::any_of(all.begin(), all.end(), [](const io::Path& part) { return std::filesystem::exists(part); });
+  /// Whether there is a run, or anything else under the names that a run takes.
+  bool holds_run() const { return first_part().has_value(); }
+
+  /// Throws if those names belong to another program, or if writing a run would replace a file of the user's.
+  void require_no_foreign_files() const {
+    if (detail::StagedFiles::is_unfinished(path_)) return;  // It was checked when that began.
+    if (const auto part = first_part(); part && !detail::is_run_folder(path_)) {
+      fail("run", "{} is not part of a run of train_gpt; move it, or choose another --out", part->string());
+    }
+    detail::require_replaceable(metrics(), detail::kMetrics);
+    detail::require_replaceable(model() / "config.json", detail::is_model_file);
+    detail::require_replaceable(model() / "model.safetensors", detail::is_model_file);
   }
 
   /// Creates the folder, and keeps other processes out of it until this one ends, however it ends.
@@ -37,15 +48,13 @@ class RunFolder {
     require(!is_taken, "run", "another process is training in {}; stop it, or choose another --out",
             path_.string());
     lock_.emplace(std::move(file));
+    detail::StagedFiles::finish(path_);
   }
 
-  /// Deletes the run, and nothing else in the folder. Each part is renamed first, so none is ever seen half gone.
+  /// Deletes the files of the run that Gradus wrote, and nothing else.
   void clear() const {
-    for (const io::Path& part : parts()) {
-      std::filesystem::remove_all(detail::partial_path(part));
-      if (std::filesystem::exists(part)) std::filesystem::rename(part, detail::partial_path(part));
-      std::filesystem::remove_all(detail::partial_path(part));
-    }
+    for (const io::Path& file : detail::own_files_of_run(path_)) std::filesystem::remove(file);
+    for (const io::Path& folder : {model(), checkpoints()}) rmdir(folder.c_str());  // It fails unless empty.
   }
 
   /// Passes over damaged ones, and tells `on_damage` why. If all are damaged, that is an error.
@@ -69,26 +78,36 @@ class RunFolder {
   void save(Index step, Index previous_step, const nn::ModuleOf<P, D>& trained,
             const optim::Optimizer<P, D>& optimizer, const io::Metadata& notes) const {
     detail::create_folder(checkpoints());
+    detail::set_aside_unless_checkpoint(checkpoint(step));
     save_checkpoint(checkpoint(step), trained, optimizer, notes);
-    for (const io::Path& file : checkpoint_files()) {
-      if (file != checkpoint(step) && file != checkpoint(previous_step)) std::filesystem::remove(file);
+    for (const io::Path& file : detail::entries_of(checkpoints())) {
+      if (file != checkpoint(step) && file != checkpoint(previous_step)) {
+        detail::remove_if_own(file, [](const io::Path& old) { return detail::is_checkpoint(old) || is_torn(old); });
+      }
     }
-    for (const io::Path& file : files_in_checkpoints(".step_", ".partial")) std::filesystem::remove(file);
   }
 
  private:
   io::Path checkpoints() const { return path_ / "checkpoints"; }
-  std::vector<io::Path> parts() const { return {model(), checkpoints(), metrics(), config()}; }
-  std::vector<io::Path> checkpoint_files() const { return files_in_checkpoints("step_", ".safetensors"); }
 
-  std::vector<io::Path> files_in_checkpoints(std::string_view prefix, std::string_view extension) const {
-    std::vector<io::Path> files;
-    if (!std::filesystem::exists(checkpoints())) return files;
-    for (const auto& entry : std::filesystem::directory_iterator(checkpoints())) {
-      const io::Path& file = entry.path();
-      if (file.filename().string().starts_with(prefix) && file.extension() == extension) files.push_back(file);
+  /// What a kill left of a checkpoint that was being written.
+  static bool is_torn(const io::Path& file) {
+    return detail::is_numbered(file.filename().string(), ".step_", 9, ".safetensors.partial");
+  }
+
+  /// An empty folder does not count: it may be a link to a larger disk, made ready for the run.
+  std::optional<io::Path> first_part() const {
+    for (const io::Path& part : {checkpoints(), model(), metrics(), config()}) {
+      const std::vector<io::Path> entries = detail::entries_of(part);
+      if (!entries.empty()) return entries.front();
+      if (exists(symlink_status(part)) && !is_directory(part)) return part;
     }
-    std::sort(files.begin(), files.end());
+    return std::nullopt;
+  }
+
+  std::vector<io::Path> checkpoint_files() const {
+    std::vector<io::Path> files = detail::entries_of(checkpoints());
+    std::erase_if(files, [](const io::Path& file) { return !detail::has_checkpoint_name(file); });
     return files;
   }
 

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <functional>
+#include <optional>
+
 #include "gradus/autograd/replay.hpp"
 #include "gradus/data/loader.hpp"
 #include "gradus/nn/gpt.hpp"
+#include "gradus/train/buffer_snapshot.hpp"
 #include "gradus/train/recipe.hpp"
 
 namespace gradus::train {
@@ -30,12 +34,22 @@ class Trainer {
   Trainer& operator=(const Trainer&) = delete;
 
   /// The update that follows `done` earlier ones.
-  StepResult step(Index done) {
+  StepResult step(Index done) { return *step_unless(done, nullptr); }
+
+  /// The same, but on the CPU it asks `should_stop` between passes. After a yes it gives nothing, and the model is
+  /// as the last update left it.
+  std::optional<StepResult> step_unless(Index done, std::function<bool()> should_stop) {
+    should_stop_ = D::kIsHost && recipe_.accumulate > 1 ? std::move(should_stop) : nullptr;
+    if (should_stop_) before_step_.take();
     if (model.on_step({done, recipe_.steps})) replay_.reset();
     optimizer.set_lr_factor(recipe_.schedule()(done));
     batch_.copy_(batch_of(done));
     replay_();
-    return {loss_.item(), gradient_norm_.item(), optimizer.last_step_applied()};
+    if (!std::exchange(has_stopped_, false))
+      return StepResult{loss_.item(), gradient_norm_.item(), optimizer.last_step_applied()};
+    before_step_.restore();
+    optimizer.zero_grad();
+    return std::nullopt;
   }
 
   nn::Gpt<T, D> model;
@@ -49,6 +63,8 @@ class Trainer {
   void update() {
     loss_.fill_(0);
     for (Index pass = 0; pass < recipe_.accumulate; ++pass) {
+      has_stopped_ = pass > 0 && should_stop_ && should_stop_();
+      if (has_stopped_) return;
       const auto [inputs, targets] = batch_.part(pass, recipe_.accumulate);
       const auto share = model.loss(inputs, targets) / recipe_.accumulate;
       share.backward();
@@ -64,6 +80,9 @@ class Trainer {
   data::Batch<D> batch_;
   Tensor<Wide<T>, D> loss_ = zeros<Wide<T>, D>({}), gradient_norm_ = zeros<Wide<T>, D>({});
   Replay<D> replay_;
+  detail::BufferSnapshot<Wide<T>, D> before_step_{model};
+  std::function<bool()> should_stop_;
+  bool has_stopped_ = false;
 };
 
 }  // namespace gradus::train

@@ -1,0 +1,35 @@
+#pragma once
+
+// Includes fmt. A program that links fmt defines GRADUS_LINKED_FMT, and any other needs nothing linked.
+
+#if !defined(GRADUS_LINKED_FMT) && !defined(FMT_HEADER_ONLY)
+#ifdef FMT_VERSION
+#define GRADUS_FMT_CAME_FIRST
+#else
+#define FMT_HEADER_ONLY
+#endif
+#endif
+// Under nvcc, fmt 9 and 10 turn off the constexpr that their own C++20 code needs.
+#if defined(__NVCC__) && !__has_include(<fmt/base.h>) && !defined(FMT_USE_CONSTEXPR)
+#define FMT_USE_CONSTEXPR 1
+#endif
+#include <fmt/format.h>
+
+// fmt was included before this file, and so expects its library. These are the definitions that the library has.
+#ifdef GRADUS_FMT_CAME_FIRST
+#undef FMT_FUNC
+#define FMT_FUNC inline
+#include <fmt/format-inl.h>
+
+FMT_BEGIN_NAMESPACE
+namespace detail {
+template thousands_sep_result<char> thousands_sep_impl<char>(locale_ref);
+template thousands_sep_result<wchar_t> thousands_sep_impl<wchar_t>(locale_ref);
+template char decimal_point_impl<char>(locale_ref);
+template wchar_t decimal_point_impl<wchar_t>(locale_ref);
+#if FMT_VERSION >= 100000 && FMT_VERSION < 110000
+template void vformat_to<char>(buffer<char>&, string_view, format_args, locale_ref);
+#endif
+}  // namespace detail
+FMT_END_NAMESPACE
+#endif
