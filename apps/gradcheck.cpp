@@ -3,6 +3,7 @@
 #include "support/dispatch.hpp"
 #include "support/gradcheck/findings.hpp"
 #include "support/gradcheck/rival.hpp"
+#include "support/terminal.hpp"
 
 namespace {
 
@@ -40,10 +41,13 @@ int main(int argc, char** argv) {
       if (!D::kIsHost) add_rivals<D>(rivals, request);
     });
 
-    const apps::Findings findings =
-        request.ops ? apps::check_ops(request, rivals) : apps::check_model(request, rivals);
-    request.common.json ? apps::print_json(findings.to_json())
-                        : apps::print(findings.to_string(request.has_colour()));
+    apps::Findings findings = request.ops ? apps::check_ops(request, rivals) : apps::check_model(request, rivals);
+    if (request.common.json) {
+      apps::print_json(findings.to_json());
+    } else {
+      findings.subject = apps::inert_on_terminal(findings.subject, STDOUT_FILENO);
+      apps::print_with_escapes(findings.to_string(request.has_colour()));
+    }
     if (!findings.passed()) throw apps::Exit{1};
   });
 }

@@ -37,11 +37,11 @@ Run::Run(Job& job, Trainee trainee) : job_(job), trainee_(std::move(trainee)) {
   const Index tokens = job.recipe.steps * tokens_in_step();
   note(fmt::format("Model: {} with {}, {} layers of width {}, {} parameters", model.arch,
                    nn::Variant(model.ffn).name(), model.layers, model.dim, count_text(real(trainee_.parameters))));
-  note(fmt::format("Run:   {} steps of {} tokens ({:.2g} epochs) with {}, in {} on {}, needing about {}",
-                   job.recipe.steps, tokens_in_step(), real(tokens) / real(job.corpus.train.size()),
-                   job.recipe.optimizer, job.common.dtype,
-                   job.common.device == "cpu" ? fmt::format("{} CPU threads", cpu::threads()) : "the GPU",
-                   detail::byte_size(job.memory_bytes)));
+  note(fmt::format(
+      "Run:   {} steps of {} tokens ({:.2g} epochs) with {}, in {} on {}, needing about {}", job.recipe.steps,
+      tokens_in_step(), real(tokens) / real(job.corpus.train.size()), job.recipe.optimizer, job.common.dtype,
+      job.common.device == "cpu" ? fmt::format("{} CPU threads with {}", cpu::threads(), GRADUS_ISA) : "the GPU",
+      detail::byte_size(job.memory_bytes)));
   if (job.processes.count > 1) {
     note(fmt::format("       Each of {} such processes takes {} passes of {} sequences in a step",
                      job.processes.count, job.recipe.accumulate / job.processes.count, job.recipe.batch));

@@ -1,5 +1,6 @@
 #include "support/stored_model.hpp"
 
+#include "gradus/io/model_config.hpp"
 #include "gradus/io/shard_index.hpp"
 #include "support/hub.hpp"
 
@@ -62,9 +63,21 @@ data::Tokenizer named_tokenizer(const std::string& argument) {
 }
 
 std::optional<data::Tokenizer> tokenizer_for(const io::Path& folder, const std::string& argument) {
-  if (!argument.empty()) return named_tokenizer(argument);
-  if (!std::filesystem::exists(folder / "tokenizer.json")) return std::nullopt;
-  return data::Tokenizer::load(folder);
+  if (argument.empty() && !std::filesystem::exists(folder / "tokenizer.json")) return std::nullopt;
+  data::Tokenizer tokenizer = argument.empty() ? data::Tokenizer::load(folder) : named_tokenizer(argument);
+  // A model may have more ids than its tokenizer, as padding. Then the id that ends a text shows whether they
+  // match.
+  const Index vocab = io::load_config(folder).vocab;
+  const bool ends_alike = detail::with_json_file(folder / "config.json", [&](const detail::Json& json) {
+    const detail::Json end = json.value("eos_token_id", detail::Json());
+    if (!end.is_number_integer() || end >= vocab) return true;
+    return json.contains("gradus_format") ? tokenizer.end_of_text() == end.get<Index>() : end < tokenizer.size();
+  });
+  require(tokenizer.size() == vocab || (tokenizer.size() < vocab && ends_alike), "read",
+          "{} has {} ids, but the model in {} has {}; it needs the tokenizer that it was trained with",
+          argument.empty() ? (folder / "tokenizer.json").string() : argument, tokenizer.size(), folder.string(),
+          vocab);
+  return tokenizer;
 }
 
 data::Tokenizer tokenizer_from_json(std::string_view text, const io::Path& origin) {

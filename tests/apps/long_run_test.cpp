@@ -24,7 +24,7 @@ Index saved_step(const io::Path& run) {
 TEST_CASE("after kill -9 at random moments, a run equals an unbroken one") {
   const Workspace work;
   const int kills = is_long() ? 200 : 12;
-  const std::string flags = fmt::format("--steps {} --dropout 0.1 --eval-every 7 --resume ", 25 * kills);
+  const std::string flags = fmt::format("--steps {} --dropout 0.1 --eval-every 7 --resume ", 50 * kills);
   Rng rng{3};
   // Only a kill that follows a new checkpoint counts. Every fourth round adds one during the start.
   for (int round = 0, counted = 0; counted < kills; ++round) {

@@ -13,6 +13,16 @@ target_link_libraries(two_files PRIVATE gradus $<TARGET_NAME_IF_EXISTS:gradus_fi
 add_dependencies(tests two_files)
 add_test(NAME link/two_files COMMAND two_files)
 
+# The headers link with nothing, even after fmt has been included as if it were a library.
+add_executable(fmt_first EXCLUDE_FROM_ALL fmt_first.cpp)
+target_compile_options(fmt_first PRIVATE ${quick_to_compile})
+get_target_property(fmt_headers fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
+target_include_directories(fmt_first SYSTEM PRIVATE ${fmt_headers})
+target_include_directories(fmt_first PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(fmt_first PRIVATE Eigen3::Eigen Threads::Threads)
+add_dependencies(tests fmt_first)
+add_test(NAME link/fmt_first COMMAND fmt_first)
+
 if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64")
   foreach(arch x86-64 haswell)
     add_library(built_for_${arch} OBJECT EXCLUDE_FROM_ALL one_march.cpp)

@@ -3,6 +3,7 @@
 #include "gradus/check/check.hpp"
 #include "gradus/data/corpus.hpp"
 #include "gradus/io/model_folder.hpp"
+#include "gradus/io/own_files.hpp"
 #include "support/gradcheck/findings.hpp"
 #include "support/stored_model.hpp"
 
@@ -28,9 +29,11 @@ class Tokens {
  public:
   Tokens(const CheckRequest& request, const std::optional<data::Tokenizer>& tokenizer, Index vocab, const Rng& rng)
       : vocab_(vocab), rng_(rng) {
-    if (request.data.empty()) return;
-    stream_ =
-        request.inputs.read_tokens(data::Sources::find({request.data.begin(), request.data.end()}), tokenizer);
+    if (request.data.empty()) {
+      request.inputs.check_effect({}, 0);
+      return;
+    }
+    stream_ = request.inputs.read_tokens(request.inputs.find(request.data), tokenizer);
     stream_->verify(vocab);
     require(stream_->size() >= 2, "flags", "{} has {} tokens, but a check needs at least 2", stream_->name(),
             stream_->size());
@@ -84,7 +87,7 @@ Findings check_model(const CheckRequest& request, const std::vector<Rival>& riva
   const data::Batch<> batch = tokens.batch(request.batch.value_or(is_large ? 1 : 2), window);
   const check::Subject subject = loss_subject(model, batch);
   // Written now too, so that a bad path shows before the wait.
-  if (!request.graph.empty()) io::write_file(request.graph, check::to_dot(subject));
+  if (!request.graph.empty()) detail::write_output(request.graph, check::to_dot(subject), detail::kGraph);
 
   Findings findings{
       fmt::format("{}: {} with {}, {} layers of width {}, {} parameters, on {} x {} {}",
@@ -100,7 +103,8 @@ Findings check_model(const CheckRequest& request, const std::vector<Rival>& riva
                                                     .seed = static_cast<std::uint64_t>(request.common.seed),
                                                     .on_progress = [&](Index done) { progress.update(done, ""); }});
   if (!findings.differences.passed()) {  // All else would rest on gradients that are wrong.
-    if (!request.graph.empty()) io::write_file(request.graph, check::to_dot(subject, findings.differences));
+    if (!request.graph.empty() && !detail::is_stream(request.graph))
+      detail::write_output(request.graph, check::to_dot(subject, findings.differences), detail::kGraph);
     return findings;
   }
 
