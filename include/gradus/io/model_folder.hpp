@@ -34,17 +34,12 @@ nn::State<Wide<T>, D> stored_state(const nn::Gpt<T, D>& model) {
   return kept;
 }
 
-/// q, k and v as one tensor. SelfAttention allocates them one after another.
-template <Floating P, Device D>
-Tensor<P, D> stacked_qkv(const Tensor<P, D>& q) {
-  return Internals::view(q, q.shape().with(0, 3 * q.size(0)), q.strides());
-}
-
 template <Floating T, Device D>
 void save_weights(const nn::Gpt<T, D>& model, const io::Path& path) {
   const std::string type = model_type(model.config());
   io::SafetensorsWriter writer;
-  for (const auto& entry : stored_state(model)) {
+  const auto state = stored_state(model);
+  for (const auto& entry : state) {
     const WeightPlace place = weight_place(entry.name, type);
     const std::string name = (place.name.starts_with("lm_head") ? "" : weight_prefix(type)) + place.name;
     if (entry.value.index() == 1) {
@@ -52,7 +47,7 @@ void save_weights(const nn::Gpt<T, D>& model, const io::Path& path) {
       continue;
     }
     auto weights = std::get<0>(entry.value);
-    if (place.third == 0) weights = stacked_qkv(weights);
+    if (place.third == 0) weights = cat_view(qkv_parts(state, place.name));
     if (place.third <= 0) writer.add(name, place.is_transposed ? weights.transpose() : weights);
   }
   writer.save(path);
@@ -107,7 +102,8 @@ void load_weights(const nn::Gpt<T, D>& model, const Path& folder) {
   const std::string type = detail::model_type(stored), prefix = detail::weight_prefix(type);
   const detail::WeightFiles files(folder);
   std::set<std::string> used;
-  for (const auto& entry : detail::stored_state(model)) {
+  const auto state = detail::stored_state(model);
+  for (const auto& entry : state) {
     if (converts && detail::is_only_in_dsmfn(entry.name)) continue;
     const detail::WeightPlace place = detail::weight_place(entry.name, type);
     std::string name = files.contains(place.name) ? place.name : prefix + place.name;
@@ -122,10 +118,11 @@ void load_weights(const nn::Gpt<T, D>& model, const Path& folder) {
       continue;
     }
     auto target = std::get<0>(entry.value);
-    if (place.third > 0) continue;
-    if (place.third == 0) target = detail::stacked_qkv(target);
-    if (entry.name == "embed_positions.weight" && file.shape(name).rank() == 2 &&
-        file.shape(name)[0] > target.size(0)) {
+    if (place.third >= 0) {
+      const auto parts = detail::qkv_parts(state, place.name);
+      if (place.third == 0) detail::read_qkv(file, name, parts, place.is_transposed);
+    } else if (entry.name == "embed_positions.weight" && file.shape(name).rank() == 2 &&
+               file.shape(name)[0] > target.size(0)) {
       target.copy_(file.read<Wide<T>, D>(name).slice(0, 0, target.size(0)));
     } else {
       file.read_into(name, place.is_transposed ? target.transpose() : target);

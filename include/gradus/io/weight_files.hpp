@@ -8,6 +8,7 @@
 #include "gradus/io/safetensors.hpp"
 #include "gradus/io/shard_index.hpp"
 #include "gradus/io/weight_names.hpp"
+#include "gradus/ops/join.hpp"
 
 namespace gradus::detail {
 
@@ -58,5 +59,37 @@ class WeightFiles {
   std::vector<io::Safetensors> files_;
   std::map<std::string, std::size_t> places_;
 };
+
+/// The q, k and v of `state` that GPT-2 stores as the one tensor `stored_name`.
+template <std::floating_point P, Device D>
+std::vector<Tensor<P, D>> qkv_parts(const nn::State<P, D>& state, const std::string& stored_name) {
+  std::vector<Tensor<P, D>> parts(3);
+  for (const auto& entry : state) {
+    const WeightPlace place = gpt2_place(entry.name);
+    if (place.third >= 0 && place.name == stored_name && entry.value.index() == 0)
+      parts[static_cast<std::size_t>(place.third)] = std::get<0>(entry.value);
+  }
+  for (const auto& part : parts) {
+    require(part.defined(), "weights", "'{}' needs a model with q_proj, k_proj and v_proj", stored_name);
+    require(part.shape() == parts.front().shape(), "weights",
+            "'{}' needs q_proj, k_proj and v_proj of one shape; got {} and {}", stored_name, parts.front().shape(),
+            part.shape());
+  }
+  return parts;
+}
+
+/// Reads straight into the parts if they lie one after another in memory, and through a copy otherwise.
+template <std::floating_point P, Device D>
+void read_qkv(const io::Safetensors& file, const std::string& name, const std::vector<Tensor<P, D>>& parts,
+              bool is_transposed) {
+  const auto whole = cat_view(parts);
+  file.read_into(name, is_transposed ? whole.transpose() : whole);
+  if (Internals::storage(whole) == Internals::storage(parts.front())) return;
+  Index start = 0;
+  for (const auto& part : parts) {
+    part.copy_(whole.slice(0, start, start + part.size(0)));
+    start += part.size(0);
+  }
+}
 
 }  // namespace gradus::detail
