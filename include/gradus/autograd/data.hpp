@@ -94,6 +94,8 @@ const Tensor<T, D>& Tensor<T, D>::copy_(const Tensor<From, D>& source) const {
 template <Element T, Device D>
 const Tensor<T, D>& Tensor<T, D>::fill_(Scalar auto value) const {
   detail::require_writable("fill_", *this);
+  if constexpr (!Floating<T>)
+    require(detail::can_hold<T>(value), "fill_", "the value must fit in {}; got {}", type_name<T>(), value);
   detail::map_into(*this, detail::Constant<Wide<T>>{static_cast<Wide<T>>(static_cast<T>(value))});
   return *this;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <initializer_list>
 #include <string>
 
@@ -91,6 +92,12 @@ using Strides = Shape;
 struct Axes : Shape {
   using Shape::Shape;
   Axes(Index axis) : Shape{axis} {}
+  template <std::floating_point Number>
+  Axes(Number axis) {
+    require(axis > -100 && axis < 100 && axis == static_cast<Number>(static_cast<Index>(axis)), "axes",
+            "an axis must be a whole number; got {}. For a p-norm, call vector_norm", axis);
+    push_back(static_cast<Index>(axis));
+  }
 };
 
 }  // namespace gradus

@@ -2,7 +2,9 @@
 
 #include <concepts>
 #include <cstdint>
+#include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "gradus/core/bf16.hpp"
 #include "gradus/core/error.hpp"
@@ -38,6 +40,22 @@ constexpr const char* type_name() {
   return sizeof(T) == 4 ? "i32" : "i64";
 }
 
+namespace detail {
+
+/// False for a number that an integer type would wrap around, and for NaN there.
+template <Element T, Scalar Number>
+bool can_hold([[maybe_unused]] Number value) {
+  if constexpr (Floating<T> || std::same_as<T, bool>) {
+    return true;
+  } else if constexpr (std::integral<Number>) {
+    return std::in_range<T>(+value);
+  } else {
+    constexpr auto kLowest = static_cast<double>(std::numeric_limits<T>::min());
+    return value >= kLowest && value < -kLowest;
+  }
+}
+
+}  // namespace detail
 }  // namespace gradus
 
 template <>

@@ -56,12 +56,16 @@ struct Power {
     return select(b == R(0), R(0), b * pow(a, b - R(1)));
   }
   template <Real R>
+  GRADUS_HOST_DEVICE static auto left_is_flat(R /*a*/, R b) {
+    return b == R(0);
+  }
+  template <Real R>
   GRADUS_HOST_DEVICE static R right_slope(R a, R b) {
     return select(a == R(0) && b >= R(0), R(0), pow(a, b) * log(a));
   }
 };
 
-/// A tie shares the gradient.
+/// A tie shares the gradient, and a NaN sends it to both sides.
 template <bool kLarger>
 struct Extreme {
   template <Real R>
@@ -69,12 +73,20 @@ struct Extreme {
     return kLarger ? maximum(a, b) : minimum(a, b);
   }
   template <Real R>
+  GRADUS_HOST_DEVICE static auto left_is_flat(R a, R b) {
+    return kLarger ? a < b : a > b;
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static auto right_is_flat(R a, R b) {
+    return left_is_flat(b, a);
+  }
+  template <Real R>
   GRADUS_HOST_DEVICE static R left_slope(R a, R b) {
-    return select(a == b, R(0.5), indicator<R>(kLarger ? a > b : a < b));
+    return select(a == b, R(0.5), indicator<R>(!left_is_flat(a, b)));
   }
   template <Real R>
   GRADUS_HOST_DEVICE static R right_slope(R a, R b) {
-    return R(1) - left_slope(a, b);
+    return left_slope(b, a);
   }
 };
 
