@@ -3,24 +3,38 @@
 #include <string>
 
 #include "gradus/io/file.hpp"
+#include "support/hub_settings.hpp"
 
-// Transfers from the Hugging Face hub. In a build without libcurl and OpenSSL, the hub counts as out of reach.
+// Transfers from the Hugging Face hub: its headers, redirects, retries and resuming.
 
 namespace gradus::apps {
 
 struct RemoteFile {
-  std::string problem;  ///< Why there was no answer, or only a passing failure
-  long status = 0;
-  std::string commit{}, hash{};
+  enum Outcome {
+    kFound,
+    kNoSuchFile,      ///< The hub says that `commit` lacks the file.
+    kNoSuchRevision,  ///< The hub has the repository, without that branch, tag or commit.
+    kUnexplained404,  ///< As from a mirror or a proxy, which may be wrong.
+    kRefused,         ///< A private, gated or unknown repository.
+    kBusy,            ///< The server is there, and may answer later.
+    kUnreachable
+  };
+
+  Outcome outcome = kUnreachable;
+  std::string problem{}, commit{}, etag{}, xet_hash{};
   Index size = -1;
 };
 
-RemoteFile describe_remote(const std::string& url, const std::string& token);
+enum class Retries {
+  kNever,
+  kIfConnected,  ///< A machine without a network gets its error quickly.
+  kAlways
+};
 
-/// Appends what `partial` lacks. A broken transfer is resumed, for as long as that makes progress.
-void download_rest(const std::string& url, const std::string& token, const io::Path& partial, Index size);
+RemoteFile describe_remote(const HubSettings& settings, const std::string& url, Retries retries);
 
-/// The hub gives SHA-256 for a large file, and Git's SHA-1 for a small one.
-bool has_hash(const io::Path& path, const std::string& hash);
+/// Completes `partial`, verifies it and renames it to `target`. A broken transfer resumes, now or in a later call.
+void download_file(const HubSettings& settings, const std::string& url, const RemoteFile& remote,
+                   const io::Path& partial, const io::Path& target);
 
 }  // namespace gradus::apps

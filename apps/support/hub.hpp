@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "gradus/io/file.hpp"
 #include "support/download.hpp"
+#include "support/hub_cache.hpp"
 
 namespace gradus::apps {
 
@@ -16,30 +16,45 @@ class HubRepository {
   /// Whether it reads OWNER/NAME or OWNER/NAME@REVISION.
   static bool is_name(const std::string& text);
 
-  HubRepository(Kind kind, const std::string& name);
+  /// The oldest repositories also answer to a name without the owner.
+  HubRepository(Kind kind, const std::string& name, HubSettings settings = HubSettings::from_environment());
 
   /// The file in the cache, downloaded if need be. All files come from one commit.
   io::Path fetch(const std::string& file);
   std::optional<io::Path> fetch_if_present(const std::string& file);
 
-  /// Like `fetch`, and a cached file is checked against its hash again.
+  /// Like `fetch`, and a cached file is checked against its hash. If it is damaged, a second copy is fetched.
   io::Path fetch_verified(const std::string& file);
+
+  /// Call it once all files are there. Until then, the revision means its old commit to anyone who is offline.
+  void record_revision();
 
   bool is_cached(const std::string& file) const;
 
-  /// For the end of a message about a missing file.
-  std::string where() const;
+  /// Why the hub could not be asked for files that the cache lacks. Empty if nothing went wrong.
+  std::string problem() const { return failure_ ? failure_->problem : ""; }
+
+  /// Whether `path` has the form of what `fetch_verified(file)` returns, in this cache or in any other.
+  bool is_path_of(const std::string& file, const io::Path& path) const;
 
  private:
+  std::optional<io::Path> find(const std::string& file, bool is_required);
   std::optional<RemoteFile> look_up(const std::string& file);
-  void download(const std::string& file, const RemoteFile& remote) const;
+  void download(const std::string& file, const RemoteFile& remote);
+  void download_blob(const std::string& file, const RemoteFile& remote, const io::Path& target) const;
+  std::string expected_hash(const std::string& file);
+  [[noreturn]] void report_missing(const std::string& file) const;
   std::string url(const std::string& file) const;
-  io::Path snapshot(const std::string& file) const { return folder_ / "snapshots" / commit_ / file; }
-  io::Path absence_mark(const std::string& file) const { return folder_ / ".no_exist" / commit_ / file; }
+  bool may_ask() const { return settings_.offline_variable.empty() && !failure_; }
 
-  std::string name_, revision_, base_url_, token_, commit_, why_offline_;
-  io::Path folder_;
-  bool is_pinned_ = false;  // The commit is the one to use, and not just the one that the cache saw last.
+  Kind kind_;
+  HubSettings settings_;
+  HubCache cache_;
+  std::string name_, revision_, base_url_, commit_;
+  std::string last_download_;  // It has just been verified.
+  bool is_pinned_ = false;     // The commit is the one to use, and not just the one that the cache saw last.
+  bool has_answered_ = false, has_recorded_ = false;
+  std::optional<RemoteFile> failure_;  // The answer after which the hub is not asked again.
 };
 
 }  // namespace gradus::apps

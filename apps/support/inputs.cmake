@@ -5,7 +5,8 @@ endforeach()
 target_link_libraries(gradus_files INTERFACE gradus_pcre2 gradus_compression)
 
 add_library(gradus_inputs OBJECT support/inputs.cpp support/stored_model.cpp)
-add_library(gradus_remote STATIC support/download.cpp support/hub.cpp support/parquet.cpp)
+add_library(gradus_remote STATIC support/download.cpp support/file_hash.cpp support/http.cpp support/hub.cpp
+                                 support/hub_cache.cpp support/hub_settings.cpp support/parquet.cpp)
 target_link_libraries(gradus_inputs PRIVATE gradus_flags)
 target_link_libraries(gradus_remote PRIVATE gradus_flags gradus_downloads)
 target_compile_options(gradus_remote PRIVATE -O0)

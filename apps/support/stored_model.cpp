@@ -3,37 +3,55 @@
 #include "gradus/io/model_config.hpp"
 #include "gradus/io/shard_index.hpp"
 #include "support/hub.hpp"
+#include "support/progress.hpp"
 
 namespace gradus::apps {
 
 namespace {
 
-/// A mistyped path must not become a request to the hub, so the owner may not be a folder here.
-std::optional<std::string> hub_name(const std::string& argument) {
-  if (std::filesystem::exists(argument)) return std::nullopt;
-  if (argument == "gpt2") return "openai-community/gpt2";
-  if (argument == "distilgpt2") return "distilbert/distilgpt2";
-  const std::string owner = argument.substr(0, argument.find('/'));
-  const bool is_local = owner == "runs" || std::filesystem::exists(owner) || argument.ends_with(".json");
-  return HubRepository::is_name(argument) && !is_local ? std::optional(argument) : std::nullopt;
+/// Python's client caches a model under the name that it was given, so a copy of `file` may be under either.
+HubRepository with_or_without_owner(const std::string& owner, const std::string& name, const char* file) {
+  const HubSettings settings = HubSettings::from_environment();
+  const HubRepository with(HubRepository::kModel, owner + "/" + name, settings);
+  const HubRepository without(HubRepository::kModel, name, settings);
+  return without.is_cached(file) && !with.is_cached(file) ? without : with;
 }
 
-io::Path download_model(const std::string& name) {
-  HubRepository hub(HubRepository::kModel, name);
-  const io::Path config = hub.fetch("config.json");
-  detail::with_json_file(config, [&](const detail::Json& json) {
+/// A mistyped path must not become a request to the hub, so the owner may not be a folder here.
+std::optional<HubRepository> hub_repository(const std::string& argument, const char* main_file) {
+  if (std::filesystem::exists(argument)) return std::nullopt;
+  const std::string name = argument.substr(0, argument.find('@'));
+  if (name == "gpt2") return with_or_without_owner("openai-community", argument, main_file);
+  if (name == "distilgpt2") return with_or_without_owner("distilbert", argument, main_file);
+  const std::string owner = argument.substr(0, argument.find('/'));
+  const bool is_local = owner == "runs" || std::filesystem::exists(owner) || argument.ends_with(".json");
+  if (is_local || !HubRepository::is_name(argument)) return std::nullopt;
+  return HubRepository(HubRepository::kModel, argument);
+}
+
+void download_weights(HubRepository& hub) {
+  const bool has_only_index = hub.is_cached(detail::kShardIndexFile) && !hub.is_cached(detail::kWeightsFile);
+  if (!has_only_index && hub.fetch_if_present(detail::kWeightsFile)) return;
+  if (const auto index = hub.fetch_if_present(detail::kShardIndexFile)) {
+    for (const std::string& shard : detail::shard_names(*index)) hub.fetch(shard);
+  } else {
+    hub.fetch(detail::kWeightsFile);  // Asks once more, or says why the file is missing.
+  }
+}
+
+io::Path download_model(HubRepository& hub, const std::string& name) {
+  io::Path folder = hub.fetch("config.json").parent_path();
+  detail::with_json_file(folder / "config.json", [&](const detail::Json& json) {
     const std::string type = json.value("model_type", "");
     if (type == "gpt2" || type == "llama" || type == "gradus") return;
     detail::reject_file(name, "model_type = \"{:.40}\" is not supported; gpt2 and llama are", type);
   });
-  hub.fetch_if_present("tokenizer.json");
-  if (!hub.is_cached(detail::kShardIndexFile) && hub.fetch_if_present(detail::kWeightsFile)) {
-    return config.parent_path();
-  }
-  const auto index = hub.fetch_if_present(detail::kShardIndexFile);
-  if (!index) detail::reject_file(name, "there is no model.safetensors{}", hub.where());
-  for (const std::string& shard : detail::shard_names(*index)) hub.fetch(shard);
-  return config.parent_path();
+  io::load_config(folder);  // An unsupported setting is refused before gigabytes of weights are fetched.
+  const bool has_tokenizer = hub.fetch_if_present("tokenizer.json").has_value();
+  download_weights(hub);
+  if (!has_tokenizer && !hub.problem().empty()) note("Going on without tokenizer.json: " + hub.problem());
+  hub.record_revision();
+  return folder;
 }
 
 }  // namespace
@@ -43,7 +61,7 @@ io::Path model_folder(const std::string& argument) {
   for (io::Path folder : {io::Path(argument), io::Path(argument) / "model"}) {
     if (std::filesystem::exists(folder / "config.json")) return folder;
   }
-  if (const auto name = hub_name(argument)) return download_model(*name);
+  if (auto hub = hub_repository(argument, detail::kWeightsFile)) return download_model(*hub, argument);
   detail::reject_file(argument,
                       "{}; a model is a folder with config.json and model.safetensors, or a Hugging Face name "
                       "such as openai-community/gpt2",
@@ -52,8 +70,10 @@ io::Path model_folder(const std::string& argument) {
 
 data::Tokenizer named_tokenizer(const std::string& argument) {
   if (argument == "bytes") return data::Tokenizer::bytes();
-  if (const auto name = hub_name(argument)) {
-    return data::Tokenizer::load(HubRepository(HubRepository::kModel, *name).fetch("tokenizer.json"));
+  if (auto hub = hub_repository(argument, "tokenizer.json")) {
+    const io::Path path = hub->fetch("tokenizer.json");
+    hub->record_revision();
+    return data::Tokenizer::load(path);
   }
   require(std::filesystem::exists(argument), "flags",
           "--tokenizer must be bytes, a tokenizer.json, a model, or bpe:N to learn one from text; got '{}'",

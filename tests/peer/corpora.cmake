@@ -14,7 +14,7 @@ endfunction()
 
 gradus_python_test(peer tokenizer Settings)
 gradus_python_test(peer formats Formats)
-gradus_python_test(peer hub Downloads)
+gradus_python_test(peer hub "")
 gradus_python_test(peer models Small)
 gradus_python_test(slow tokenizer Published)
 gradus_python_test(slow formats Large)
