@@ -1,4 +1,4 @@
-"""Compiles every file of a configured build with another compiler, and links nothing: compile_all.py BUILD COMPILER FLAG..."""
+"""Compiles every file of a build with another compiler, and links nothing: compile_all.py BUILD COMPILER..."""
 
 import json
 import os

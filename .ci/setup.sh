@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034 # The scripts that source this use its variables.
 # Installs the tools that the checks need, into the system and into .cache.
 
-sh third_party/install.sh git python3 debootstrap shellcheck clang-16 libclang-rt-16-dev clang-format-16 clang-tidy-16 libdnnl-dev \
+sh third_party/install.sh git python3 debootstrap openssl shellcheck clang-16 libclang-rt-16-dev clang-format-16 clang-tidy-16 libdnnl-dev \
   libopenmpi-dev openmpi-bin chromium fonts-dejavu-core "${packages:-}"
 
 oracles=$PWD/.cache/oracles

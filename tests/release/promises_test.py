@@ -80,8 +80,8 @@ class Promises(unittest.TestCase):
     def test_a_comparison_resumes_and_is_overwritten(self):
         old = self.result(RELEASED, f"compare_ffn {SMALL} --seeds 2 --lrs 0.01,0.02 --save-models --out ffn")
         self.assertEqual(self.result(CURRENT, "compare_ffn --resume --out ffn")["variants"], old["variants"])
-        self.result(CURRENT, f"compare_ffn {SMALL} --seeds 1 --variants gelu --overwrite --out ffn")
-        self.assertEqual(len(list((self.work / "ffn/runs").iterdir())), 1)
+        self.result(CURRENT, f"compare_ffn {SMALL} --seeds 1 --variants gelu,relu2 --overwrite --out ffn")
+        self.assertEqual(len(list((self.work / "ffn/runs").iterdir())), 2)
 
 
 if __name__ == "__main__":
