@@ -1,0 +1,34 @@
+#include "gradus/train/trainer.hpp"
+
+#include "gradus/data/token_file.hpp"
+#include "support/models.hpp"
+
+namespace gradus::testing {
+namespace {
+
+TEST_CASE("an update that stops between its passes leaves no trace, in any phase of the mask") {
+  nn::GptConfig config = tiny_gpt("dsmfn");
+  config.dropout = 0.2;
+  Rng rng{2};
+  const auto tokens = data::as_token_stream(randint(0, config.vocab, {200}, rng).to_vector());
+  const auto make = [&] {
+    return train::Trainer<float>(nn::Gpt<float>(config, Rng{1}), {.steps = 6, .batch = 1, .accumulate = 3},
+                                 data::Loader(tokens, config.context, Rng{3}));
+  };
+  const auto state_of = [](const train::Trainer<float>& trainer) {
+    std::vector<Values> all;
+    for (const auto& entry : trainer.model.state()) {
+      std::visit([&](const auto& tensor) { all.push_back(values(tensor)); }, entry.value);
+    }
+    return all;
+  };
+  auto calm = make(), stopped = make();
+  for (Index step = 0; step < 6; ++step) {
+    CHECK(!stopped.step_unless(step, [asked = Index{0}, step]() mutable { return asked++ == step % 2; }));
+    CHECK((state_of(stopped) == state_of(calm)));
+    CHECK(stopped.step(step).loss == calm.step(step).loss);
+  }
+}
+
+}  // namespace
+}  // namespace gradus::testing
