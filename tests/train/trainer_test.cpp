@@ -15,17 +15,10 @@ TEST_CASE("an update that stops between its passes leaves no trace, in any phase
     return train::Trainer<float>(nn::Gpt<float>(config, Rng{1}), {.steps = 6, .batch = 1, .accumulate = 3},
                                  data::Loader(tokens, config.context, Rng{3}));
   };
-  const auto state_of = [](const train::Trainer<float>& trainer) {
-    std::vector<Values> all;
-    for (const auto& entry : trainer.model.state()) {
-      std::visit([&](const auto& tensor) { all.push_back(values(tensor)); }, entry.value);
-    }
-    return all;
-  };
   auto calm = make(), stopped = make();
   for (Index step = 0; step < 6; ++step) {
     CHECK(!stopped.step_unless(step, [asked = Index{0}, step]() mutable { return asked++ == step % 2; }));
-    CHECK((state_of(stopped) == state_of(calm)));
+    CHECK_SAME(all_values(stopped.model.state()), all_values(calm.model.state()));
     CHECK(stopped.step(step).loss == calm.step(step).loss);
   }
 }
