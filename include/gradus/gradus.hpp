@@ -38,6 +38,7 @@
 #include "gradus/ops/reduce.hpp"
 #include "gradus/ops/rope.hpp"
 #include "gradus/ops/softmax.hpp"
+#include "gradus/ops/vector_norm.hpp"
 #include "gradus/ops/where.hpp"
 #include "gradus/optim/adamw.hpp"
 #include "gradus/optim/clip.hpp"

@@ -192,7 +192,7 @@ inline std::vector<Fault> faults() {
        }},
       {"zero times infinity", "my_power", "not finite",
        [](const Given& in) {
-         const X x = relu(in.x), y = x.detach() * x.detach();
+         const X x = in.x * cast<double>(in.x > 0), y = x.detach() * x.detach();
          return custom("my_power", x, y, [=](const X& dy) { return dy * 2 * (in.bug ? y * (1 / x) : x); });
        }},
       {"a saved tensor that is reused as a buffer", "my_square", "changed in place",

@@ -67,6 +67,18 @@ TEST_CASE("causal attention with grouped queries equals a plain loop") {
   CHECK_FAILS(attention(q, k, v, {.dropout = 0.1}), "dropout needs an rng");
 }
 
+TEST_CASE("causal queries are the last positions, or with causal_upper_left the first") {
+  const auto v = tensor({1, 1, 3, 1}, {2, 4, 12}), k = zeros_like(v);
+  const auto queries = [](Index count) { return zeros({1, 1, count, 1}); };
+  CHECK_VALUES(attention(queries(2), k, v, {.causal = true}), 3, 6);
+  CHECK_VALUES(attention(queries(4), k, v, {.causal = true}), 0, 2, 3, 6);
+  CHECK_VALUES(attention(queries(1), k, v, {.causal_upper_left = true}), 2);
+  CHECK_VALUES(attention(queries(2), k, v, {.causal_upper_left = true}), 2, 3);
+  CHECK_VALUES(attention(queries(4), k, v, {.causal_upper_left = true}), 2, 3, 6, 6);
+  CHECK_FAILS(attention(k, k, v, {.causal = true, .causal_upper_left = true}), "set only one");
+  CHECK_FAILS(composed::attention(k, k, v, {.dropout = 0.1}), "dropout needs an rng");
+}
+
 TEST_CASE("a query that may see nothing gives zeros, and no gradient") {
   const auto x = ones({1, 1, 2, 1}).requires_grad();
   const auto y = attention(x, x, x, {.mask = tensor<bool>({2, 2}, {0, 0, 1, 0})});

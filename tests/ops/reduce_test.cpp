@@ -23,6 +23,22 @@ TEST_CASE("reductions over one axis, several and all") {
   CHECK_FAILS(sum(x, {1, -1}), "[sum] an axis may appear only once");
 }
 
+TEST_CASE("vector_norm takes p where norm takes the axes") {
+  const auto x = tensor({2, 2}, {3, -4, 0, 12});
+  CHECK_VALUES(norm(x, 1), 5, 12);
+  CHECK_VALUES(vector_norm(x), 13);
+  CHECK_VALUES(vector_norm(x, 1), 19);
+  CHECK_VALUES(vector_norm(x, 0), 3);
+  CHECK_VALUES(vector_norm(x, kInf, 1), 4, 12);
+  CHECK_VALUES(vector_norm(x, -kInf, 1), 3, 0);
+  CHECK_CLOSE(vector_norm(x, -1, 1), (Values{12.0 / 7, 0}), 1e-6);
+  CHECK_CLOSE(vector_norm(x, 0.5, 0), (Values{3, std::pow(2 + std::sqrt(12), 2)}), 1e-6);
+  CHECK_VALUES(vector_norm(zeros({0}), 3), 0);
+  CHECK_FAILS(vector_norm(zeros({0}), kInf), "[vector_norm] a negative or infinite p needs at least one element");
+  CHECK_FAILS(vector_norm(x, kNan), "p must be a number");
+  CHECK_FAILS(vector_norm(x.clone().requires_grad(), 0).backward(), "has no gradient");
+}
+
 TEST_CASE("ranking puts NaN first and breaks ties by position") {
   const auto x = tensor({2, 7, kNan, 7, -1});
   CHECK_VALUES(topk(x, 3).indices, 2, 1, 3);

@@ -3,6 +3,7 @@
 #include "gradus/core/layout.hpp"
 #include "gradus/core/types.hpp"
 #include "gradus/kernels/dropout.hpp"
+#include "gradus/kernels/softmax.hpp"
 
 // What an op hands to a backend: plain pointers, sizes and strides.
 namespace gradus::detail {
@@ -59,15 +60,15 @@ struct AttentionProblem {
   Index batch, heads, kv_heads, queries, keys, head_dim;
   Heads<const T> q, k, v;
   Heads<T> out;
-  Wide<T>* log_sum;     // [batch, heads, queries]: ln Σ e^score, from which backward rebuilds the probabilities
-  Heads<const T> bias;  // [batch, heads, queries, keys], or null
+  LogSum<Wide<T>>* log_sum;  // [batch, heads, queries]: from it, backward rebuilds the probabilities
+  Heads<const T> bias;       // [batch, heads, queries, keys], or null
   Wide<T> scale;
-  bool causal;
+  Index diagonal;  // Query i sees the keys up to i + diagonal.
   DropoutMask dropout;
 
-  /// How many keys a query sees. The queries are the last positions of the keys' sequence.
+  /// How many keys a query sees.
   GRADUS_HOST_DEVICE Index visible_keys(Index query) const {
-    return causal ? larger(0, query + 1 + keys - queries) : keys;
+    return smaller(larger(0, query + 1 + diagonal), keys);
   }
   GRADUS_HOST_DEVICE Index row(Index b, Index head, Index query) const {
     return (b * heads + head) * queries + query;

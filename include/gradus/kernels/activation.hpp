@@ -14,7 +14,12 @@ struct Relu {
 
   template <Real R>
   GRADUS_HOST_DEVICE static R slope(R x) {
-    return indicator<R>(x > R(0));
+    return indicator<R>(!is_flat(x));
+  }
+
+  template <Real R>
+  GRADUS_HOST_DEVICE static auto is_flat(R x) {
+    return x <= R(0);
   }
 };
 
@@ -28,6 +33,11 @@ struct ReluSquared {
   template <Real R>
   GRADUS_HOST_DEVICE static R slope(R x) {
     return R(2) * Relu::value(x);
+  }
+
+  template <Real R>
+  GRADUS_HOST_DEVICE static auto is_flat(R x) {
+    return x <= R(0);
   }
 };
 
@@ -75,7 +85,7 @@ struct GeluTanh {
   GRADUS_HOST_DEVICE static R slope(R x) {
     const R s = gate(x);
     const R bump = x * s * (R(1) - s);  // It is 0 long before x² overflows, so it is multiplied in first.
-    return s + bump * R(kLinear) + bump * x * x * R(3 * kCubic);
+    return s + bump * R(kLinear) + detail::opaque(bump * x) * x * R(3 * kCubic);
   }
 
  private:

@@ -34,7 +34,7 @@ struct CrossEntropy {
       if (kKeeps && dx != nullptr) at.store(dx, power);
       return power;
     });
-    if (losses != nullptr && team.leads()) losses[row] = log(sum) - (picked - shift);
+    if (losses != nullptr && team.leads()) losses[row] = log(sum) - opaque(picked - shift);
     if (dx == nullptr) return;
 
     const A weight = weights[row * weight_stride], scale = weight / sum;
@@ -62,7 +62,8 @@ struct CountTargets {
   }
 };
 
-/// x *= *factor. A loss's own gradient is usually 1, and then x is not even read.
+/// x *= *factor, where zeros, such as an ignored row's, stay zeros. A loss's own gradient is usually 1, and then x
+/// is not even read.
 template <Floating T>
 struct ScaleUnlessOne {
   T* x;
@@ -71,7 +72,12 @@ struct ScaleUnlessOne {
 
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
     const auto scale = *factor;
-    if (scale != 1) team.each(width, [&](auto at) { at.store(x + row * width, at.load(x + row * width) * scale); });
+    if (scale == 1 && !is_nan(scale)) return;
+    team.each(width, [&](auto at) {
+      using R = decltype(at.column());
+      const R value = at.load(x + row * width);
+      at.store(x + row * width, select(value == R(0), value, value * scale));
+    });
   }
 };
 

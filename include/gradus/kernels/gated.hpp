@@ -42,7 +42,7 @@ struct Gated {
         decltype(at.column()) total = 0;
         for (Index branch = first; branch < first + summed; ++branch) {
           const T* gate = in.gate_up + in.gate_offset(row, branch);
-          const auto unit = Activation::value(at.load(gate)) * at.load(gate + in.hidden());
+          const auto unit = opaque(Activation::value(at.load(gate))) * at.load(gate + in.hidden());
           total += in.masked(at, branch, unit) * in.weight(row, branch);
         }
         at.store(y + in.out_offset(row, first), total);
@@ -67,10 +67,10 @@ struct GatedBackward {
       const A weight = in.weight(row, branch);
       const A dweight = team.sum(in.width, [&](auto at) {
         const auto g = at.load(gate), up = at.load(gate + in.hidden()), incoming = at.load(slope);
-        const auto active = Activation::value(g), steepness = Activation::slope(g);
+        const auto active = opaque(Activation::value(g));
         const auto live = in.masked(at, branch, incoming), dunit = live * weight;
         if (dgate_up.data != nullptr) {
-          dgate_up.write(at, offset, dunit * up * steepness);
+          dgate_up.write(at, offset, times_slope(Activation{}, dunit * up, g));
           dgate_up.write(at, offset + in.hidden(), dunit * active);
         }
         if (dmask != nullptr) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gradus/kernels/squares.hpp"
 #include "gradus/kernels/team.hpp"
 
 namespace gradus::detail {
@@ -10,12 +11,49 @@ struct Moments {
   A mean, deviation;
 };
 
+/// x̂ = (x - mean) / deviation. Near the largest number x - mean would overflow and 1 / deviation would underflow,
+/// so there all three are scaled down.
+template <std::floating_point A>
+struct Standardiser {
+  A scale, mean, inverse;
+
+  GRADUS_HOST_DEVICE explicit Standardiser(Moments<A> row)
+      : scale(row.deviation > SquaresRange<A>::kUp ? SquaresRange<A>::kDown : 1),
+        mean(opaque(row.mean * scale)),
+        inverse(opaque(1 / opaque(row.deviation * scale))) {}
+
+  template <Real R>
+  GRADUS_HOST_DEVICE R centred(R x) const {
+    return opaque(x * scale - mean);
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE R operator()(R x) const {
+    return opaque(centred(x) * inverse);
+  }
+};
+
+/// The slow way, for any row. A second pass removes the mean's rounding, so a constant row centres to exact zeros.
+template <bool kCentres, Floating T>
+GRADUS_HOST_DEVICE Moments<Wide<T>> rescaled_moments(Team auto team, const T* x, Index width, Wide<T> eps) {
+  using A = Wide<T>;
+  const auto count = static_cast<A>(width);
+  const A scale = Rescaling<A>{}(team.sum(width, [&](auto at) { return at.load(x) * at.load(x); }));
+  A mean = 0;
+  const auto centred = [&](auto at) { return opaque(opaque(at.load(x) * scale) - mean); };
+  for (int pass = 0; kCentres && pass < 2 && is_finite(mean); ++pass) mean += team.sum(width, centred) / count;
+  const A variance = team.sum(width, [&](auto at) { return centred(at) * centred(at); }) / count;
+  return {mean / scale, std::hypot(opaque(sqrt(variance)) / scale, sqrt(eps))};
+}
+
 template <bool kCentres, Floating T>
 GRADUS_HOST_DEVICE Moments<Wide<T>> moments(Team auto team, const T* x, Index width, Wide<T> eps) {
   const auto count = static_cast<Wide<T>>(width);
   const Wide<T> mean = kCentres ? team.sum(width, [&](auto at) { return at.load(x); }) / count : 0;
   const auto squares = team.sum(width, [&](auto at) { return (at.load(x) - mean) * (at.load(x) - mean); });
-  return {mean, sqrt(squares / count + eps)};
+  const Wide<T> variance = squares / count + eps;
+  const bool is_in_range = is_finite(variance) && Rescaling<Wide<T>>{}(variance) == 1;
+  if (is_in_range && mean * mean <= 4096 * variance) return {mean, sqrt(variance)};
+  return rescaled_moments<kCentres>(team, x, width, eps);
 }
 
 /// y = x̂·weight + bias, with x̂ = (x - mean) / deviation. LayerNorm centres and RMSNorm does not.
@@ -25,23 +63,23 @@ struct Norm {
   const T* x;
   const A *weight, *bias;  // Either may be null.
   T* y;
-  A* stats;  // [rows, 2]: the mean and 1 / deviation
+  A* stats;  // [rows, 2]: the mean and the deviation
   Index width;
   A eps;
 
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
     const T* in = x + row * width;
     const auto found = moments<kCentres>(team, in, width, eps);
-    const A inverse = 1 / found.deviation;
+    const Standardiser<A> standardise(found);
     team.each(width, [&](auto at) {
-      auto value = (at.load(in) - found.mean) * inverse;
+      auto value = standardise(at.load(in));
       if (weight != nullptr) value *= at.load(weight);
       if (bias != nullptr) value += at.load(bias);
       at.store(y + row * width, value);
     });
     if (team.leads()) {
       stats[2 * row] = found.mean;
-      stats[2 * row + 1] = inverse;
+      stats[2 * row + 1] = found.deviation;
     }
   }
 };
@@ -58,8 +96,9 @@ struct NormBackward {
   /// `sums` holds dweight, and after it dbias if the norm centres.
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team, A* sums) const {
     const T *in = x + row * width, *slope = dy + row * width;
-    const A mean = kCentres ? stats[2 * row] : 0, inverse = stats[2 * row + 1], count = static_cast<A>(width);
-    const auto unit = [&](auto at) { return (at.load(in) - mean) * inverse; };
+    const Standardiser<A> standardise({stats[2 * row], stats[2 * row + 1]});
+    const A inverse = standardise.inverse * standardise.scale, count = static_cast<A>(width);
+    const auto unit = [&](auto at) { return standardise(at.load(in)); };
     const auto g = [&](auto at) { return weight == nullptr ? at.load(slope) : at.load(slope) * at.load(weight); };
     const A mean_g = kCentres ? team.sum(width, g) / count : 0;
     const A mean_g_unit = team.sum(width, [&](auto at) { return g(at) * unit(at); }) / count;
@@ -98,10 +137,12 @@ struct RowMomentsBackward {
   Index width;
 
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
-    const auto count = static_cast<Wide<T>>(width), mean = y[2 * row];
-    const auto shift = dy[2 * row] / count, scale = dy[2 * row + 1] / (y[2 * row + 1] * count);
-    team.each(width,
-              [&](auto at) { dx.write(at, row * width, (at.load(x + row * width) - mean) * scale + shift); });
+    const Standardiser<Wide<T>> standardise({y[2 * row], y[2 * row + 1]});
+    const auto count = static_cast<Wide<T>>(width), deviation = opaque(y[2 * row + 1] * standardise.scale);
+    const auto shift = dy[2 * row] / count, slope = deviation == 0 ? 0 : dy[2 * row + 1] / (deviation * count);
+    team.each(width, [&](auto at) {
+      dx.write(at, row * width, standardise.centred(at.load(x + row * width)) * slope + shift);
+    });
   }
 };
 

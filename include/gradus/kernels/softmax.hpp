@@ -13,7 +13,8 @@ struct ExpSum {
 template <Floating T>
 GRADUS_HOST_DEVICE Wide<T> softmax_shift(Team auto team, const T* x, Index width) {
   const auto top = team.max(width, [&](auto at) { return at.load(x); });
-  return abs(top) == kInfinity<Wide<T>> ? 0 : top;
+  if (is_finite(top)) return top;
+  return top > 0 ? kLargest<Wide<T>> : 0;  // ∞ - ∞ would be NaN.
 }
 
 template <Floating T>
@@ -21,6 +22,19 @@ GRADUS_HOST_DEVICE ExpSum<Wide<T>> exp_sum(Team auto team, const T* x, Index wid
   const auto shift = softmax_shift(team, x, width);
   return {shift, team.sum(width, [&](auto at) { return exp(at.load(x) - shift); })};
 }
+
+/// ln Σ e^x = shift + rest, from which a probability is rebuilt as e^((x - shift) - rest).
+template <std::floating_point A>
+struct LogSum {
+  A shift, rest;
+
+  /// Beside a large `top`, ln(sum) would be rounded away, so there it stays apart. A sum of nothing gets an
+  /// infinite shift, which makes all probabilities 0.
+  GRADUS_HOST_DEVICE static LogSum of(A top, A sum, A log_of_sum) {
+    if (sum == 0) return {kInfinity<A>, 0};
+    return abs(top) < 64 ? LogSum{top + log_of_sum, 0} : LogSum{top, log_of_sum};
+  }
+};
 
 /// y = e^x / Σ e^x, or its logarithm.
 template <Floating T, bool kLog>
@@ -34,7 +48,7 @@ struct Softmax {
     const auto total = exp_sum(team, in, width);
     const Wide<T> last = kLog ? log(total.sum) : 1 / total.sum;
     team.each(width, [&](auto at) {
-      const auto shifted = at.load(in) - total.shift;
+      const auto shifted = opaque(at.load(in) - total.shift);
       at.store(y + row * width, kLog ? shifted - last : exp(shifted) * last);
     });
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gradus/kernels/squares.hpp"
 #include "gradus/kernels/team.hpp"
 
 // The optimisers' kernels. One pass clips, updates, and writes the bf16 copy of the weights.
@@ -68,16 +69,33 @@ struct UpdateBatch {
   }
 };
 
+/// The host must not wait to learn whether the squares were in range. So a second, rescaled pass always follows the
+/// first, and reads no gradient if they were.
 template <std::floating_point P>
 struct GradientSquares {
   UpdateBatch<P> batch;
-  P* sums;  // One for each row
+  P* sums;               // One for each row
+  const P* first_total;  // Null in the first pass
 
   GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
-    const UpdateRow<P> row = batch.row(index);
-    const P* gradient = row.entry.gradient + row.offset;
-    const P sum = team.sum(row.columns, [&](auto at) { return at.load(gradient) * at.load(gradient); });
+    const P scale = first_total == nullptr ? 1 : Rescaling<P>{}(*first_total);
+    P sum = 0;
+    if (first_total == nullptr || scale != 1) {
+      const UpdateRow<P> row = batch.row(index);
+      const P* gradient = row.entry.gradient + row.offset;
+      sum = team.sum(row.columns, [&](auto at) { return scaled_square(at.load(gradient), scale); });
+    }
     if (team.leads()) sums[index] = sum;
+  }
+};
+
+/// The norm, from the totals of both passes.
+template <std::floating_point P>
+struct RootOfSquares {
+  template <Real R>
+  GRADUS_HOST_DEVICE R operator()(R first_total, R second_total) const {
+    const R scale = Rescaling<P>{}(first_total);
+    return opaque(sqrt(select(scale == R(1), first_total, second_total))) / scale;
   }
 };
 
@@ -92,7 +110,7 @@ struct PlanStep {
   GRADUS_HOST_DEVICE void operator()(Index /*only*/) const {
     const double scale = max_norm / (*norm + 1e-6);
     control->gradient_scale = scale < 1 ? scale : 1;
-    control->is_finite = *norm < kInfinity<P> && (loss == nullptr || abs(*loss) < kInfinity<P>) ? 1 : 0;
+    control->is_finite = is_finite(*norm) && (loss == nullptr || is_finite(*loss)) ? 1 : 0;
   }
 };
 
@@ -109,6 +127,9 @@ struct CountStep {
 /// m = β₁·m + (1 - β₁)·g,  v = β₂·v + (1 - β₂)·g²,  w = (1 - lr·decay)·w - lr·m̂ / (√v̂ + eps)
 template <std::floating_point P>
 struct AdamWUpdate {
+  /// A larger gradient counts as this one. Its square would make v infinite, and the weight would never move again.
+  static constexpr P kLimit = P(std::same_as<P, float> ? 0x1p63 : 0x1p511);
+
   UpdateBatch<P> batch;
   const StepControl* control;
   double lr, decay;
@@ -125,7 +146,9 @@ struct AdamWUpdate {
     P *const first = row.entry.first + row.offset, *const second = row.entry.second + row.offset;
     team.each(row.columns, [&](auto at) {
       using R = decltype(at.column());
-      const R g = at.load(row.entry.gradient + row.offset) * clip, old_m = at.load(first), old_v = at.load(second);
+      const R given = at.load(row.entry.gradient + row.offset) * clip, limit = P(kLimit);
+      const R g = select(given > limit, limit, select(given < -limit, -limit, given));
+      const R old_m = at.load(first), old_v = at.load(second);
       const R m = old_m + (g - old_m) * fresh1, v = old_v + (g * g - old_v) * fresh2;
       at.store(first, select(row.is_live(at), m, R(0)));
       at.store(second, select(row.is_live(at), v, old_v));
@@ -175,16 +198,36 @@ struct MuonDirection {
   GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
     const UpdateRow<P> row = batch.row(index);
     const auto clip = static_cast<P>(control->gradient_scale);
-    const bool is_finite = control->is_finite != 0;
+    const bool applies = control->is_finite != 0;
     P* const first = row.entry.first + row.offset;
     const P sum = team.sum(row.columns, [&](auto at) {
       using R = decltype(at.column());
       const R g = select(row.is_live(at), at.load(row.entry.gradient + row.offset) * clip, R(0));
       const R m = select(row.is_live(at), g + (at.load(first) - g) * momentum, R(0));
       const R direction = nesterov ? g + (m - g) * momentum : m;
-      if (is_finite) at.store(first, m);
+      if (applies) at.store(first, m);
       at.store(directions + index * row.columns, direction);
       return direction * direction;
+    });
+    if (team.leads()) squares[index] = sum;
+  }
+};
+
+/// Scales down each direction whose squares overflowed, and sums its rows' squares again.
+template <std::floating_point P, Floating X>
+struct ShrinkHugeDirections {
+  X* directions;
+  P* squares;       // One for each row
+  const P* totals;  // One for each direction
+  Index rows, columns;
+
+  GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
+    if (is_finite(totals[index / rows])) return;
+    X* const direction = directions + index * columns;
+    const P sum = team.sum(columns, [&](auto at) {
+      const auto shrunk = opaque(at.load(direction) * P(SquaresRange<P>::kDown));
+      at.store(direction, shrunk);
+      return shrunk * shrunk;
     });
     if (team.leads()) squares[index] = sum;
   }

@@ -49,11 +49,11 @@ struct Divide {
 struct Power {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R a, R b) {
-    return pow(a, b);
+    return pow(flushed(a), flushed(b));
   }
   template <Real R>
   GRADUS_HOST_DEVICE static R left_slope(R a, R b) {
-    return select(b == R(0), R(0), b * pow(a, b - R(1)));
+    return select(b == R(0), R(0), b * value(a, b - R(1)));
   }
   template <Real R>
   GRADUS_HOST_DEVICE static auto left_is_flat(R /*a*/, R b) {
@@ -61,7 +61,7 @@ struct Power {
   }
   template <Real R>
   GRADUS_HOST_DEVICE static R right_slope(R a, R b) {
-    return select(a == R(0) && b >= R(0), R(0), pow(a, b) * log(a));
+    return select(a == R(0) && b >= R(0), R(0), value(a, b) * log(flushed(a)));
   }
 };
 

@@ -24,9 +24,20 @@ struct AttentionOptions {
   std::optional<double> scale{};  ///< 1 / √head_dim by default.
   double dropout = 0;             ///< Of the probabilities. It needs `rng`.
   std::optional<DeviceRng<D>> rng{};
+  /// Causal with the queries as the first positions, so that query i sees the keys up to i: PyTorch's `is_causal`.
+  bool causal_upper_left = false;
 };
 
 namespace detail {
+
+/// Query i sees the keys up to i plus this.
+template <Floating T, Device D>
+Index visible_diagonal(const AttentionOptions<T, D>& options, Index queries, Index keys) {
+  require(!(options.causal && options.causal_upper_left), "attention",
+          "causal and causal_upper_left align the queries differently; set only one");
+  if (options.causal_upper_left) return 0;
+  return options.causal ? keys - queries : keys;
+}
 
 /// Checks the inputs of one call, and keeps what its forward and backward share.
 template <Floating T, Device D>
@@ -35,7 +46,7 @@ class AttentionCall {
   using Value = Tensor<T, D>;
 
   AttentionCall(const Value& q, const Value& k, const Value& v, const AttentionOptions<T, D>& options)
-      : q_(with_dense_heads(q)), k_(with_dense_heads(k)), v_(with_dense_heads(v)), causal_(options.causal) {
+      : q_(with_dense_heads(q)), k_(with_dense_heads(k)), v_(with_dense_heads(v)) {
     require(q.rank() == 4 && k.rank() == 4 && k.shape() == v.shape() && q.size(0) == k.size(0) &&
                 q.size(3) == k.size(3),
             "attention",
@@ -43,6 +54,7 @@ class AttentionCall {
             q.shape(), k.shape(), v.shape());
     require(k.size(1) > 0 && q.size(1) % k.size(1) == 0, "attention",
             "heads must be a multiple of kv_heads; got {} and {}", q.shape(), k.shape());
+    diagonal_ = visible_diagonal(options, q.size(2), k.size(2));
     scale_ = static_cast<Wide<T>>(options.scale.value_or(1 / std::sqrt(static_cast<double>(larger(q.size(3), 1)))));
     if (options.mask.defined()) require_broadcasts_to("attention", options.mask.shape(), scores_shape());
     if (options.bias.defined()) require_broadcasts_to("attention", options.bias.shape(), scores_shape());
@@ -59,7 +71,7 @@ class AttentionCall {
   Value forward() {
     const Shape& q = q_->shape();
     const auto out = Value::empty({q[0], q[2], q[1], q[3]});
-    log_sum_ = Tensor<Wide<T>, D>::empty(q.without(-1));
+    log_sum_ = Tensor<Wide<T>, D>::empty(q.with(-1, 2));
     out_ = Saved(out);
     D::attention(problem());
     return out;
@@ -71,7 +83,8 @@ class AttentionCall {
     const Value dscores = dbias ? zeros<T, D>(scores_shape()) : Value{};
     D::attention_backward(problem(), AttentionGradients<T>{heads<const T>(slopes), heads<T>(dq), heads<T>(dk),
                                                            heads<T>(dv), dbias ? dscores.mutable_data() : nullptr});
-    if (dbias) dbias += sum_to(dscores, dbias.shape());
+    // A hidden score's gradient is 0·dout, and dout may be infinite.
+    if (dbias) dbias += sum_to(diagonal_ < k_->size(2) ? tril(dscores, diagonal_) : dscores, dbias.shape());
   }
 
   Value bias;  // With the mask folded in
@@ -103,17 +116,17 @@ class AttentionCall {
             .k = heads<const T>(*k_),
             .v = heads<const T>(*v_),
             .out = heads<T>(out_->transpose(1, 2)),
-            .log_sum = log_sum_.mutable_data(),
+            .log_sum = reinterpret_cast<LogSum<Wide<T>>*>(log_sum_.mutable_data()),
             .bias = heads<const T>(*stretched_bias_),
             .scale = scale_,
-            .causal = causal_,
+            .diagonal = diagonal_,
             .dropout = dropout_.mask()};
   }
 
   Saved<T, D> q_, k_, v_, stretched_bias_, out_;
   Tensor<Wide<T>, D> log_sum_;
   Wide<T> scale_;
-  bool causal_;
+  Index diagonal_;
   DropoutDraw<D> dropout_;
 };
 
@@ -181,7 +194,8 @@ Tensor<Wide<T>, D> attention_weights(const Tensor<T, D>& q, const Tensor<T, D>& 
   scores = scores * options.scale.value_or(1 / std::sqrt(static_cast<double>(detail::larger(q.size(3), 1))));
   if (options.bias.defined()) scores = scores + cast<A>(options.bias);
   if (options.mask.defined()) scores = where(options.mask, scores, -kInfinity<A>);
-  if (options.causal) scores = where(tril(ones<bool, D>({queries, keys}), keys - queries), scores, -kInfinity<A>);
+  if (const Index diagonal = detail::visible_diagonal(options, queries, keys); diagonal < keys)
+    scores = where(tril(ones<bool, D>({queries, keys}), diagonal), scores, -kInfinity<A>);
   const auto sees_something = any(scores != -kInfinity<A>, -1, true);
   return where(sees_something, softmax(where(sees_something, scores, 0)), 0);
 }
@@ -190,6 +204,7 @@ Tensor<Wide<T>, D> attention_weights(const Tensor<T, D>& q, const Tensor<T, D>& 
 template <Floating T, Device D>
 Tensor<T, D> mix_values(Tensor<Wide<T>, D> weights, const Tensor<T, D>& v,
                         const std::type_identity_t<AttentionOptions<T, D>>& options = {}) {
+  if (options.dropout != 0 && !options.rng) fail("attention", "dropout needs an rng");
   if (options.rng) weights = dropout(weights, options.dropout, *options.rng);
   const Shape shape = weights.shape();
   const auto grouped = weights.reshape({shape[0], v.size(1), shape[1] / v.size(1) * shape[2], shape[3]});

@@ -30,10 +30,16 @@ struct Unequal {
     return indicator<R>(a != b);
   }
 };
+struct IsNan {
+  template <Real R>
+  GRADUS_HOST_DEVICE R operator()(R x) const {
+    return indicator<R>(is_nan(x));
+  }
+};
 struct IsFinite {
   template <Real R>
   GRADUS_HOST_DEVICE R operator()(R x) const {
-    return indicator<R>(abs(x) < R(kInfinity<double>));
+    return indicator<R>(is_finite(x));
   }
 };
 
@@ -103,8 +109,8 @@ Tensor<bool, D> operator!(const Tensor<bool, D>& x) {
 
 template <Floating T, Device D>
 Tensor<bool, D> isnan(const Tensor<T, D>& x) {
-  return x != x;
-}  // NOLINT(misc-redundant-expression)
+  return detail::map<bool>("isnan", detail::IsNan{}, x);
+}
 
 template <Floating T, Device D>
 Tensor<bool, D> isfinite(const Tensor<T, D>& x) {

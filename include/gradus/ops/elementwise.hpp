@@ -7,6 +7,9 @@
 //   unary:   value(x), and slope(x) = d value / dx
 //   binary:  value(a, b), left_slope(a, b) and right_slope(a, b)
 //
+// Where the result does not depend on an input, as below relu's kink, the optional is_flat(x), left_is_flat(a, b)
+// and right_is_flat(a, b) keep that input's gradient 0 even under an infinite or NaN incoming one.
+//
 // The functions may be static, or read the functor's fields. Backward through a functor without slopes is an error.
 namespace gradus {
 namespace detail {
@@ -25,7 +28,7 @@ struct TimesSlope {
   Op op;
   template <Real R>
   GRADUS_HOST_DEVICE R operator()(R dy, R x) const {
-    return dy * op.slope(x);
+    return times_slope(op, dy, x);
   }
 };
 
@@ -34,7 +37,14 @@ struct TimesPartialSlope {
   Op op;
   template <Real R>
   GRADUS_HOST_DEVICE R operator()(R dy, R a, R b) const {
-    return dy * (kLeft ? op.left_slope(a, b) : op.right_slope(a, b));
+    const R product = dy * opaque(kLeft ? op.left_slope(a, b) : op.right_slope(a, b));
+    if constexpr (kLeft && requires { op.left_is_flat(a, b); }) {
+      return select(op.left_is_flat(a, b), R(0), product);
+    } else if constexpr (!kLeft && requires { op.right_is_flat(a, b); }) {
+      return select(op.right_is_flat(a, b), R(0), product);
+    } else {
+      return product;
+    }
   }
 };
 
@@ -52,6 +62,16 @@ struct Bound {
   template <Real R>
   GRADUS_HOST_DEVICE R slope(R x) const requires requires { op.left_slope(x, x); } {
     return kNumberIsLeft ? op.right_slope(R(number), x) : op.left_slope(x, R(number));
+  }
+
+  template <Real R>
+  GRADUS_HOST_DEVICE auto is_flat(R x) const requires(kNumberIsLeft && requires { op.right_is_flat(x, x); }) {
+    return op.right_is_flat(R(number), x);
+  }
+
+  template <Real R>
+  GRADUS_HOST_DEVICE auto is_flat(R x) const requires(!kNumberIsLeft && requires { op.left_is_flat(x, x); }) {
+    return op.left_is_flat(x, R(number));
   }
 };
 

@@ -26,6 +26,14 @@ Tensor<Index, D> best_index(const char* op, const Tensor<T, D>& x, Index axis, b
   return keepdim ? index : index.squeeze(axis);
 }
 
+/// The others get 0 even of an infinite share. As in PyTorch, a NaN result makes every gradient NaN.
+struct WinnersShare {
+  template <Real R>
+  GRADUS_HOST_DEVICE R operator()(R x, R best, R share) const {
+    return select(x == best, share, select(is_nan(best), best, R(0)));
+  }
+};
+
 /// Tied elements share the gradient.
 template <Numeric T, Device D>
 Tensor<T, D> extreme(const char* op, const Tensor<T, D>& x, const Axes& axes, bool keepdim, bool largest) {
@@ -36,11 +44,12 @@ Tensor<T, D> extreme(const char* op, const Tensor<T, D>& x, const Axes& axes, bo
   }
   if (best.shape() == x.shape()) best = best.clone();
   if constexpr (Floating<T>) {
-    return record(
-        op, best.reshape(reduction.result), inputs(x), [x = Saved(x), best = Saved(best)](const auto& dy, auto dx) {
-          const auto winners = cast<Wide<T>>(*x == *best);
-          dx += cast<T>(winners * (cast<Wide<T>>(dy).reshape(best->shape()) / sum_to(winners, best->shape())));
-        });
+    return record(op, best.reshape(reduction.result), inputs(x),
+                  [x = Saved(x), best = Saved(best)](const auto& dy, auto dx) {
+                    const auto winners = cast<Wide<T>>(*x == *best);
+                    const auto share = cast<Wide<T>>(dy).reshape(best->shape()) / sum_to(winners, best->shape());
+                    dx += map<T>("backward", WinnersShare{}, *x, *best, share);
+                  });
   } else {
     return best.reshape(reduction.result);
   }

@@ -111,8 +111,8 @@ std::vector<Tensor<T, D>> split(const Tensor<T, D>& x, std::integral auto size, 
 }
 
 /// `amounts` holds (before, after) for the last axis, then for the one before it, and so on. A negative one crops.
-template <Element T, Device D>
-Tensor<T, D> pad(const Tensor<T, D>& x, const std::vector<Index>& amounts, double value = 0) {
+template <Element T, Device D, Scalar Value = double>
+Tensor<T, D> pad(const Tensor<T, D>& x, const std::vector<Index>& amounts, Value value = 0) {
   require(amounts.size() % 2 == 0 && std::ssize(amounts) <= 2 * x.rank(), "pad",
           "each padded axis needs two amounts; got {} for {}", amounts.size(), x.shape());
   Tensor<T, D> y = amounts.empty() ? x.clone() : x;

@@ -29,7 +29,7 @@ struct SquaredError {
 struct BinaryCrossEntropy {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R p, R y) {
-    return -(y * floored(log(p)) + (R(1) - y) * floored(log1p(-p)));
+    return (y - R(1)) * floored(log1p(-p)) - y * floored(log(p));
   }
   template <Real R>
   GRADUS_HOST_DEVICE static R left_slope(R p, R y) {
@@ -51,7 +51,7 @@ struct BinaryCrossEntropy {
 struct LogisticLoss {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x, R y) {
-    return (Relu::value(x) - x * y) + Softplus::value(-abs(x));
+    return x * (indicator<R>(x > R(0)) - y) + Softplus::value(-abs(x));
   }
   template <Real R>
   GRADUS_HOST_DEVICE static R left_slope(R x, R y) {

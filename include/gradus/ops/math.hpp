@@ -53,7 +53,7 @@ struct InverseSqrt {
   }
   template <Real R>
   GRADUS_HOST_DEVICE static R slope(R x) {
-    return R(-0.5) / (x * sqrt(x));
+    return R(-0.5) / (abs(x) * sqrt(x));
   }
 };
 
@@ -93,7 +93,7 @@ struct Expm1 {
 struct Log {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
-    return log(x);
+    return log(flushed(x));
   }
   template <Real R>
   GRADUS_HOST_DEVICE static R slope(R x) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gradus/kernels/squares.hpp"
 #include "gradus/ops/arithmetic.hpp"
 #include "gradus/ops/math.hpp"
 
@@ -29,19 +30,6 @@ struct Quotient {
   template <Real R>
   GRADUS_HOST_DEVICE R operator()(R x) const {
     return x / R(divisor);
-  }
-};
-
-/// The slope of √v is infinite at 0, where the deviations that it multiplies are all 0. Their product is taken as
-/// 0.
-struct RootOfVariance {
-  template <Real R>
-  GRADUS_HOST_DEVICE static R value(R v) {
-    return sqrt(v);
-  }
-  template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R v) {
-    return select(v == R(0), R(0), R(0.5) / sqrt(v));
   }
 };
 
@@ -84,6 +72,64 @@ Tensor<T, D> mean(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdim = f
   return detail::divided_sum("mean", x, reduction, static_cast<double>(reduction.count));
 }
 
+namespace detail {
+
+/// What `spread` makes of Σ d², where d is x or x - mean(x), times the scale.
+enum class Spread { kVariance, kDeviation, kNorm };
+
+/// The mean's rounding leaves d with a mean of its own, the drift. Without it, a constant row gives exactly 0.
+struct MeanSquare {
+  double count, divisor;
+  template <Real R>
+  GRADUS_HOST_DEVICE R operator()(R squares, R drift) const {
+    return maximum(squares - drift * drift * R(count), R(0)) / R(divisor);
+  }
+};
+
+struct UnscaledSpread {
+  bool is_root;
+  template <Real R>
+  GRADUS_HOST_DEVICE R operator()(R mean_square, R scale) const {
+    return (is_root ? opaque(sqrt(mean_square)) : opaque(mean_square / scale)) / scale;
+  }
+};
+
+/// A root's slope is infinite at 0, where every d is 0; as in PyTorch, their product is 0.
+struct SpreadBackward {
+  bool is_root;
+  double divisor;
+  template <Real R>
+  GRADUS_HOST_DEVICE R operator()(R dy, R mean_square, R scale, R d, R drift) const {
+    const R twice = R(2) * (d - drift);
+    if (!is_root) return opaque(dy / R(divisor) * twice) / scale;
+    return select(mean_square == R(0), R(0), dy * (R(0.5) / sqrt(mean_square)) / R(divisor) * twice);
+  }
+};
+
+/// var, stddev and norm. Each is right wherever the result itself is in range.
+template <Floating T, Device D>
+Tensor<T, D> spread(const char* op, Spread kind, const Tensor<T, D>& x, const Reduction& reduction, Index divisor) {
+  using A = Wide<T>;
+  const bool centres = kind != Spread::kNorm, is_root = kind != Spread::kVariance;
+  const auto count = static_cast<double>(reduction.count), by = static_cast<double>(larger(divisor, 0));
+  const auto squares_of = [&](const auto& terms) {
+    return wide_sum_to(map<A>(op, Value<Square>{}, terms), reduction.kept);
+  };
+  const auto centre_of = [&](const Tensor<A, D>& terms) {
+    return centres && count > 0 ? map<A>(op, Quotient{count}, wide_sum_to(terms, reduction.kept)) : zeros<A, D>({});
+  };
+  const auto scale = map<A>(op, Rescaling<A>{}, squares_of(x)), d = map<A>(op, Product{}, x, scale);
+  if (centres) map_into(d, Difference{}, d, centre_of(d));
+  const auto drift = centre_of(d), mean_square = map<A>(op, MeanSquare{count, by}, squares_of(d), drift);
+  return record(op, map<T>(op, UnscaledSpread{is_root}, mean_square, scale).reshape(reduction.result), inputs(x),
+                [=](const auto& dy, auto dx) {
+                  dx += map<T>("backward", SpreadBackward{is_root, by}, dy.reshape(scale.shape()), mean_square,
+                               scale, d, drift);
+                });
+}
+
+}  // namespace detail
+
 struct VarianceOptions {
   Index correction = 1;  ///< The sum of squares is divided by the count minus this.
   bool keepdim = false;
@@ -92,21 +138,20 @@ struct VarianceOptions {
 template <Floating T, Device D>
 Tensor<T, D> var(const Tensor<T, D>& x, const Axes& axes = {}, VarianceOptions options = {}) {
   const detail::Reduction reduction("var", x.shape(), axes, options.keepdim);
-  const auto wide = cast<Wide<T>>(x);
-  const auto divisor = static_cast<double>(detail::larger(reduction.count - options.correction, 0));
-  return cast<T>(detail::divided_sum("var", square(wide - mean(wide, axes, true)), reduction, divisor));
+  return detail::spread("var", detail::Spread::kVariance, x, reduction, reduction.count - options.correction);
 }
 
 /// PyTorch's `std`, a name that C++ has taken.
 template <Floating T, Device D>
 Tensor<T, D> stddev(const Tensor<T, D>& x, const Axes& axes = {}, VarianceOptions options = {}) {
-  return cast<T>(unary<detail::RootOfVariance>("stddev", var(cast<Wide<T>>(x), axes, options)));
+  const detail::Reduction reduction("stddev", x.shape(), axes, options.keepdim);
+  return detail::spread("stddev", detail::Spread::kDeviation, x, reduction, reduction.count - options.correction);
 }
 
-/// The Euclidean norm.
+/// The Euclidean norm. The second argument is the axes, and not PyTorch's p: for that, see `vector_norm`.
 template <Floating T, Device D>
 Tensor<T, D> norm(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdim = false) {
-  return cast<T>(unary<detail::RootOfVariance>("norm", sum(square(cast<Wide<T>>(x)), axes, keepdim)));
+  return detail::spread("norm", detail::Spread::kNorm, x, {"norm", x.shape(), axes, keepdim}, 1);
 }
 
 namespace detail {

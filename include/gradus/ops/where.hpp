@@ -21,7 +21,11 @@ struct Clamp {
   }
   template <Real R>
   GRADUS_HOST_DEVICE R slope(R x) const {
-    return indicator<R>(x >= R(low) && x <= R(high));
+    return indicator<R>(!is_flat(x));
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE auto is_flat(R x) const {
+    return !(x >= R(low) && x <= R(high));
   }
 };
 
@@ -62,7 +66,9 @@ Tensor<T, D> masked_fill(const Tensor<T, D>& x, const Tensor<bool, D>& mask, det
 
 template <Numeric T, Device D>
 Tensor<T, D> clamp(const Tensor<T, D>& x, detail::ScalarFor<T> auto low, detail::ScalarFor<T> auto high) {
-  return unary("clamp", x, detail::Clamp<Wide<T>>{static_cast<Wide<T>>(low), static_cast<Wide<T>>(high)});
+  // The bounds are rounded as the elements were, so that an element that was clamped before keeps its gradient.
+  using Rounded = std::conditional_t<Floating<T>, T, Index>;
+  return unary("clamp", x, detail::Clamp<Wide<T>>{static_cast<Rounded>(low), static_cast<Rounded>(high)});
 }
 
 /// Zeros above the given diagonal of the last two axes.

@@ -79,7 +79,11 @@ struct Rule<optim::MuonOptions> {
     D::template rows<P>(batch.rows(), shape[1],
                         MuonDirection<P, X>{batch, control, directions.mutable_data(), squares.mutable_data(),
                                             P(o.momentum), o.nesterov});
-    map_into(directions, DivideByNorm{}, directions, wide_sum_to(squares, {batch.count, 1, 1}));
+    const auto totals = [&] { return wide_sum_to(squares, {batch.count, 1, 1}); };
+    D::template rows<P>(batch.rows(), 1,
+                        ShrinkHugeDirections<P, X>{directions.mutable_data(), squares.mutable_data(),
+                                                   totals().data(), shape[0], shape[1]});
+    map_into(directions, DivideByNorm{}, directions, totals());
     directions = newton_schulz(std::move(directions), o.ns_steps);
 
     const auto rows = static_cast<double>(shape[0]), columns = static_cast<double>(shape[1]);

@@ -66,13 +66,18 @@ void for_each_batch(const Slots<P, D>& slots, Access access,
 /// The Euclidean norm of all the slots' gradients together.
 template <std::floating_point P, Device D>
 Tensor<P, D> gradient_norm(const Slots<P, D>& slots) {
-  auto total = zeros<P, D>({});
-  for_each_batch(slots, Access::kReadGradients, [&](const UpdateBatch<P>& batch, Index width) {
-    const auto squares = Tensor<P, D>::empty({batch.rows()});
-    D::template rows<P>(batch.rows(), width, GradientSquares<P>{batch, squares.mutable_data()});
-    map_into(total, Sum{}, total, wide_sum_to(squares, {}));
-  });
-  return map<P>("sqrt", Value<Sqrt>{}, total);
+  const auto sum_of_squares = [&](const P* first_total) {
+    auto total = zeros<P, D>({});
+    for_each_batch(slots, Access::kReadGradients, [&](const UpdateBatch<P>& batch, Index width) {
+      const auto squares = Tensor<P, D>::empty({batch.rows()});
+      D::template rows<P>(batch.rows(), first_total == nullptr ? width : 1,
+                          GradientSquares<P>{batch, squares.mutable_data(), first_total});
+      map_into(total, Sum{}, total, wide_sum_to(squares, {}));
+    });
+    return total;
+  };
+  const auto first_total = sum_of_squares(nullptr);
+  return map<P>("sqrt", RootOfSquares<P>{}, first_total, sum_of_squares(first_total.data()));
 }
 
 }  // namespace gradus::detail

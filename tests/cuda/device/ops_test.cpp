@@ -63,6 +63,24 @@ TEST_CASE("attention does not depend on its tiles") {
   }
 }
 
+TEST_CASE_TEMPLATE("attention on the device keeps a row's sum beside a huge bias", T, float, bf16) {
+  const auto v = zeros<T, Cuda>({1, 1, 4, 1}).requires_grad();
+  const auto bias = to_device<Cuda>(tensor<T>({2, 1}, {-1e9, 0}));
+  sum(attention(zeros<T, Cuda>({1, 1, 2, 1}), zeros_like(v), v, {.bias = bias})).backward();
+  CHECK_CLOSE(v.grad(), Values(4, 0.5), kTolerance<T>);
+}
+
+TEST_CASE("norms on the device hold where squares overflow") {
+  const auto huge = to_device<Cuda>(tensor({3e19, 4e19})), weights = zeros_like(huge).requires_grad();
+  CHECK_CLOSE(norm(huge), 5e19, kTolerance<float>);
+  CHECK_CLOSE(layer_norm(huge), (Values{-1, 1}), kTolerance<float>);
+  weights.backward(huge);
+  optim::Sgd optimizer({weights}, {.lr = 1});
+  CHECK_CLOSE(optimizer.clip_grad_norm(1), 5e19, kTolerance<float>);
+  optimizer.step();
+  CHECK_CLOSE(weights, (Values{-0.6, -0.8}), kTolerance<float>);
+}
+
 TEST_CASE("an embedding's gradient adds repeated ids in order, to the CPU's bits") {
   const auto gradient = []<Device D>(D /*device*/) {
     Rng rng{2};

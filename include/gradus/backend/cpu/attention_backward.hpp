@@ -8,34 +8,44 @@
 //   dV = Pᵀ·dO      dS = P ⊙ (dO·Vᵀ - Σ_d dO ⊙ O)      dQ = scale·dS·K      dK = scale·dSᵀ·Q
 namespace gradus::cpu::detail {
 
+/// What backward needs to know of each query of a tile.
+template <std::floating_point A>
+struct QuerySums {
+  A shift[kQueryTile], rest[kQueryTile];  // Of its LogSum
+  A mean_slope[kQueryTile];               // Σ_d dO ⊙ O
+};
+
 /// scores → P, and dP → dS, in place.
 template <Floating T, std::floating_point A>
-[[gnu::flatten]] void differentiate_softmax(const ScoreTile<T>& tile, const A* log_sum, const A* mean_slope,
-                                            A* scores, A* slopes) {
+[[gnu::flatten]] void differentiate_softmax(const ScoreTile<T>& tile, const QuerySums<A>& sums, A* scores,
+                                            A* slopes) {
   using L = Lanes<A>;
   const Index keys = tile.keys;
   for (Index lane = 0; lane < tile.queries; lane += L::kSize) {
-    const auto shift = L::load(log_sum + lane), mean = L::load(mean_slope + lane);
+    const auto shift = L::load(sums.shift + lane), rest = L::load(sums.rest + lane);
+    const auto mean = L::load(sums.mean_slope + lane);
     for (Index cell = lane; cell < keys * kQueryTile; cell += kQueryTile) {
-      const auto probability = exp(L::load(scores + cell) - shift);
+      const auto probability = exp(opaque(L::load(scores + cell) - shift) - rest);
       L::store(scores + cell, probability);
       L::store(slopes + cell, probability * (L::load(slopes + cell) - mean));
     }
   }
 }
 
-/// Each query's log-sum, and its Σ_d dO ⊙ O. A missing query gets probabilities of zero.
+/// A missing query gets probabilities of zero.
 template <Floating T, std::floating_point A>
-[[gnu::flatten]] void load_query_sums(const ScoreTile<T>& tile, const AttentionGradients<T>& d, A* log_sum,
-                                      A* mean_slope) {
+[[gnu::flatten]] void load_query_sums(const ScoreTile<T>& tile, const AttentionGradients<T>& d,
+                                      QuerySums<A>& sums) {
   const AttentionProblem<T>& p = tile.p;
-  std::fill_n(log_sum, kQueryTile, kInfinity<A>);
-  std::fill_n(mean_slope, kQueryTile, A(0));
+  sums = {};
+  std::fill_n(sums.shift, kQueryTile, kInfinity<A>);
   for (Index query = 0; query < tile.queries; ++query) {
     const Index time = tile.first_query + query;
     const T *out = p.out.at(tile.batch, tile.head, time), *dout = d.out.at(tile.batch, tile.head, time);
-    log_sum[query] = p.log_sum[p.row(tile.batch, tile.head, time)];
-    mean_slope[query] = VectorTeam<A>{}.sum(p.head_dim, [&](auto at) { return at.load(out) * at.load(dout); });
+    const LogSum<A> log_sum = p.log_sum[p.row(tile.batch, tile.head, time)];
+    sums.shift[query] = log_sum.shift;
+    sums.rest[query] = log_sum.rest;
+    sums.mean_slope[query] = VectorTeam<A>{}.sum(p.head_dim, [&](auto at) { return at.load(out) * at.load(dout); });
   }
 }
 
@@ -56,7 +66,7 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
   const Index batch = share.batch, kv_head = share.kv_head, group = p.heads / p.kv_heads;
   const Index dim = p.head_dim, stride = Rows::stride_for(dim);
   Scratch scratch(4 * Rows::bytes_for(p.keys, dim) + 2 * Rows::bytes_for(kQueryTile, dim) +
-                  Scratch::bytes_for<A>((3 * stride + 2 * kKeyTile + 2) * kQueryTile));
+                  Scratch::bytes_for<A>((3 * stride + 2 * kKeyTile) * kQueryTile));
   const Rows keys(scratch, p.keys, dim, Rows::kBoth), values(scratch, p.keys, dim, Rows::kAlong);
   const Rows queries(scratch, kQueryTile, dim, Rows::kBoth), douts(scratch, kQueryTile, dim, Rows::kBoth);
   A *const dk = scratch.take<A>(p.keys * stride), *const dv = scratch.take<A>(p.keys * stride);
@@ -64,7 +74,7 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
   A *const q_columns = per_query(stride), *const dout_columns = per_query(stride),
            *const dq_columns = per_query(stride);
   A *const scores = per_query(kKeyTile), *const slopes = per_query(kKeyTile);
-  A *const log_sum = per_query(1), *const mean_slope = per_query(1);
+  alignas(64) QuerySums<A> query_sums;
 
   const auto for_each_key_tile = [&](auto action) {
     for (Index first = 0; first < p.keys; first += kKeyTile) {
@@ -85,7 +95,7 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
       douts.gather(d.out.at(batch, head, first), d.out.time_stride, 0, tile.queries);
       tile.transpose_into(q_columns, queries);
       tile.transpose_into(dout_columns, douts);
-      load_query_sums(tile, d, log_sum, mean_slope);
+      load_query_sums(tile, d, query_sums);
       tile.prefetch(d.q);
       tile.prefetch(p.q, kQueryTile);
       tile.prefetch(p.out, kQueryTile);
@@ -96,7 +106,7 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
         tile.score(keys, q_columns, scores);
         tile.multiply_keys(values, dout_columns, slopes);
         if (p.dropout.probability > 0) tile.drop(slopes, slopes);
-        differentiate_softmax(tile, log_sum, mean_slope, scores, slopes);
+        differentiate_softmax(tile, query_sums, scores, slopes);
         if (share.finds_dq) tile.sum_over_keys(keys, slopes, dq_columns, p.scale);
         if (!share.finds_dkv) continue;
         if (p.dropout.probability > 0) tile.drop(scores, scores);

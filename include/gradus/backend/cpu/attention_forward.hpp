@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "gradus/backend/cpu/attention_tile.hpp"
 #include "gradus/backend/cpu/gemv.hpp"
 
@@ -66,15 +68,17 @@ void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Inde
       }
       if (tile.first_key == 0) std::fill_n(out_columns, dim * kQueryTile, A(0));
 
-      // A query that sees nothing gives zeros, and an infinite log-sum makes its probabilities zero in backward.
+      A log_total[kQueryTile];
       VectorTeam<A>{}.each(tile.queries, [&](auto at) {
         using R = decltype(at.column());
-        const R sum = at.load(total), inverse = select(sum == R(0), R(0), R(1) / sum);
-        at.store(p.log_sum + p.row(batch, head, first),
-                 select(sum == R(0), R(kInfinity<A>), at.load(largest) + log(sum)));
+        const R sum = at.load(total), inverse = select(sum == R(0), R(0), R(1) / sum);  // Nothing seen gives zeros.
+        at.store(log_total, log(sum));
         for (Index d = 0; d < dim; ++d)
           at.store(out_columns + d * kQueryTile, at.load(out_columns + d * kQueryTile) * inverse);
       });
+      for (Index query = 0; query < tile.queries; ++query)
+        p.log_sum[p.row(batch, head, first + query)] =
+            LogSum<A>::of(largest[query], total[query], log_total[query]);
       transpose_block(out_columns, kQueryTile, p.out.at(batch, head, first), p.out.time_stride, dim, tile.queries);
     }
   }
@@ -105,16 +109,19 @@ template <Floating T>
     team.each(p.head_dim, [&](auto at) { at.store(sum, at.load(sum) + at.load(value) * weight); });
   }
   copy_block(sum, 0, p.out.at(batch, head, 0), 0, 1, p.head_dim, 1 / total);
-  p.log_sum[p.row(batch, head, 0)] = top + std::log(total);
+  p.log_sum[p.row(batch, head, 0)] = LogSum<A>::of(top, total, std::log(total));
 }
 
 template <Floating T>
 void attention_forward(const AttentionProblem<T>& p) {
-  if (p.queries == 1 && p.keys > 0 && p.bias.data == nullptr && p.dropout.probability == 0) {
+  if (p.queries == 1 && p.keys > 0 && p.visible_keys(0) == p.keys && p.bias.data == nullptr &&
+      p.dropout.probability == 0) {
     parallel_ranges(p.batch * p.heads, p.keys * p.head_dim, [&](Index first, Index last) {
       for (Index task = first; task < last; ++task) attend_one(p, task / p.heads, task % p.heads);
     });
-    return;
+    // These scores are rounded otherwise than the tiles' in backward. With huge ones, that would show.
+    const auto is_moderate = [](auto log_sum) { return is_finite(log_sum.rest) && abs(log_sum.shift) < 1024; };
+    if (std::all_of(p.log_sum, p.log_sum + p.batch * p.heads, is_moderate)) return;
   }
   // Queries are independent, so this split may follow the thread count.
   const Index groups = p.batch * p.kv_heads;

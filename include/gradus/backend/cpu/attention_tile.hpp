@@ -80,7 +80,7 @@ struct ScoreTile {
         scores[key * kQueryTile + query] += static_cast<A>(bias[key * p.bias.last_stride]);
     }
     for (Index key = larger(0, p.visible_keys(first_query) - first_key); key < keys; ++key) {
-      const Index first_viewer = first_key + key - (p.keys - p.queries) - first_query;
+      const Index first_viewer = first_key + key - p.diagonal - first_query;
       for (Index lane = 0; lane < smaller(first_viewer, queries); lane += L::kSize) {
         A* const cell = scores + key * kQueryTile + lane;
         L::store(cell, select(L::counting_from(lane) < R(first_viewer), R(-kInfinity<A>), L::load(cell)));

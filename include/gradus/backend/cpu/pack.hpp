@@ -32,14 +32,14 @@ struct Pack {
   detail::Packet lanes;
 
   Pack() = default;
-  Pack(detail::Packet packet) : lanes(packet) {}
+  Pack(detail::Packet packet) : lanes(detail::opaque_packet(packet)) {}
   template <Scalar Number>
   Pack(Number number) : lanes(Eigen::internal::pset1<detail::Packet>(static_cast<float>(number))) {}
 
   friend Pack operator+(Pack a, Pack b) { return Eigen::internal::padd(a.lanes, b.lanes); }
   friend Pack operator-(Pack a, Pack b) { return Eigen::internal::psub(a.lanes, b.lanes); }
   friend Pack operator*(Pack a, Pack b) { return Eigen::internal::pmul(a.lanes, b.lanes); }
-  friend Pack operator/(Pack a, Pack b) { return Eigen::internal::pdiv(a.lanes, b.lanes); }
+  friend Pack operator/(Pack a, Pack b) { return detail::exact_quotient(a.lanes, b.lanes); }
   Pack operator-() const { return Eigen::internal::pxor(lanes, Pack(-0.0F).lanes); }
   Pack& operator+=(Pack other) { return *this = *this + other; }
   Pack& operator-=(Pack other) { return *this = *this - other; }
@@ -98,17 +98,24 @@ Pack lane_by_lane(Function function, Packs... packs) {
 template <class>
 struct FloatTraits : eigen::packet_traits<float> {};
 
+// Eigen's functions count on the order of their sums.
+#ifdef GRADUS_FAST_MATH
+inline constexpr bool kUsesEigenMath = false;
+#else
+inline constexpr bool kUsesEigenMath = true;
+#endif
+
 }  // namespace detail
 
 // These are templates so that a file pays to compile only those that it uses.
-#define GRADUS_PACK_FUNCTION(name, eigen_has_it)                                  \
-  template <std::same_as<Pack> P>                                                 \
-  P name(P x) {                                                                   \
-    if constexpr (detail::FloatTraits<P>::eigen_has_it != 0) {                    \
-      return Eigen::internal::p##name(x.lanes);                                   \
-    } else {                                                                      \
-      return detail::lane_by_lane([](float lane) { return std::name(lane); }, x); \
-    }                                                                             \
+#define GRADUS_PACK_FUNCTION(name, eigen_has_it)                                         \
+  template <std::same_as<Pack> P>                                                        \
+  P name(P x) {                                                                          \
+    if constexpr (detail::kUsesEigenMath && detail::FloatTraits<P>::eigen_has_it != 0) { \
+      return Eigen::internal::p##name(x.lanes);                                          \
+    } else {                                                                             \
+      return detail::lane_by_lane([](float lane) { return std::name(lane); }, x);        \
+    }                                                                                    \
   }
 GRADUS_PACK_FUNCTION(log, HasLog)
 GRADUS_PACK_FUNCTION(log1p, HasLog1p)
@@ -120,7 +127,7 @@ GRADUS_PACK_FUNCTION(tanh, HasTanh)
 /// Eigen's overflows before e^x does. Beyond 20, the 1 is lost in rounding anyway.
 template <std::same_as<Pack> P>
 P expm1(P x) {
-  if constexpr (detail::FloatTraits<P>::HasExpm1 != 0) {
+  if constexpr (detail::kUsesEigenMath && detail::FloatTraits<P>::HasExpm1 != 0) {
     return select(x > 20, exp(x), Eigen::internal::pexpm1(x.lanes));
   } else {
     return detail::lane_by_lane([](float lane) { return std::expm1(lane); }, x);

@@ -6,6 +6,7 @@
 #include "gradus/backend/cpu/eigen_core.hpp"
 #include "gradus/backend/cpu/isa.hpp"
 #include "gradus/core/bf16.hpp"
+#include "gradus/kernels/real.hpp"
 
 #ifndef EIGEN_VECTORIZE
 #error "Gradus needs Eigen's vector code: do not define EIGEN_DONT_VECTORIZE, and under nvcc define EIGEN_NO_CUDA"
@@ -36,6 +37,31 @@ To same_bits(const From& from) {
   return to;
 }
 
+/// The value, but -ffast-math cannot regroup the arithmetic before it with the arithmetic after it.
+inline Packet opaque_packet(Packet value) {
+#if defined(GRADUS_FAST_MATH) && defined(__x86_64__)
+  asm("" : "+v"(value));
+#elif defined(GRADUS_FAST_MATH) && defined(__aarch64__)
+  asm("" : "+w"(value));
+#elif defined(GRADUS_FAST_MATH)
+  asm("" : "+m"(value));
+#endif
+  return value;
+}
+
+/// On x86, -ffast-math would multiply by an approximate 1 / b, and turn 1 / ∞ into NaN.
+inline Packet exact_quotient(Packet a, Packet b) {
+#if defined(GRADUS_FAST_MATH) && defined(EIGEN_VECTORIZE_AVX)
+  asm("vdivps %1, %0, %0" : "+v"(a) : "v"(b));
+  return a;
+#elif defined(GRADUS_FAST_MATH) && defined(EIGEN_VECTORIZE_SSE2)
+  asm("divps %1, %0" : "+x"(a) : "x"(b));
+  return a;
+#else
+  return eigen::pdiv(a, b);
+#endif
+}
+
 inline Packet widen(const bf16* source) {
 #if defined(EIGEN_VECTORIZE_AVX512)
   const auto words =
@@ -61,7 +87,7 @@ inline void narrow(bf16* target, Packet value) {
   std::memcpy(static_cast<void*>(target), &rounded, sizeof rounded);
 #else
   const auto bits = same_bits<Words>(value);
-  const auto is_number = same_bits<Words>(eigen::pcmp_eq(value, value));
+  const auto is_number = same_bits<Words>(eigen::pcmp_eq(value, opaque_packet(value)));
   const Words rounded = ((bits + 0x7FFFU + ((bits >> 16) & 1U)) | ~is_number) >> 16;  // All ones is a NaN.
 #if defined(EIGEN_VECTORIZE_AVX512)
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(target), _mm512_cvtepi32_epi16(same_bits<__m512i>(rounded)));
@@ -77,7 +103,13 @@ inline void narrow(bf16* target, Packet value) {
 
 /// Eigen's own is an approximation on x86, and turns infinity into NaN.
 inline Packet exact_sqrt(Packet value) {
-#if defined(EIGEN_VECTORIZE_AVX512)
+#if defined(GRADUS_FAST_MATH) && defined(EIGEN_VECTORIZE_AVX)
+  asm("vsqrtps %0, %0" : "+v"(value));
+  return value;
+#elif defined(GRADUS_FAST_MATH) && defined(EIGEN_VECTORIZE_SSE2)
+  asm("sqrtps %0, %0" : "+x"(value));
+  return value;
+#elif defined(EIGEN_VECTORIZE_AVX512)
   return _mm512_sqrt_ps(value);
 #elif defined(EIGEN_VECTORIZE_AVX)
   return _mm256_sqrt_ps(value);

@@ -70,9 +70,8 @@ struct SoftenScores {
     const A top = team.max(row.visible, [&](auto at) { return row.score(at); });
     const A shift = top == -kInfinity<A> ? 0 : top;
     const A sum = team.sum(row.visible, [&](auto at) { return exp(row.score(at) - shift); });
-    // A query that sees nothing gives zeros, and an infinite log-sum makes its probabilities zero in backward.
-    const A inverse = sum == 0 ? 0 : 1 / sum;
-    if (team.leads()) tile.p.log_sum[row.number] = sum == 0 ? kInfinity<A> : shift + log(sum);
+    const A inverse = sum == 0 ? 0 : 1 / sum;  // A query that sees nothing gives zeros.
+    if (team.leads()) tile.p.log_sum[row.number] = LogSum<A>::of(shift, sum, log(sum));
     team.each(tile.keys, [&](auto at) {
       at.store(weights + index * tile.stride, exp(row.score(at) - shift) * inverse * row.dropout_factor(at));
     });
@@ -91,12 +90,13 @@ struct DifferentiateScores {
   GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
     const auto row = ScoreRow<T>::of(tile, index, products);
     const Index offset = index * tile.stride;
-    const A log_sum = tile.p.log_sum[row.number];
+    const LogSum<A> log_sum = tile.p.log_sum[row.number];
+    const auto probability_at = [&](auto at) { return exp(row.score(at) - log_sum.shift - log_sum.rest); };
     const A mean = team.sum(row.visible, [&](auto at) {
-      return exp(row.score(at) - log_sum) * at.load(weight_slopes + offset) * row.dropout_factor(at);
+      return probability_at(at) * at.load(weight_slopes + offset) * row.dropout_factor(at);
     });
     team.each(tile.keys, [&](auto at) {
-      const auto probability = exp(row.score(at) - log_sum), kept = row.dropout_factor(at);
+      const auto probability = probability_at(at), kept = row.dropout_factor(at);
       const auto slope = probability * (at.load(weight_slopes + offset) * kept - mean);
       at.store(weights + offset, probability * kept);
       at.store(score_slopes + offset, slope);

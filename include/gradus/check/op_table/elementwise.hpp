@@ -76,6 +76,8 @@ std::vector<OpCase<T, D>> elementwise_cases() {
       {"binary_cross_entropy", "a w, a w", kUnit, GRADUS_OP(binary_cross_entropy(x[0], x[1], Reduce::kNone))},
       {"binary_cross_entropy_with_logits", "a w, a w", kAny,
        GRADUS_OP(binary_cross_entropy_with_logits(x[0], x[1]))},
+      {"binary_cross_entropy_with_logits, each", "a w, a w", kAny,
+       GRADUS_OP(binary_cross_entropy_with_logits(x[0], x[1], Reduce::kNone))},
   };
 }
 

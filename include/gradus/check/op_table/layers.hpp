@@ -23,6 +23,7 @@ std::vector<OpCase<T, D>> layer_cases() {
       {"rope, some heads", "b 3 2w", kAny, GRADUS_FUSED_OP(rope(x[0], angles(x), 2))},
       {"gated", "a b 2w", kAny, GRADUS_FUSED_OP(gated(x[0]))},
       {"gated, gelu", "a 2w", kAny, GRADUS_FUSED_OP(gated<Gelu>(x[0]))},
+      {"gated, relu", "a 2w", kAny, GRADUS_FUSED_OP(gated<Relu>(x[0]))},
       {"gated_branches", "a b 6w, a b 3", kAny, GRADUS_FUSED_OP(gated_branches(x[0], x.wide[1]))},
       {"gated_branches, mask", "v 6w, v 3, 3 w", kAny, GRADUS_FUSED_OP(gated_branches(x[0], x.wide[1], x.wide[2]))},
       {"gated_branches, sum", "v 6w, v 3, 3 w", kAny,

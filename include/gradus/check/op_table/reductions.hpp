@@ -4,6 +4,7 @@
 #include "gradus/ops/extrema.hpp"
 #include "gradus/ops/reduce.hpp"
 #include "gradus/ops/softmax.hpp"
+#include "gradus/ops/vector_norm.hpp"
 
 namespace gradus::detail {
 
@@ -20,6 +21,11 @@ std::vector<OpCase<T, D>> reduction_cases() {
       {"var, biased", "a w", kAny, GRADUS_OP(var(x[0], -1, {.correction = 0, .keepdim = true}))},
       {"stddev", "a w", kAny, GRADUS_OP(stddev(x[0], 1))},
       {"norm", "a w", kAny, GRADUS_OP(norm(x[0], 0))},
+      {"vector_norm, 1", "a w", kAny, GRADUS_OP(vector_norm(x[0], 1))},
+      {"vector_norm, 3", "a b w", kAny, GRADUS_OP(vector_norm(x[0], 3, {0, 2}, true))},
+      {"vector_norm, -2", "3 w", kPositive, GRADUS_OP(vector_norm(x[0], -2, 0))},
+      {"vector_norm, infinity", "3 w", kDistinct, GRADUS_OP(vector_norm(x[0], kInfinity<double>, 0))},
+      {"vector_norm, 0", "a w", kAny, GRADUS_STEP_OP(vector_norm(x[0], 0, 1))},
       {"cumsum", "a b w", kAny, GRADUS_OP(cumsum(x[0], 1))},
       {"logsumexp", "a b w", kAny, GRADUS_OP(logsumexp(x[0], {0, 2}, true))},
       {"softmax", "a w", kAny, GRADUS_OP(softmax(x[0]))},
