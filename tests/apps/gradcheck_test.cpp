@@ -8,6 +8,8 @@ TEST_CASE("gradcheck with no arguments tests every parameter of a DSMFN GPT") {
   const Workspace here;
   const Json result = here.run("gradcheck --json --graph graph.dot").json();
   CHECK(result["passed"] == true);
+  CHECK(result["verdict"] == "passed");
+  CHECK(result["counts"]["unresolved"] == 0);
   CHECK(result["checks"].size() == 30);
   for (const Json& check : result["checks"]) {
     CHECK(check["status"] == (check["name"].get<std::string>().ends_with("mask_scores") ? "surrogate" : "passed"));
@@ -16,6 +18,26 @@ TEST_CASE("gradcheck with no arguments tests every parameter of a DSMFN GPT") {
   CHECK(result["comparisons"].size() >= 3);
   CHECK(result["without_gradient"].empty());
   CHECK(contents(here / "graph.dot").find("label=\"layers.1.mlp\"") != std::string::npos);
+}
+
+TEST_CASE("gradcheck prints its verdict first, and does not pass what it cannot resolve") {
+  const Workspace here;
+  const std::string command = "gradcheck --layers 1 --small 4 --samples 2 --diagnose-tokens 16 --dtype f32 ";
+  const Outcome healthy = here.run(command + "--arch gpt2 --ffn gelu");
+  CHECK(healthy.status == 0);
+  CHECK(healthy.output.starts_with("Passed: 19 passed, 1 untested\n"));  // The keys' bias changes nothing.
+
+  // Rounding hides so small an error in most probes.
+  const Outcome text = here.run(command + "--tolerance 1e-11"),
+                json = here.run(command + "--tolerance 1e-11 --json");
+  CHECK(text.status == 1);
+  CHECK(text.output.starts_with("INCONCLUSIVE: "));
+  CHECK(json.status == 1);
+  const Json result = Json::parse(json.output);
+  CHECK(result["verdict"] == "inconclusive");
+  CHECK(result["passed"] == false);
+  CHECK(result["counts"]["failed"] == 0);
+  CHECK(result["counts"]["unresolved"] > 0);
 }
 
 TEST_CASE("gradcheck --ops passes every op that has a gradient") {

@@ -1,5 +1,6 @@
 #include "gradus/check/gradcheck.hpp"
 
+#include "gradus/check/compare.hpp"
 #include "support/models.hpp"
 
 namespace gradus::testing {
@@ -45,7 +46,9 @@ TEST_CASE("200 seeded GPTs raise no false alarm") {
     const auto report = check::gradcheck({[&] { return model.loss(ids, targets); }, model},
                                          {.small = 4, .directions = 1, .samples = 2, .seed = seed});
     INFO(fmt::format("seed {}, {}\n{}", seed, model.config().ffn, report.to_string()));
-    CHECK(report.passed());
+    CHECK(report.count(Status::kFailed) == 0);
+    // A norm of two numbers is nearly constant, so gradients behind it may be lost in rounding.
+    CHECK((report.passed() || model.config().dim == 2));
     tested += report.count(Status::kPassed) + report.count(Status::kSurrogate);
     tensors += std::ssize(report.checks) - report.count(Status::kFrozen);
   }
@@ -85,6 +88,32 @@ TEST_CASE("a gradient that is all zero is untested, and does not pass") {
   const auto report = check::gradcheck({[&] { return x * 0; }, {x, unused, tensor<double>({4})}});
   CHECK(report.summary() == "2 untested, 1 frozen");
   CHECK_FALSE(report.passed());
+}
+
+TEST_CASE("a gradient that cannot be resolved does not pass, though the others do") {
+  const auto x = tensor<double>({1, 2}).requires_grad(), y = tensor<double>({3, 0.5}).requires_grad();
+  const auto check_with = [&](const std::function<Tensor<double>()>& term) {
+    const auto report = check::gradcheck({[&] { return x + term(); }, {x, y}});
+    INFO(report.to_string());
+    CHECK_FALSE(report.passed());
+    CHECK(report.to_string().starts_with("INCONCLUSIVE: 1 unresolved, 1 passed\n"));
+    return report.checks[1];
+  };
+  // Half of this gradient is missing, below the rounding of x.
+  CHECK(check_with([&] { return (y + y.detach()) * 1e-13 + 1e4; }).note == "2 of 2 probes are lost in rounding");
+  CHECK(check_with([&] { return relu(y - tensor<double>({3, 0.5})); }).kinks == 2);
+}
+
+TEST_CASE("gradients of any size are told apart") {
+  const auto x = tensor<double>({1, 2, 5}).requires_grad();
+  for (const double size : {1e-200, 1e200}) {
+    const check::Subject right{[&] { return x * size; }, {x}}, wrong{[&] { return (x + x.detach()) * size; }, {x}};
+    const check::Subject doubled{[&] { return x * (2 * size); }, {x}};
+    CHECK(check::gradcheck(right, {.small = 0, .samples = 0}).passed());
+    CHECK(check::gradcheck(wrong, {.small = 0, .samples = 0}).count(Status::kFailed) == 1);
+    CHECK(check::compare(right, right, 1e-9).passed());
+    CHECK(check::compare(doubled, right, 1e-9).checks[0].error == doctest::Approx(1));
+  }
 }
 
 TEST_CASE("DSMFN's scores are a surrogate, and dropout is replayed") {

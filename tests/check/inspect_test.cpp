@@ -137,10 +137,11 @@ TEST_CASE("the graph has each op and edge, and keeps names as text") {
   CHECK(mentions(dot, "  leaf0 -> op0;\n  op0 -> op1;\n}"));
 }
 
-TEST_CASE("a report is an aligned table, in colour if asked") {
+TEST_CASE("a report is its verdict and an aligned table, in colour if asked") {
   const check::Report report{
       {{"wé", {2, 3}, check::Status::kPassed, 1e-9}, {"longer", {4}, check::Status::kFailed, 0.5}}};
   CHECK(report.to_string() ==
+        "FAILED: 1 failed, 1 passed\n\n"
         "name    shape     error  status\n"
         "wé      [2, 3]  1.0e-09  passed\n"
         "longer  [4]     5.0e-01  FAILED\n");

@@ -19,10 +19,20 @@ Json checks_json(const check::Report& report) {
         {"name", check.name}, {"error", error_json(check.error)}, {"status", check::to_string(check.status)}};
     if (!std::isnan(check.cosine)) entry["cosine"] = check.cosine;
     if (!check.note.empty()) entry["note"] = check.note;
+    if (check.probes > 0)
+      entry.update({{"probes", check.probes}, {"unresolved", check.unresolved}, {"kinks", check.kinks}});
     entry["shape"] = shape_json(check.shape);
     list.push_back(entry);
   }
   return list;
+}
+
+Json counts_json(const check::Report& report) {
+  using enum Status;
+  Json counts = Json::object();
+  for (const Status status : {kFailed, kUnresolved, kPassed, kSurrogate, kUntested, kFrozen})
+    counts[check::to_string(status)] = report.count(status);
+  return counts;
 }
 
 Json fault_json(const check::Fault& fault) {
@@ -58,40 +68,63 @@ std::string comparison_table(const Findings& findings, bool with_colour) {
   return table.to_string(with_colour);
 }
 
+/// The verdict in a line, and then a row for each kind of check.
+std::string verdict_text(const Findings& findings, bool with_colour) {
+  const check::Report& differences = findings.differences;
+  Cell verdict = detail::verdict_cell(findings.verdict());
+  if (differences.fault) verdict.text += " at " + differences.fault->site.to_string();
+  std::string line = detail::painted(verdict, with_colour) + ": " + differences.summary();
+  Index kinks = 0;
+  for (const check::Check& check : differences.checks) kinks += check.kinks;
+  if (kinks > 0) line += fmt::format("; {} probe{} at kinks skipped", kinks, kinks == 1 ? "" : "s");
+  for (const auto& [name, allowed, report] : findings.comparisons) {
+    if (report.count(Status::kFailed) > 0)
+      line += fmt::format("; {} failed in {}", report.count(Status::kFailed), name);
+  }
+  if (std::string_view(findings.verdict()) == "inconclusive") {
+    line += differences.count(Status::kUnresolved) > 0
+                ? "\nThe unresolved gradients may be right or wrong. Try other --data or --seed, or a --tolerance "
+                  "above their errors."
+                : "\nNothing could be tested.";
+  }
+
+  detail::Table table({"check", ">tolerance", "result"});
+  const auto add = [&](const std::string& name, double allowed, const check::Report& report) {
+    table.add({{name},
+               {fmt::format("{:.2g}", allowed)},
+               {report.summary(), report.count(Status::kFailed) > 0 ? Colour::kRed : Colour::kNone}});
+  };
+  add("finite differences", findings.tolerance, differences);
+  for (const auto& [name, allowed, report] : findings.comparisons) add(name, allowed, report);
+  return line + "\n" + findings.subject + "\n\n" + table.to_string(with_colour);
+}
+
 }  // namespace
 
-bool Findings::passed() const {
+bool Findings::passed() const { return std::string_view(verdict()) == "passed"; }
+
+const char* Findings::verdict() const {
   const auto has_failed = [](const Comparison& comparison) { return comparison.report.count(Status::kFailed) > 0; };
-  return differences.passed() && std::none_of(comparisons.begin(), comparisons.end(), has_failed);
+  return std::any_of(comparisons.begin(), comparisons.end(), has_failed) ? "failed" : differences.verdict();
 }
 
 std::string Findings::to_string(bool with_colour) const {
   const auto heading = [&](const std::string& title) {
     return "\n" + detail::painted({title, Colour::kBold}, with_colour) + "\n";
   };
-  std::string text =
-      subject + "\n" + heading("Against finite differences in double") + differences.to_string(with_colour);
+  std::string text = verdict_text(*this, with_colour) + heading("Against finite differences in double") +
+                     detail::report_table(differences, with_colour);
   if (!comparisons.empty())
     text += heading("Relative error against fused ops in double on the CPU") + comparison_table(*this, with_colour);
   if (diagnosis)
     text += heading(fmt::format("Layers, on {} tokens", diagnosed_tokens)) + diagnosis->to_string(with_colour);
-
-  detail::Table summary({"check", ">tolerance", "result"});
-  const auto add = [&](const std::string& name, double allowed, const check::Report& report) {
-    summary.add({{name},
-                 {fmt::format("{:.2g}", allowed)},
-                 {report.summary(), report.count(Status::kFailed) > 0 ? Colour::kRed : Colour::kNone}});
-  };
-  add("finite differences", tolerance, differences);
-  for (const Comparison& comparison : comparisons) add(comparison.name, comparison.tolerance, comparison.report);
-  Cell verdict = passed() ? Cell{"Passed", Colour::kGreen} : Cell{"FAILED", Colour::kRed};
-  if (differences.fault) verdict.text += " at " + differences.fault->site.to_string();
-  if (!differences.passed() && differences.count(Status::kFailed) == 0) verdict.text += ": nothing could be tested";
-  return text + "\n" + summary.to_string(with_colour) + "\n" + detail::painted(verdict, with_colour) + "\n";
+  return text;
 }
 
 Json Findings::to_json() const {
-  Json all{{"passed", passed()},
+  Json all{{"verdict", verdict()},
+           {"passed", passed()},
+           {"counts", counts_json(differences)},
            {"subject", subject},
            {"tolerance", tolerance},
            {"checks", checks_json(differences)},
@@ -101,6 +134,7 @@ Json Findings::to_json() const {
     all["comparisons"].push_back({{"name", name},
                                   {"tolerance", allowed},
                                   {"passed", report.count(Status::kFailed) == 0},
+                                  {"counts", counts_json(report)},
                                   {"checks", checks_json(report)}});
   }
   if (!diagnosis) return all;

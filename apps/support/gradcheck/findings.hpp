@@ -25,6 +25,7 @@ struct Findings {
   Index diagnosed_tokens = 0;
 
   bool passed() const;
+  const char* verdict() const;  ///< As check::Report's, of all the checks together
   std::string to_string(bool with_colour) const;
   Json to_json() const;
 };

@@ -102,7 +102,7 @@ Findings check_model(const CheckRequest& request, const std::vector<Rival>& riva
                                                     .samples = request.samples.value_or(is_large ? 2 : 8),
                                                     .seed = static_cast<std::uint64_t>(request.common.seed),
                                                     .on_progress = [&](Index done) { progress.update(done, ""); }});
-  if (!findings.differences.passed()) {  // All else would rest on gradients that are wrong.
+  if (std::string_view(findings.verdict()) == "failed") {  // All else would rest on gradients that are wrong.
     if (!request.graph.empty() && !detail::is_stream(request.graph))
       detail::write_output(request.graph, check::to_dot(subject, findings.differences), detail::kGraph);
     return findings;

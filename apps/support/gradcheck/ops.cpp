@@ -30,9 +30,13 @@ check::Check check_differences(const DoubleCase& entry, const detail::Draw& draw
                                                                  .seed = draw.seed});
   for (const check::Check& input : report.checks) {
     result.error = std::fmax(result.error, input.error);
-    if (input.status == kUntested) result.note = input.name + ": " + input.note;
+    result.probes += input.probes;
+    result.unresolved += input.unresolved;
+    result.kinks += input.kinks;
+    if (input.status == kUntested || input.status == kUnresolved) result.note = input.name + ": " + input.note;
   }
   if (report.count(kUntested) == 0) result.status = report.count(kSurrogate) > 0 ? kSurrogate : kPassed;
+  if (report.count(kUnresolved) > 0) result.status = kUnresolved;
   if (report.count(kFailed) > 0) result.status = kFailed;
   if (report.fault) result.note = report.fault->hint;
   if (!first_fault) first_fault = report.fault;

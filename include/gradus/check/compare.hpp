@@ -17,12 +17,14 @@ inline void compare_values(check::Check& result, HostValues actual, HostValues e
   const bool is_on_both_sides = actual.empty() == expected.empty();
   actual.resize(static_cast<std::size_t>(result.shape.numel()));
   expected.resize(actual.size());
-  double product = 0, misses = 0;
+  const double norm = norm_of(expected), actual_norm = norm_of(actual);
+  double cosine = 0;
+  RunningNorm misses;
   for (std::size_t i = 0; i < actual.size(); ++i) {
-    product += actual[i] * expected[i];
-    misses += (actual[i] - expected[i]) * (actual[i] - expected[i]);
+    cosine += (actual[i] / actual_norm) * (expected[i] / norm);
+    misses.add(actual[i] - expected[i]);
   }
-  const double norm = std::sqrt(sum_of_squares(expected)), miss = std::sqrt(misses);
+  const double miss = misses.value();
   // A gradient that is the small remainder of large terms inherits their rounding.
   const bool is_rounding = is_on_both_sides && miss <= tolerance * whole / 100;
   if (!std::isfinite(miss)) {
@@ -33,7 +35,7 @@ inline void compare_values(check::Check& result, HostValues actual, HostValues e
     result.note = "its gradient is too small to tell from rounding";
   } else {
     result.error = miss / norm;
-    result.cosine = product / (norm * std::sqrt(sum_of_squares(actual)));
+    result.cosine = cosine;
     result.status = result.error <= tolerance ? kPassed : kFailed;
     if (!is_on_both_sides) result.note = "only one side gets a gradient";
   }
@@ -60,8 +62,8 @@ inline Report compare(const Subject& subject, const Subject& reference, double t
   }
   auto actual = detail::Pass(subject).backward();
   auto expected = detail::Pass(reference).backward();
-  double squares = 0;
-  for (const detail::HostValues& gradient : expected) squares += detail::sum_of_squares(gradient);
+  detail::RunningNorm whole;
+  for (const detail::HostValues& gradient : expected) whole.add(detail::norm_of(gradient));
 
   Report report;
   for (std::size_t i = 0; i < variables.size(); ++i) {
@@ -69,7 +71,7 @@ inline Report compare(const Subject& subject, const Subject& reference, double t
     if (variables[i].value.node == nullptr && others[i].value.node == nullptr) {
       result.status = Status::kFrozen;
     } else {
-      detail::compare_values(result, std::move(actual[i]), std::move(expected[i]), tolerance, std::sqrt(squares));
+      detail::compare_values(result, std::move(actual[i]), std::move(expected[i]), tolerance, whole.value());
     }
   }
   return report;

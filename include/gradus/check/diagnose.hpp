@@ -84,9 +84,8 @@ inline Diagnosis diagnose(const Subject& subject) {
     const std::string name = is_weight ? detail::owner_of(variable.name) : variable.name;
     if (diagnosis.layers.empty() || diagnosis.layers.back().name != name) diagnosis.layers.push_back({name});
     LayerHealth& layer = diagnosis.layers.back();
-    layer.gradient_norm = std::hypot(layer.gradient_norm, std::sqrt(detail::sum_of_squares(gradients[i])));
-    layer.weight_norm =
-        std::hypot(layer.weight_norm, std::sqrt(detail::sum_of_squares(detail::read_values(variable.value))));
+    layer.gradient_norm = std::hypot(layer.gradient_norm, detail::norm_of(gradients[i]));
+    layer.weight_norm = std::hypot(layer.weight_norm, detail::norm_of(detail::read_values(variable.value)));
     if (variable.value.shape.rank() == 2 && variable.role != nn::Role::kEmbedding &&
         variable.name.ends_with("weight"))
       detail::count_units(layer, variable, gradients[i]);

@@ -29,13 +29,17 @@ namespace detail {
 
 /// The probes of one tensor.
 struct Tally {
-  Index agreed = 0, wrong = 0, kinks = 0, unresolved = 0;
+  Index probes = 0, agreed = 0, wrong = 0, kinks = 0, rounded = 0, curved = 0;
   double error = 0;
 
   void add(const Probe& probe) {
-    if (probe.verdict == Verdict::kKink) ++kinks;
-    if (probe.verdict == Verdict::kUnresolved) ++unresolved;
-    if (probe.verdict == Verdict::kKink || probe.verdict == Verdict::kUnresolved) return;
+    ++probes;
+    if (probe.verdict == Verdict::kKink) {
+      ++kinks;
+      return;
+    }
+    if (probe.verdict == Verdict::kRounded) ++rounded;
+    if (probe.verdict == Verdict::kCurved) ++curved;
     if (probe.verdict == Verdict::kWrong) ++wrong;
     if (probe.verdict == Verdict::kAgrees && probe.numeric != 0) ++agreed;  // Two zeros show nothing.
     error = std::max(error, probe.error);
@@ -62,6 +66,13 @@ inline Tally probe_variable(const check::Subject& subject, const Tape& tape, std
   Rng rng = Rng{options.seed}.stream(subject.variables()[variable].name);
   Tally tally;
 
+  const auto decide = [&](const Line& line, double step, double slope, double scale) {
+    const Probe found = probe(line, step, slope, scale, options.tolerance);
+    if (found.verdict != Verdict::kCurved) return found;
+    // A tiny element among large ones, under a logarithm for one, needs far shorter steps.
+    const Probe finer = probe(line, step * 0x1p-20, slope, scale, options.tolerance);
+    return finer.verdict == Verdict::kAgrees ? finer : found;
+  };
   const auto probe_element = [&](std::size_t element) {
     if (units[element] == 0) return;
     const Line line = [&](double distance) {
@@ -69,7 +80,7 @@ inline Tally probe_variable(const check::Subject& subject, const Tape& tape, std
       const Displacement displacement(tensor, base, {&value, 1}, element);
       return output_change(subject, tape);
     };
-    tally.add(probe(line, kElementStep * units[element], gradient[element], largest, options.tolerance));
+    tally.add(decide(line, kElementStep * units[element], gradient[element], largest));
   };
   if (std::ssize(base) <= options.small) {
     for (std::size_t element = 0; element < base.size(); ++element) probe_element(element);
@@ -82,7 +93,7 @@ inline Tally probe_variable(const check::Subject& subject, const Tape& tape, std
       return output_change(subject, tape);
     };
     const auto [slope, scale] = slope_along(gradient, direction);
-    return probe(line, kDirectionStep, slope, scale, options.tolerance);
+    return decide(line, kDirectionStep, slope, scale);
   };
   for (Index round = 0; round < options.directions; ++round) {
     Probe found = probe_direction();
@@ -96,23 +107,37 @@ inline Tally probe_variable(const check::Subject& subject, const Tape& tape, std
   return tally;
 }
 
-inline void judge(check::Check& result, const Tally& tally, const HostValues& gradient, bool is_surrogate) {
+/// `whole` is the norm of all the subject's gradients.
+inline void judge(check::Check& result, const Tally& tally, const HostValues& gradient, bool is_surrogate,
+                  double whole) {
   using enum check::Status;
+  // Such as that of a bias on attention's keys: 0 in exact arithmetic, and rounding on both sides.
+  const bool is_zero = tally.agreed + tally.curved + tally.kinks == 0 && norm_of(gradient) <= 1e-14 * whole;
+  result.probes = tally.probes;
+  result.kinks = tally.kinks;
   if (tally.wrong > 0) {
     result.status = kFailed;
     result.error = tally.error;
     if (gradient.empty()) result.note = "it changes the result, but gets no gradient";
+  } else if (is_zero && gradient.empty()) {
+    result.note = "it gets no gradient, and changes nothing";
+  } else if (is_zero) {
+    result.note =
+        largest_magnitude(gradient) == 0 ? "its gradient is all zero" : "its gradient is zero but for rounding";
+  } else if (tally.rounded + tally.curved > 0) {
+    result.status = kUnresolved;
+    result.error = tally.error;
+    result.unresolved = tally.rounded + tally.curved;
+    result.note = fmt::format("{} of {} probes are lost in {}", result.unresolved, tally.probes,
+                              tally.curved > 0 ? "curvature" : "rounding");
   } else if (tally.agreed > 0) {
     result.status = is_surrogate ? kSurrogate : kPassed;
     result.error = tally.error;
     if (is_surrogate) result.note = "checked with its straight-through op relaxed";
     if (tally.kinks > 0) result.note += fmt::format("{}{} at kinks skipped", is_surrogate ? "; " : "", tally.kinks);
-  } else if (tally.kinks > 0) {
-    result.note = "it sits on a kink, where there is no slope";
-  } else if (largest_magnitude(gradient) > 0) {
-    result.note = "its gradient is too small to tell from rounding";
   } else {
-    result.note = gradient.empty() ? "it gets no gradient, and changes nothing" : "its gradient is all zero";
+    result.status = kUnresolved;
+    result.note = tally.kinks > 0 ? "it sits on a kink, where there is no slope" : "no probe met its gradient";
   }
 }
 
@@ -122,7 +147,7 @@ inline void check_accumulation(check::Report& report, const check::Subject& subj
   const Tape twice = record_tape(subject, false, true);
   for (std::size_t i = 0; i < twice.gradients.size(); ++i) {
     check::Check& result = report.checks[i];
-    if (result.status != check::Status::kPassed && result.status != check::Status::kSurrogate) continue;
+    if (result.status == check::Status::kUntested || result.status == check::Status::kFrozen) continue;
     const double error = relative_error(twice.gradients[i], moved(once.gradients[i], once.gradients[i], 1));
     if (error > tolerance)
       result = {result.name, result.shape, check::Status::kFailed,
@@ -189,13 +214,17 @@ inline Report gradcheck(const Subject& subject, const Options& options = {}) {
   Report report{.checks = {}, .fault = detail::broken_pass(subject, tape)};
   if (!report.fault) {
     const detail::Change again = detail::output_change(subject, tape);
-    require(std::sqrt(again.squares) <= again.noise, "gradcheck",
+    require(again.terms.value() <= again.noise, "gradcheck",
             "the function must give the same result on every call; got a change of {:.3g}. Create its Rng inside "
             "it, or pass the module that owns the dropout",
-            std::sqrt(again.squares));
+            again.terms.value());
   }
 
   const std::vector<bool> is_surrogate = detail::has_surrogate(tape, variables.size());
+  detail::RunningNorm whole;
+  for (const detail::HostValues& gradient : tape.gradients) {
+    if (detail::all_finite(gradient)) whole.add(detail::norm_of(gradient));
+  }
   for (std::size_t i = 0; i < variables.size(); ++i) {
     Check& result = report.checks.emplace_back(Check{variables[i].name, variables[i].value.shape});
     if (variables[i].value.node == nullptr) {
@@ -206,11 +235,12 @@ inline Report gradcheck(const Subject& subject, const Options& options = {}) {
       result = {result.name,       result.shape,     Status::kFailed,
                 kInfinity<double>, detail::kNoValue, "its gradient is not finite"};
     } else {
-      detail::judge(result, detail::probe_variable(subject, tape, i, options), tape.gradients[i], is_surrogate[i]);
+      detail::judge(result, detail::probe_variable(subject, tape, i, options), tape.gradients[i], is_surrogate[i],
+                    whole.value());
     }
     if (options.on_progress) options.on_progress(static_cast<Index>(i) + 1);
   }
-  const bool is_right_once = report.passed();
+  const bool is_right_once = !report.fault && report.count(Status::kFailed) == 0;
   if (is_right_once) detail::check_accumulation(report, subject, tape, options.tolerance);
   if (options.locates && !report.fault && report.count(Status::kFailed) > 0)
     report.fault = detail::locate(subject, report, is_right_once, options);

@@ -60,10 +60,10 @@ inline std::string hint_for(const TapedOp& op, const TapedInput& input,
   const HostValues& analytic = input.contribution;
   const Shape& shape = input.layout.shape;
   double largest = 0, product = 0, squares = 0;
+  for (const Measurement& at : measurements) largest = std::max(largest, std::abs(at.numeric));
   for (const auto& [element, numeric] : measurements) {
-    largest = std::max(largest, std::abs(numeric));
-    product += analytic[element] * numeric;
-    squares += numeric * numeric;
+    product += analytic[element] * (numeric / largest);
+    squares += numeric * (numeric / largest);
   }
   const auto matches = [&](const auto& predicted) {
     return std::all_of(measurements.begin(), measurements.end(), [&](const Measurement& at) {

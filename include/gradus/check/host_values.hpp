@@ -85,10 +85,27 @@ inline bool all_finite(std::span<const double> values) {
   return std::all_of(values.begin(), values.end(), [](double value) { return std::isfinite(value); });
 }
 
-inline double sum_of_squares(std::span<const double> values) {
-  double total = 0;
-  for (const double value : values) total += value * value;
-  return total;
+/// √Σ x², summed in units of the largest x so far, so that no square overflows or underflows.
+class RunningNorm {
+ public:
+  void add(double x) {
+    if (std::abs(x) > unit_) {
+      squares_ = 1 + squares_ * (unit_ / x) * (unit_ / x);
+      unit_ = std::abs(x);
+    } else if (x != 0) {
+      squares_ += std::abs(x) == unit_ ? 1 : (x / unit_) * (x / unit_);
+    }
+  }
+  double value() const { return unit_ * std::sqrt(squares_); }
+
+ private:
+  double unit_ = 0, squares_ = 0;
+};
+
+inline double norm_of(std::span<const double> values) {
+  RunningNorm norm;
+  for (const double value : values) norm.add(value);
+  return norm.value();
 }
 
 /// The element of the largest magnitude; 0 if there is none.

@@ -77,7 +77,7 @@ class Locator {
       return Change{at.result.sum - at.inputs.sum, at.result.noise + at.inputs.noise};
     };
     const Balance& near = balances_at(kDirectionStep)[number];
-    const double scale = std::sqrt(std::max(near.result.squares, near.inputs.squares)) / kDirectionStep;
+    const double scale = std::max(near.result.terms.value(), near.inputs.terms.value()) / kDirectionStep;
     return probe(imbalance, kDirectionStep, 0, scale, tolerance_).verdict == Verdict::kWrong;
   }
 

@@ -16,8 +16,8 @@ namespace gradus::detail {
 /// How far Σ weights·values has moved from its base.
 struct Change {
   double sum = 0;
-  double noise = 0;    // How much of it rounding may have made
-  double squares = 0;  // Of its terms, to give it a scale when they cancel
+  double noise = 0;     // How much of it rounding may have made
+  RunningNorm terms{};  // To give it a scale when they cancel
 
   void add(std::span<const double> weights, std::span<const double> values, std::span<const double> base,
            double sign = 1) {
@@ -26,15 +26,15 @@ struct Change {
       sum = std::numeric_limits<double>::quiet_NaN();
       return;
     }
-    double sizes = 0;
+    RunningNorm sizes;
     for (std::size_t i = 0; i < weights.size(); ++i) {
       if (std::isinf(base[i]) && values[i] == base[i]) continue;  // A mask's infinities stay put.
       const double term = weights[i] * (values[i] - base[i]);
       sum += sign * term;
-      squares += term * term;
-      sizes += weights[i] * base[i] * weights[i] * base[i];
+      terms.add(term);
+      sizes.add(weights[i] * base[i]);
     }
-    noise += 8 * std::numeric_limits<double>::epsilon() * std::sqrt(sizes);
+    noise += 8 * std::numeric_limits<double>::epsilon() * sizes.value();
   }
 };
 
@@ -44,8 +44,9 @@ using Line = std::function<Change(double)>;
 enum class Verdict {
   kAgrees,
   kWrong,
-  kKink,        // The function has no slope here.
-  kUnresolved,  // Rounding or curvature hides the answer.
+  kKink,     // The function has no slope here.
+  kRounded,  // Rounding hides the answer.
+  kCurved,   // The slope changes too fast for any step.
 };
 
 struct Probe {
@@ -85,32 +86,47 @@ inline Probe probe(const Line& line, double step, double analytic, double scale,
   const auto drift = [&](int level) {
     return std::abs(at(level).slope - at(level + 1).slope) + at(level + 1).noise;
   };
-  // A smooth function's bend shrinks in proportion to the step, and a kink's or a jump's does not. One near the
-  // gap's size could explain the gap in any case.
-  const auto has_kink = [&](int level) {
+  // A smooth function's bend shrinks in proportion to the step, and a kink's or a jump's does not.
+  const auto bends_sharply = [&](int level) {
     const double bend = at(level).bend, if_smooth = at(level + 1).bend / kRatio;
-    if (bend <= std::max(8 * at(level).noise, 1e-4 * gap(level))) return false;
-    return bend > 2 * if_smooth || 2 * bend < if_smooth || 30 * bend > gap(level);
+    return std::max(bend, if_smooth) > 8 * at(level).noise && (bend > 2 * if_smooth || 2 * bend < if_smooth);
+  };
+  // A bend near the gap's size could explain the gap in any case.
+  const auto may_be_kink = [&](int level) {
+    if (at(level).bend <= std::max(8 * at(level).noise, 1e-4 * gap(level))) return false;
+    return bends_sharply(level) || 30 * at(level).bend > gap(level);
   };
 
   if (!std::isfinite(analytic)) return {Verdict::kWrong, at(0).slope, std::numeric_limits<double>::infinity()};
   const bool is_noisy = gap(0) < at(0).noise;
   for (const int level : {0, is_noisy ? 1 : -1, is_noisy ? 2 : -2, is_noisy ? -1 : 1}) {
     if (found(Verdict::kAgrees, level).error <= tolerance) return found(Verdict::kAgrees, level);
-    if (level == -1 && drift(-1) < 1e-3 * gap(0) && !has_kink(-1)) return found(Verdict::kWrong, 0);
+    if (level == -1 && drift(-1) < 1e-3 * gap(0) && !may_be_kink(-1)) return found(Verdict::kWrong, 0);
   }
 
-  bool saw_kink = false;
+  bool suspects_kink = false;
   for (int level = -kLevels; level < kLevels; ++level) {  // The finest step that rounding leaves legible decides.
     if (!(8 * at(level).noise < gap(level))) continue;
-    if (!has_kink(level)) {
+    if (!may_be_kink(level)) {
       if (8 * drift(level) < gap(level + 1)) return found(Verdict::kWrong, level + 1);
       break;
     }
-    saw_kink = true;
+    suspects_kink = true;
     if (1000 * at(level).bend > gap(level)) break;  // A fainter one may be rounding, so look further.
   }
-  return found(saw_kink ? Verdict::kKink : Verdict::kUnresolved, 0);
+  for (int level = -kLevels; suspects_kink && level < kLevels; ++level) {
+    if (bends_sharply(level)) return found(Verdict::kKink, 0);
+  }
+
+  // A small slope needs a long step. Two of those together cancel most of their curvature (Richardson's rule).
+  for (int level = 0; level < kLevels; ++level) {
+    const double slope = at(level).slope + (at(level).slope - at(level + 1).slope) / (kRatio * kRatio - 1);
+    const double error = std::abs(slope - analytic) / std::max(scale, std::abs(slope));
+    if (error <= tolerance) return {Verdict::kAgrees, slope, error};
+  }
+  int closest = 0;
+  for (int level = -kLevels; level <= kLevels; ++level) closest = gap(level) < gap(closest) ? level : closest;
+  return found(gap(0) <= 8 * at(0).noise ? Verdict::kRounded : Verdict::kCurved, closest);
 }
 
 /// The first step along one element, and along many, in units of `step_units`.
@@ -143,12 +159,13 @@ inline HostValues moved(HostValues values, std::span<const double> direction, do
 
 /// The slope that a gradient claims along a direction, and the size that such a slope typically has.
 inline std::pair<double, double> slope_along(std::span<const double> gradient, std::span<const double> direction) {
-  double slope = 0, squares = 0;
+  double slope = 0;
+  RunningNorm terms;
   for (std::size_t i = 0; i < gradient.size(); ++i) {
     slope += gradient[i] * direction[i];
-    squares += gradient[i] * direction[i] * gradient[i] * direction[i];
+    terms.add(gradient[i] * direction[i]);
   }
-  return {slope, std::sqrt(squares)};
+  return {slope, terms.value()};
 }
 
 /// Puts a tensor's values back, however the scope ends.

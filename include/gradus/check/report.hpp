@@ -4,6 +4,7 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "gradus/check/op_site.hpp"
@@ -22,15 +23,17 @@ namespace check {
 enum class Status {
   kPassed,
   kFailed,
-  kSurrogate,  ///< Passed, as the gradient of the relaxed function that a straight-through op stands for.
-  kUntested,   ///< The check could show nothing, as when both sides are zero.
-  kFrozen,     ///< It needs no gradient.
+  kSurrogate,   ///< Passed, as the gradient of the relaxed function that a straight-through op stands for.
+  kUntested,    ///< The check could show nothing, as when both sides are zero.
+  kFrozen,      ///< It needs no gradient.
+  kUnresolved,  ///< Finite differences could neither confirm nor refute the gradient. That is no pass.
 };
 
 inline const char* to_string(Status status) {
   if (status == Status::kPassed) return "passed";
   if (status == Status::kFailed) return "failed";
   if (status == Status::kSurrogate) return "surrogate";
+  if (status == Status::kUnresolved) return "unresolved";
   return status == Status::kUntested ? "untested" : "frozen";
 }
 
@@ -42,6 +45,8 @@ struct Check {
   double error = detail::kNoValue;   ///< Relative to the size of the tensor's gradient
   double cosine = detail::kNoValue;  ///< Between the two gradients of a comparison
   std::string note{};
+  /// The slopes that gradcheck measured, those of them that it could not decide, and those that sat on a kink.
+  Index probes = 0, unresolved = 0, kinks = 0;
 };
 
 /// The op to blame.
@@ -70,15 +75,22 @@ struct Report {
     return std::count_if(checks.begin(), checks.end(), [&](const Check& check) { return check.status == status; });
   }
 
-  /// Nothing failed, and something was tested.
+  /// Nothing failed, nothing is unresolved, and something was tested.
   bool passed() const {
-    return count(Status::kFailed) == 0 && count(Status::kPassed) + count(Status::kSurrogate) > 0;
+    return count(Status::kFailed) + count(Status::kUnresolved) == 0 &&
+           count(Status::kPassed) + count(Status::kSurrogate) > 0;
+  }
+
+  /// "passed", "failed", or "inconclusive" if it did neither.
+  const char* verdict() const {
+    if (passed()) return "passed";
+    return fault || count(Status::kFailed) > 0 ? "failed" : "inconclusive";
   }
 
   /// "24 passed, 2 surrogate"
   std::string summary() const;
 
-  /// An aligned table, and the fault if there is one.
+  /// The verdict with the summary, an aligned table, and the fault if there is one.
   std::string to_string(bool with_colour = false) const;
 };
 
@@ -92,12 +104,31 @@ inline Cell status_cell(check::Status status) {
   return {to_string(status), status == kPassed || status == kSurrogate ? Colour::kGreen : Colour::kYellow};
 }
 
+inline Cell verdict_cell(std::string_view verdict) {
+  if (verdict == "passed") return {"Passed", Colour::kGreen};
+  return verdict == "failed" ? Cell{"FAILED", Colour::kRed} : Cell{"INCONCLUSIVE", Colour::kYellow};
+}
+
+/// A row for each check, and the fault if there is one.
+inline std::string report_table(const check::Report& report, bool with_colour) {
+  Table table({"name", "shape", ">error", ">cosine", "status", "note"});
+  for (const check::Check& check : report.checks) {
+    table.add({{check.name},
+               {check.shape.to_string()},
+               error_cell(check.error),
+               cosine_cell(check.cosine),
+               status_cell(check.status),
+               {check.note}});
+  }
+  return table.to_string(with_colour) + (report.fault ? "\n" + report.fault->to_string() : "");
+}
+
 }  // namespace detail
 
 inline std::string check::Report::summary() const {
   using enum Status;
   std::string text;
-  for (const Status status : {kFailed, kPassed, kSurrogate, kUntested, kFrozen}) {
+  for (const Status status : {kFailed, kUnresolved, kPassed, kSurrogate, kUntested, kFrozen}) {
     if (count(status) > 0)
       text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count(status), check::to_string(status));
   }
@@ -105,16 +136,8 @@ inline std::string check::Report::summary() const {
 }
 
 inline std::string check::Report::to_string(bool with_colour) const {
-  detail::Table table({"name", "shape", ">error", ">cosine", "status", "note"});
-  for (const Check& check : checks) {
-    table.add({{check.name},
-               {check.shape.to_string()},
-               detail::error_cell(check.error),
-               detail::cosine_cell(check.cosine),
-               detail::status_cell(check.status),
-               {check.note}});
-  }
-  return table.to_string(with_colour) + (fault ? "\n" + fault->to_string() : "");
+  return fmt::format("{}: {}\n\n{}", detail::painted(detail::verdict_cell(verdict()), with_colour), summary(),
+                     detail::report_table(*this, with_colour));
 }
 
 }  // namespace gradus
