@@ -68,6 +68,21 @@ TEST_CASE("N processes at batch B equal one at batch N·B, and a run resumes on 
   for (const char* run : {"two", "tcp", "repeated", "moved"}) check_same_training(work, run, "one");
 }
 
+TEST_CASE("recomputed blocks with an auxiliary loss train under MPI" * doctest::skip(!kHasMpi)) {
+  const Workspace work;
+  work.write("short.txt", contents(work / "text.txt").substr(0, 60));
+  const std::string train =
+      fmt::format("'{}'/train_gpt{}--ffn penalised --steps 5 --val short.txt --sample-tokens 0 --device cpu ",
+                  GRADUS_EXTENDED_APPS, kShared);
+  const Json one = work.run(train + "--batch 4 --out one").json();
+  const Json two = work.run(under_mpi(2, train + "--batch 2 --recompute --out two")).json();
+  CHECK_CLOSE(two["val_loss"].get<double>(), one["val_loss"].get<double>(), 1e-5);
+  const auto weights = [&](const std::string& run) {
+    return io::Safetensors(work / run / "model/model.safetensors").read("model.layers.0.mlp.linear.weight");
+  };
+  CHECK_CLOSE(weights("two"), weights("one"), 1e-4);
+}
+
 TEST_CASE("a killed process ends the job, a stopped one saves it, and it resumes" * doctest::skip(!kHasMpi)) {
   const Workspace work;
   const std::string train =

@@ -70,6 +70,59 @@ TEST_CASE("a hook sees one pass's whole gradient, and may replace it") {
   CHECK_VALUES(x.grad(), 2);
 }
 
+TEST_CASE("a hook that writes in place changes its own tensor's gradient alone") {
+  const auto a = ones({2}).requires_grad(), b = ones({2}).requires_grad(), seed = tensor({1, 2});
+  a.register_hook([](const Tensor<float>& gradient) { gradient *= 3; });
+  (a + b).backward(seed);
+  CHECK_VALUES(a.grad(), 3, 6);
+  CHECK_VALUES(b.grad(), 1, 2);
+  const auto earlier = a.grad();
+  (a + b).backward(seed);
+  CHECK_VALUES(earlier, 6, 12);  // As without a hook, and as in PyTorch
+}
+
+TEST_CASE("a view that changes nothing has a gradient of its own") {
+  const auto x = ones({2}).requires_grad(), view = x.squeeze(0);
+  view.register_hook([](const Tensor<float>& gradient) { return gradient * 10; });
+  sum(x + view).backward();
+  CHECK_VALUES(x.grad(), 11, 11);
+}
+
+TEST_CASE("a gradient can seed the pass that adds to it") {
+  const auto x = ones({1}).requires_grad();
+  x.set_grad(tensor({1}));
+  (x + x * 2).backward(x.grad());
+  CHECK_VALUES(x.grad(), 1 + 3);
+}
+
+TEST_CASE("a leaf that is frozen for a while keeps its hooks and its place in earlier graphs") {
+  const auto x = tensor({3}).requires_grad();
+  x.register_hook([](const Tensor<float>& gradient) { return -gradient; });
+  const auto y = x * x;
+  x.requires_grad(false);
+  y.backward({.retain_graph = true});
+  x.requires_grad();
+  CHECK_FALSE(x.has_grad());
+  (y + x).backward();
+  CHECK_VALUES(x.grad(), -7);
+}
+
+TEST_CASE("a user's backward may treat a frozen or missing input as any other") {
+  const auto a = ones({2}).requires_grad(), frozen = ones({3, 1});
+  const auto y = record("mine", ones({}), inputs(Tensor<float>{}, frozen, a, zeros<Index>({4})),
+                        [](const auto& /*dy*/, auto missing, auto dfrozen, auto da, auto ids) {
+                          CHECK(missing.shape() == Shape{});
+                          CHECK(dfrozen.shape() == Shape{3, 1});
+                          CHECK(ids.shape() == Shape{4});
+                          dfrozen += ones(dfrozen.shape());
+                          dfrozen.accumulator()[2] += 1;
+                          da += ones(da.shape());
+                        });
+  y.backward();
+  CHECK_VALUES(a.grad(), 1, 1);
+  CHECK_FALSE(frozen.has_grad());
+}
+
 TEST_CASE("a changed saved tensor and a freed graph are errors that name the op") {
   const auto x = ones({2}).requires_grad(), factor = ones({2});
   const auto stale = sum(x * factor);

@@ -53,6 +53,34 @@ TEST_CASE("spans and Eigen maps share the tensor's memory") {
   CHECK_VALUES(from_eigen(by_columns), 1, 2, 3, 4, 0, 0);
 }
 
+TEST_CASE("what is taken from a temporary tensor stays valid") {
+  const auto a = tensor({2, 2}, {1, 2, 3, 4});
+  const auto map = as_eigen(a + a);
+  auto writable = as_mutable_eigen(a * 3);
+  const auto span = (a * 4).span();
+  const auto& shape = (a * 5).shape();
+  const auto& filled = zeros({4}).fill_(6);
+  const auto& copied = zeros({2, 2}).copy_(a);
+  const std::vector others{zeros({4}), zeros({4}), zeros({4}), zeros({4})};  // They would take any freed memory.
+  CHECK(map(1, 0) == 6);
+  CHECK(writable(1, 0) == 9);
+  CHECK(span[2] == 12);
+  CHECK(shape == Shape{2, 2});
+  CHECK_VALUES(filled, 6, 6, 6, 6);
+  CHECK_SAME(copied, a);
+
+  // They serve as Eigen's and the standard library's own types.
+  const Eigen::Map<const detail::RowMajorMatrix<float>, 0, detail::AnyStride> plain = as_eigen(a[1]);
+  const Eigen::MatrixXf product = as_eigen(a).transpose() * as_eigen(a[0]);
+  CHECK(plain.sum() == 7);
+  CHECK(product(1, 0) == 10);
+  CHECK(*std::ranges::max_element(a[0].span()) == 2);
+  writable = as_mutable_eigen(a);
+  writable(0, 0) = 0;
+  CHECK(writable(1, 1) == 4);
+  CHECK(a.at({0, 0}) == 1);
+}
+
 TEST_CASE("misuse is an error that gives the op and the shapes") {
   const auto x = zeros({2, 3});
   CHECK_FAILS(Tensor<float>::from({2}, {1}), "[from] the values must fill the shape; got 1 for [2]");
@@ -66,6 +94,9 @@ TEST_CASE("misuse is an error that gives the op and the shapes") {
   CHECK_FAILS(x.transpose().span(), "must be contiguous");
   CHECK_FAILS(x.copy_(zeros({4, 2, 3})), "[4, 2, 3] does not broadcast to [2, 3]");
   CHECK_FAILS(broadcast_to(x, {4, 2, 3}).fill_(1), "a broadcast view cannot be written");
+  CHECK_FAILS(sum(x, 0.5), "an axis must be a whole number");
+  CHECK_FAILS(zeros<std::int32_t>({1}).fill_(Index{1} << 31), "[fill_] the value must fit in i32");
+  CHECK_FAILS(zeros<Index>({1}).fill_(kNan), "[fill_] the value must fit in i64");
   CHECK_FAILS(Tensor<float>{}.shape(), "must be defined");
 }
 

@@ -1,27 +1,8 @@
 #include "support/models.hpp"
+#include "support/penalised.hpp"
 
 namespace gradus::testing {
 namespace {
-
-/// A layer with its own dropout and an auxiliary loss.
-class Penalised final : public nn::Ffn<float> {
- public:
-  Penalised(const nn::GptConfig& config, const nn::Variant& /*variant*/, const nn::Init& init)
-      : Ffn(init), linear_(config.dim, config.dim, init / "linear"), dropout_(0.3, init / "noise") {
-    add(linear_, dropout_);
-  }
-  Tensor<float> forward(const Tensor<float>& x, const Tensor<float>& /*stream*/) override {
-    auto y = dropout_(linear_(x));
-    penalty_ = mean(square(y));
-    return y;
-  }
-  Tensor<float> take_auxiliary_loss() override { return std::exchange(penalty_, {}); }
-
- private:
-  nn::Linear<float> linear_;
-  nn::Dropout<float> dropout_;
-  Tensor<float> penalty_;
-};
 
 TEST_CASE("recomputing the blocks changes no gradient and no later dropout mask") {
   nn::register_variant<Penalised>("penalised");
@@ -42,6 +23,44 @@ TEST_CASE("recomputing the blocks changes no gradient and no later dropout mask"
       CHECK_SAME(all_values(lean.state()), all_values(plain.state()));
     }
   }
+}
+
+/// Its hook is not linear, so two parts of a gradient would not add up to the whole.
+class Hooked final : public nn::Ffn<float> {
+ public:
+  Hooked(const nn::GptConfig& config, const nn::Variant& /*variant*/, const nn::Init& init)
+      : Ffn(init), linear_(config.dim, config.dim, init / "linear") {
+    add(linear_);
+  }
+  Tensor<float> forward(const Tensor<float>& x, const Tensor<float>& /*stream*/) override {
+    auto y = linear_(x);
+    y.register_hook([](const Tensor<float>& gradient) { return tanh(gradient * 100); });
+    penalty_ = mean(square(y));
+    return y;
+  }
+  Tensor<float> take_auxiliary_loss() override { return std::exchange(penalty_, {}); }
+
+ private:
+  nn::Linear<float> linear_;
+  Tensor<float> penalty_;
+};
+
+TEST_CASE("a hook in a recomputed block with an auxiliary loss sees the whole gradient") {
+  nn::register_variant<Hooked>("hooked");
+  nn::Gpt<float> model(tiny_gpt("hooked"), Rng{1});
+  model.loss(random_ids({2, 9}), random_ids({2, 9}, 5)).backward();
+  const auto expected = take_gradients(model);
+  model.set_recompute(true);
+  model.loss(random_ids({2, 9}), random_ids({2, 9}, 5)).backward();
+  check_gradients(take_gradients(model), expected, kTolerance<float>);
+}
+
+TEST_CASE("a bf16 model refuses to recompute with weights that have changed") {
+  nn::Gpt<bf16> model(tiny_gpt("swiglu"), Rng{1});
+  model.set_recompute(true);
+  const auto loss = model.loss(random_ids({2, 9}), random_ids({2, 9}));
+  model.parameter("layers.1.mlp.down_proj.weight").detach() *= 1.00001;  // Too little to change the bf16 copy
+  CHECK_FAILS(loss.backward(), "[recompute] a tensor of shape [24, 32] that the function uses was changed");
 }
 
 TEST_CASE("recomputing keeps a small part of the activations") {

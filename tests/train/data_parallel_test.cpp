@@ -1,6 +1,7 @@
 #include "gradus/train/data_parallel.hpp"
 
 #include "support/models.hpp"
+#include "support/penalised.hpp"
 #include "support/twin_process.hpp"
 
 namespace gradus::testing {
@@ -37,6 +38,31 @@ TEST_CASE("buckets leave during backward, and hold the sums of all passes") {
       check_gradients(summed, expected, 1e-5);
     }
   }
+}
+
+TEST_CASE("recomputed blocks may have an auxiliary loss") {
+  nn::register_variant<Penalised>("penalised");
+  const nn::Gpt<float> alone(tiny_gpt("penalised"), Rng{1});
+  (alone.loss(random_ids({2, 6}), random_ids({2, 6}, 1)) * 2).backward();
+
+  nn::Gpt<float> model(tiny_gpt("penalised"), Rng{1});
+  model.set_recompute(true);
+  TwinProcess processes;
+  train::DataParallel others(model, processes, 4096);
+  others.before_last_backward();
+  model.loss(random_ids({2, 6}), random_ids({2, 6}, 1)).backward();
+  others.finish(zeros({}));
+  check_gradients(take_gradients(alone), take_gradients(model), 1e-5);
+}
+
+TEST_CASE("recomputed functions may share a parameter") {
+  const nn::Linear<float> layer(full({1, 1}, 3), {}, Rng{});
+  TwinProcess processes;
+  train::DataParallel others(layer, processes, 4);
+  others.before_last_backward();
+  recompute(layer, recompute(layer, ones({1}))).backward();
+  others.finish(zeros({}));
+  CHECK_VALUES(layer.weight.grad(), 2 * 2 * 3);
 }
 
 TEST_CASE("a parameter that the loss does not use holds no bucket up, and gets no gradient") {

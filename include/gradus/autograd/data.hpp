@@ -1,14 +1,34 @@
 #pragma once
 
 #include "gradus/autograd/map.hpp"
+#include "gradus/autograd/read_log.hpp"
 
 // Tensor's construction and data access.
 namespace gradus {
+namespace detail {
+
+/// The rare part of reading or writing a tensor.
+[[gnu::cold, gnu::noinline]] inline void before_access(const std::shared_ptr<Storage>& storage, Index offset,
+                                                       const Shape& shape, const Strides& strides, bool is_write) {
+  ReadLog::note(storage, shape, is_write);
+  if (!storage->missed_writes) return;
+  const Region region{offset, shape, strides};
+  MissedWrites& missed = *storage->missed_writes;
+  if (autograd_state().is_in_backward) {  // It may read the old values, and add to a gradient.
+    if (is_write) missed.outdate_successors(region);
+  } else if (is_write) {
+    missed.overwrite(region);
+  } else {
+    missed.require_current(region);
+  }
+}
+
+}  // namespace detail
 
 template <Element T, Device D>
 Tensor<T, D>::Tensor(std::shared_ptr<detail::Storage> storage, Index offset, const Shape& shape,
                      const Strides& strides)
-    : impl_(std::make_shared<Impl>(Impl{std::move(storage), offset, shape, strides, nullptr})) {}
+    : impl_(std::make_shared<Impl>(Impl{std::move(storage), offset, shape, strides})) {}
 
 template <Element T, Device D>
 Tensor<T, D> Tensor<T, D>::empty(const Shape& shape) {
@@ -34,8 +54,17 @@ Tensor<T, D> Tensor<T, D>::borrow(const Shape& shape, std::span<T> values) {
 }
 
 template <Element T, Device D>
+const T* Tensor<T, D>::data() const {
+  if (impl().storage->missed_writes || detail::ReadLog::is_open())
+    detail::before_access(impl_->storage, impl_->offset, impl_->shape, impl_->strides, false);
+  return static_cast<const T*>(impl_->storage->data()) + impl_->offset;
+}
+
+template <Element T, Device D>
 T* Tensor<T, D>::mutable_data() const {
-  ++impl().storage->version;
+  if (impl().storage->missed_writes || detail::ReadLog::is_open())
+    detail::before_access(impl_->storage, impl_->offset, impl_->shape, impl_->strides, true);
+  ++impl_->storage->version;
   if constexpr (!D::kIsHost) detail::TouchedStorage::note_write(impl_->storage);
   return static_cast<T*>(impl_->storage->data()) + impl_->offset;
 }
@@ -82,7 +111,7 @@ std::vector<T> Tensor<T, D>::to_vector() const {
 
 template <Element T, Device D>
 template <Element From>
-const Tensor<T, D>& Tensor<T, D>::copy_(const Tensor<From, D>& source) const {
+const Tensor<T, D>& Tensor<T, D>::copy_(const Tensor<From, D>& source) const& {
   detail::require_writable("copy_", *this);
   require(!(source.needs_grad() && is_grad_enabled()), "copy_",
           "no gradient flows through a write in place; detach the source, or build the result with cat or where");
@@ -92,7 +121,7 @@ const Tensor<T, D>& Tensor<T, D>::copy_(const Tensor<From, D>& source) const {
 }
 
 template <Element T, Device D>
-const Tensor<T, D>& Tensor<T, D>::fill_(Scalar auto value) const {
+const Tensor<T, D>& Tensor<T, D>::fill_(Scalar auto value) const& {
   detail::require_writable("fill_", *this);
   if constexpr (!Floating<T>)
     require(detail::can_hold<T>(value), "fill_", "the value must fit in {}; got {}", type_name<T>(), value);

@@ -12,16 +12,37 @@ using AnyStride = Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>;
 template <class T>
 using RowMajorMatrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
+/// An Eigen::Map that keeps a tensor's memory alive.
+template <class Dense>
+class OwningMap : public Eigen::Map<Dense, 0, AnyStride> {
+ public:
+  using Map = Eigen::Map<Dense, 0, AnyStride>;
+
+  OwningMap(const Map& map, std::shared_ptr<Storage> storage) : Map(map), storage_(std::move(storage)) {}
+  OwningMap(const OwningMap&) = default;
+
+  /// Assignment copies values, as with any map.
+  using Map::operator=;
+  OwningMap& operator=(const OwningMap& other) {
+    Map::operator=(other);
+    return *this;
+  }
+
+ private:
+  std::shared_ptr<Storage> storage_;
+};
+
 template <class Dense, Element T>
-Eigen::Map<Dense, 0, AnyStride> eigen_map(const Tensor<T, Cpu>& x, auto* data) {
+OwningMap<Dense> eigen_map(const Tensor<T, Cpu>& x, auto* data) {
   require(x.rank() == 1 || x.rank() == 2, "as_eigen", "the tensor must have one or two axes; got {}", x.shape());
-  if (x.rank() == 1) return {data, x.size(0), 1, AnyStride(x.strides()[0], 1)};
-  return {data, x.size(0), x.size(1), AnyStride(x.strides()[0], x.strides()[1])};
+  if (x.rank() == 1) return {{data, x.size(0), 1, AnyStride(x.strides()[0], 1)}, Internals::storage(x)};
+  return {{data, x.size(0), x.size(1), AnyStride(x.strides()[0], x.strides()[1])}, Internals::storage(x)};
 }
 
 }  // namespace detail
 
-/// A read-only Eigen::Map of a matrix or of a vector, which becomes a column. The tensor must outlive it.
+/// A read-only Eigen::Map of a matrix or of a vector, which becomes a column. It keeps the memory alive, and
+/// must itself outlive any Eigen expression that is made from it.
 template <Element T>
 auto as_eigen(const Tensor<T, Cpu>& x) {
   return detail::eigen_map<const detail::RowMajorMatrix<T>>(x, x.data());

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "gradus/core/config.hpp"
+
 namespace gradus {
 namespace detail {
 
@@ -11,6 +13,8 @@ struct AutogradState {
   bool recording = true;
   const char* running_op = "backward";  // The op whose gradient is being computed, for messages.
   bool keeps_graph = false;             // Whether that op may be asked again.
+  bool is_in_backward = false;
+  Index rerun_start = 0;  // When `recompute` began to run a function again, if it is doing so
   Observer* observer = nullptr;
 };
 

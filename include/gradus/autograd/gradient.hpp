@@ -56,6 +56,16 @@ class GradNode final : public Node {
     owns_gradient_ = false;
   }
 
+  /// Replaces the gradient by a copy of `values`.
+  void set(const Value& values) {
+    if (!values.defined()) return clear();
+    require(values.shape() == shape, "set_grad", "the gradient must have the tensor's shape; got {} for {}",
+            values.shape(), shape);
+    Value copy = copy_as<T>(values);
+    clear();
+    add(std::move(copy), true);
+  }
+
   void begin_pass() override {
     if (!keeps_gradient()) clear();  // A failed pass may have left a part.
     // Hooks and inputs must see this pass alone. A plain leaf adds straight to what it has.
@@ -66,13 +76,19 @@ class GradNode final : public Node {
     if (gradient.defined()) {
       for (const auto& [id, hook] : std::vector(hooks)) {  // A copy, since a hook may remove itself.
         note_host_event();
-        if (Value replacement = hook(gradient); replacement.defined()) {
+        // Other nodes may hold the same gradient, and must not see a change in place.
+        if (Value replacement = hook(writable()); replacement.defined()) {
           gradient = {};
           add(std::move(replacement), false);
+          writable();
         }
       }
       owns_gradient_ = owns_gradient_ && is_leaf() && hooks.empty();
       if (record) record->propagate(*this);
+    }
+    if (earlier_.defined() && is_leaf() && gradient.defined()) {  // In place, as for a leaf without hooks
+      std::swap(earlier_, gradient);
+      owns_gradient_ = true;
     }
     if (earlier_.defined()) add(std::exchange(earlier_, {}), true);
     if (keeps_gradient() && gradient.defined()) writable();  // Clipping scales it in place.
@@ -98,14 +114,23 @@ class GradNode final : public Node {
 
 }  // namespace detail
 
-/// An input's gradient, as an op's backward sees it. It is false when that input needs none.
+/// An input's gradient, as an op's backward sees it. It is false when that input needs none, and then what is added
+/// to it is dropped.
 template <Element T, Device D = Cpu>
 class Grad {
  public:
-  explicit Grad(detail::Node* node) : node_(static_cast<detail::GradNode<T, D>*>(node)) {}
+  Grad(const detail::Record& record, std::size_t input)
+      : node_(static_cast<detail::GradNode<T, D>*>(record.inputs[input].get())),
+        frozen_shape_(input < record.frozen_shapes.size() ? &record.frozen_shapes[input] : nullptr) {}
 
   explicit operator bool() const { return node_ != nullptr; }
-  const Shape& shape() const { return node_->shape; }
+
+  /// The input's. An undefined input has no axes.
+  const Shape& shape() const {
+    static constexpr Shape kNoAxes;
+    if (node_ != nullptr) return node_->shape;
+    return frozen_shape_ != nullptr ? *frozen_shape_ : kNoAxes;
+  }
 
   void operator+=(Tensor<T, D> contribution) const {
     if (node_ != nullptr) node_->add(std::move(contribution), false);
@@ -116,20 +141,22 @@ class Grad {
     if (node_ != nullptr) node_->add(std::move(contribution), true);
   }
 
-  /// For a kernel that writes every element.
-  Destination<T> destination() const requires Floating<T> {
-    if (node_ == nullptr) return {};
+  /// For a kernel that writes every element. Its data is null if the input needs no gradient.
+  auto destination() const requires Floating<T> {
+    if (node_ == nullptr) return Destination<T>{};
     const bool accumulate = node_->gradient.defined();
-    return {node_->writable().mutable_data(), accumulate};
+    return Destination<T>{node_->writable().mutable_data(), accumulate};
   }
 
   /// For adding to some elements: the gradient so far, or zeros.
   Tensor<T, D> accumulator() const {
+    if (node_ == nullptr) return Tensor<T, D>::empty(shape()).fill_(0);
     return node_->gradient.defined() ? node_->writable() : node_->writable().fill_(0);
   }
 
  private:
   detail::GradNode<T, D>* node_;
+  const Shape* frozen_shape_;
 };
 
 template <Element T, Device D>
@@ -145,14 +172,19 @@ template <Element T, Device D>
 Tensor<T, D> Tensor<T, D>::requires_grad(bool enabled) const requires Floating<T> {
   if (enabled == needs_grad()) return *this;
   require(is_leaf(), "requires_grad", "only a leaf can stop needing a gradient; use detach()");
-  impl().node = enabled ? std::make_shared<detail::GradNode<T, D>>(nullptr, shape()) : nullptr;
+  std::swap(impl().node, impl().frozen_node);
+  if (enabled && !impl_->node) impl_->node = std::make_shared<detail::GradNode<T, D>>(nullptr, shape());
+  auto& leaf = enabled ? *impl_->node : *impl_->frozen_node;
+  leaf.is_frozen = !enabled;
+  leaf.clear();
   return *this;
 }
 
 template <Element T, Device D>
 void Tensor<T, D>::backward(BackwardOptions options) const requires Floating<T> {
   require(numel() == 1, "backward", "without a gradient, the tensor must have one element; got {}", shape());
-  backward(empty(shape()).fill_(1), options);
+  auto& root = node("backward");
+  detail::run_backward(impl_->node, options.retain_graph, [&] { root.add(empty(shape()).fill_(1), false); });
 }
 
 template <Element T, Device D>
@@ -160,14 +192,23 @@ void Tensor<T, D>::backward(const Tensor& gradient, BackwardOptions options) con
   auto& root = node("backward");
   require(gradient.shape() == shape(), "backward", "the gradient must have the tensor's shape; got {} for {}",
           gradient.shape(), shape());
-  detail::run_backward(impl_->node, options.retain_graph, [&] { root.add(gradient.detach(), false); });
+  auto seed = detail::copy_as<T>(gradient);  // It may be a gradient that this pass adds to.
+  detail::run_backward(impl_->node, options.retain_graph, [&] { root.add(std::move(seed), false); });
 }
 
 template <Element T, Device D>
 Tensor<T, D> Tensor<T, D>::grad() const requires Floating<T> {
   require(node("grad").gradient.defined(), "grad", "no gradient has reached this tensor of shape {}; {}", shape(),
-          is_leaf() ? "run backward on a loss that depends on it" : "call retain_grad() on it before backward");
-  return impl_->node->gradient;
+          is_leaf() ? "run backward on a loss that depends on it, or give it one with set_grad"
+                    : "call retain_grad() on it before backward");
+  const Tensor& gradient = impl_->node->gradient;
+  if (gradient.impl_->gradient_of.lock() != impl_->node) gradient.impl_->gradient_of = impl_->node;
+  return gradient;
+}
+
+template <Element T, Device D>
+void Tensor<T, D>::set_grad(const Tensor& gradient) const requires Floating<T> {
+  node("set_grad").set(gradient);
 }
 
 template <Element T, Device D>
@@ -185,6 +226,8 @@ template <Element T, Device D>
 template <std::copy_constructible Hook>
 Index Tensor<T, D>::register_hook(Hook hook) const requires Floating<T> {
   auto& target = node("register_hook");
+  if (target.made_at < detail::autograd_state().rerun_start)
+    return target.next_hook_id++;  // The first run added it.
   ++detail::hook_changes();
   target.hooks.emplace_back(target.next_hook_id,
                             [hook = std::move(hook)](const Tensor& gradient) mutable -> Tensor {

@@ -74,16 +74,23 @@ const T* data_or_null(const Tensor<T, D>& x) {
   return x.defined() ? x.data() : nullptr;
 }
 
+/// Whether several of x's elements are one in memory.
+template <Element T, Device D>
+bool is_broadcast(const Tensor<T, D>& x) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape()[axis] > 1 && x.strides()[axis] == 0) return true;
+  }
+  return false;
+}
+
 /// Guards every write in place that a user asks for.
 template <Element T, Device D>
 void require_writable(const char* op, const Tensor<T, D>& x) {
   require(!(x.needs_grad() && is_grad_enabled()), op,
           "a tensor that needs a gradient can be changed in place only under NoGrad; got one of shape {}",
           x.shape());
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    require(x.shape()[axis] <= 1 || x.strides()[axis] != 0, op,
-            "a broadcast view cannot be written; got one of shape {}, so clone it first", x.shape());
-  }
+  require(!is_broadcast(x), op, "a broadcast view cannot be written; got one of shape {}, so clone it first",
+          x.shape());
 }
 
 /// `source` in a form that can be read while `target` is written.
@@ -92,7 +99,8 @@ Tensor<From, D> apart_from(const Tensor<T, D>& target, const Tensor<From, D>& so
   const Storage &a = *Internals::storage(target), &b = *Internals::storage(source);
   const auto start = [](const Storage& storage) { return reinterpret_cast<std::intptr_t>(storage.data()); };
   const bool may_overlap = start(a) < start(b) + b.bytes() && start(b) < start(a) + a.bytes();
-  return may_overlap ? copy_as<From>(source) : source;
+  const bool may_be_outdated = a.missed_writes && b.missed_writes;
+  return may_overlap || may_be_outdated ? copy_as<From>(source) : source;
 }
 
 }  // namespace gradus::detail

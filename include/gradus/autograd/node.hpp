@@ -18,8 +18,10 @@ struct Record {
   /// Sends the gradient that has gathered in `output` on to the inputs.
   virtual void propagate(class Node& output) = 0;
 
-  std::vector<std::shared_ptr<Node>> inputs;  // Null where an input needs no gradient.
-  std::unique_ptr<const OpCall> call;         // Null unless an observer saw the op.
+  std::vector<std::shared_ptr<Node>> inputs;    // Null where an input needs no gradient.
+  std::vector<Shape> frozen_shapes;             // Of those inputs, by position
+  std::vector<std::shared_ptr<Node>> captured;  // Other nodes that `propagate` adds to; see recompute.hpp.
+  std::unique_ptr<const OpCall> call;           // Null unless an observer saw the op.
   Record* next_to_delete = nullptr;
 };
 
@@ -55,16 +57,26 @@ class Node {
 
   const char* const op;                          // Null for a leaf.
   std::unique_ptr<Record, DeleteRecord> record;  // Null for a leaf, and once backward has freed it.
-  int consumers = 0;                             // Used only while a graph is being sorted.
+  const Index made_at = recompute_clock.load(std::memory_order_relaxed);
+  bool is_frozen = false;  // A leaf whose tensor has stopped needing a gradient
+  int consumers = 0;       // Used only while a graph is being sorted.
 };
 
-/// The nodes that `root` depends on, each after all its consumers.
-inline std::vector<std::shared_ptr<Node>> consumers_first(const std::shared_ptr<Node>& root) {
-  const auto for_each_input = [](const Node& node, auto visit) {
-    if (!node.record) return;
-    for (const auto& input : node.record->inputs) {
-      if (input) visit(input);
-    }
+template <std::invocable<std::shared_ptr<Node>> Visit>
+void for_each_source(const Node& node, Visit visit) {
+  if (!node.record) return;
+  for (const auto& source : node.record->captured) visit(source);
+  for (const auto& source : node.record->inputs) {
+    if (source) visit(source);
+  }
+}
+
+/// The nodes that `root` depends on, each after all its consumers. It stops at those made before `since`.
+inline std::vector<std::shared_ptr<Node>> consumers_first(const std::shared_ptr<Node>& root, Index since = 0) {
+  const auto for_each_input = [since](const Node& node, auto visit) {
+    for_each_source(node, [&](const std::shared_ptr<Node>& input) {
+      if (input->made_at >= since) visit(input);
+    });
   };
   std::vector<Node*> unvisited{root.get()};
   while (!unvisited.empty()) {
@@ -90,10 +102,11 @@ inline std::vector<std::shared_ptr<Node>> consumers_first(const std::shared_ptr<
   if (call != nullptr) observer.after_backward(*call, node);
 }
 
-/// Reverse-mode differentiation. `seed` gives the root its gradient.
+/// Reverse-mode differentiation. `seed` gives the root its gradient. Nodes made before `since` get their
+/// contributions, but belong to an enclosing pass.
 template <std::invocable Seed>
-void run_backward(const std::shared_ptr<Node>& root, bool keeps_graph, Seed seed) {
-  std::vector<std::shared_ptr<Node>> order = consumers_first(root);
+void run_backward(const std::shared_ptr<Node>& root, bool keeps_graph, Seed seed, Index since = 0) {
+  std::vector<std::shared_ptr<Node>> order = consumers_first(root, since);
   for (const auto& node : order) {
     if (node->is_leaf() || node->record) continue;
     fail(node->op, "an earlier backward freed this op's graph; run the forward pass again, or set retain_graph");
@@ -103,14 +116,17 @@ void run_backward(const std::shared_ptr<Node>& root, bool keeps_graph, Seed seed
     AutogradState before = autograd_state();
     ~Restore() { autograd_state() = before; }
   } const restore;
-  autograd_state() = {.recording = false, .keeps_graph = keeps_graph};
+  autograd_state() = {.recording = false, .keeps_graph = keeps_graph, .is_in_backward = true};
 
   for (const auto& node : order) node->begin_pass();
   seed();
   for (auto& node : order) {
     autograd_state().running_op = node->is_leaf() ? "backward" : node->op;
-    restore.before.observer == nullptr ? node->finish_pass()
-                                       : finish_observed_pass(*node, *restore.before.observer);
+    if (restore.before.observer == nullptr) {
+      node->finish_pass();
+    } else {
+      finish_observed_pass(*node, *restore.before.observer);
+    }
     if (!keeps_graph) node->record.reset();
     node.reset();
   }

@@ -96,7 +96,8 @@ std::string to_string(const Tensor<T, D>& x) {
 
   std::string text = fmt::format("tensor({}, shape={}, dtype={}", printer.layout(cells), x.shape(), type_name<T>());
   if (!D::kIsHost) text.append(", device=").append(D::kName);
-  if (x.needs_grad()) text += x.is_leaf() ? ", requires_grad" : fmt::format(", op={}", detail::node_of(x)->op);
+  if (x.needs_grad())
+    text += x.is_leaf() ? ", requires_grad" : fmt::format(", op={}", detail::Internals::node(x)->op);
   return text + ")";
 }
 

@@ -4,10 +4,12 @@
 #include <memory>
 #include <vector>
 
-#include "gradus/autograd/tensor.hpp"
+#include "gradus/autograd/fingerprint.hpp"
+#include "gradus/autograd/rerun.hpp"
 
+// One node stands for a whole function. Its inputs are x and all that the function captured, so in backward the
+// second run's graph adds to those as any op would, and the enclosing pass finishes them.
 namespace gradus {
-
 namespace detail {
 
 /// A function's result, and a second, one-element result that may be undefined.
@@ -15,47 +17,111 @@ template <Floating T, Device D>
 struct WithExtra {
   Tensor<T, D> value;
   Tensor<Wide<T>, D> extra;
+
+  /// A node that consumes both and sends them these gradients, where defined. Null if neither needs one.
+  std::shared_ptr<Node> root(const Tensor<T, D>& dvalue = {}, const Tensor<Wide<T>, D>& dextra = {}) const {
+    const Unobserved scope;
+    const GradMode recording(true);
+    const auto joint = record("recompute", Tensor<T, D>::empty({}), inputs(value, extra),
+                              [=](const auto& /*unused*/, auto value_grad, auto extra_grad) {
+                                if (dvalue.defined()) value_grad += dvalue;
+                                if (dextra.defined()) extra_grad += dextra;
+                              });
+    return Internals::node(joint);
+  }
+
+  /// Backward through the nodes made since `since`.
+  void backward(const Tensor<T, D>& dvalue, const Tensor<Wide<T>, D>& dextra, bool keeps_graph, Index since) const {
+    const auto joint = root(dvalue, dextra);
+    if (joint)
+      run_backward(
+          joint, keeps_graph, [&] { static_cast<GradNode<T, D>&>(*joint).writable(); }, since);
+  }
 };
 
-/// `counters` are the function's random counters. They are wound back for its second run, and then forward again.
+template <Floating T, Device D>
+class Recomputation {
+ public:
+  using Value = Tensor<T, D>;
+  using Result = WithExtra<T, D>;
+  using Function = std::function<Result(const Value&)>;
+
+  /// The first run records too, so that it takes the same path as the second. Its graph goes with `first`.
+  Recomputation(const Function& function, const Value& x, const std::vector<Tensor<Index, D>>& counters,
+                Result& first)
+      : function_(function),
+        x_(x),
+        x_node_(Internals::node(x).get()),
+        first_run_([&] {
+          for (const auto& counter : counters) note_counter(counter);
+          first = function(x);
+        }),
+        value_(first.value),
+        extra_(first.extra) {
+    if (first.value.needs_grad()) captured = captured_nodes(first.root(), first_run_.start());
+  }
+
+  void backward(const Value& dy, Grad<T, D> dx) {
+    // x's gradient gathers apart, and joins that of x's other consumers as one term.
+    const Value input = x_->detach();
+    const auto gathered =
+        x_node_ != nullptr ? std::make_shared<GradNode<T, D>>("recompute", input.shape()) : nullptr;
+    Internals::node(input) = gathered;
+
+    const GradMode recording(true);
+    const Index hooks_before = hook_changes();
+    Result second;
+    const Index start = first_run_.repeat([&] { second = function_(input); });
+    value_.require_same(Fingerprint<D>(second.value), "recompute", kHasState);
+    extra_.require_same(Fingerprint<D>(second.extra), "recompute", kHasState);
+    require_same_nodes(second.root(), gathered.get(), start);
+
+    // The extra result has a pass of its own, unless the function has hooks, which must see whole gradients.
+    auto dextra = std::exchange(extra_gradient, {});
+    if (dextra.defined() && hook_changes() == hooks_before)
+      Result{{}, second.extra}.backward({}, std::exchange(dextra, {}), true, start);
+    Result{second.value, dextra.defined() ? second.extra : dextra}.backward(dy, dextra, false, start);
+    if (gathered && gathered->gradient.defined()) dx += gathered->take();
+  }
+
+  std::vector<std::shared_ptr<Node>> captured;
+  Tensor<Wide<T>, D> extra_gradient;
+
+ private:
+  void require_same_nodes(const std::shared_ptr<Node>& root, const Node* stand_in, Index start) const {
+    std::vector<const Node*> first, second;
+    for (const auto& node : captured) first.push_back(node.get());
+    if (root) {
+      for (const auto& node : captured_nodes(root, start))
+        second.push_back(node.get() == stand_in ? x_node_ : node.get());
+    }
+    first_run_.require_same_nodes(std::move(first), std::move(second), start);
+  }
+
+  Function function_;
+  Saved<T, D> x_;
+  const Node* x_node_;
+  FirstRun first_run_;
+  Fingerprint<D> value_, extra_;
+};
+
 template <Floating T, Device D>
 WithExtra<T, D> recompute_with_extra(const std::function<WithExtra<T, D>(const Tensor<T, D>&)>& function,
                                      const Tensor<T, D>& x, const std::vector<Tensor<Index, D>>& counters) {
   if (!is_grad_enabled()) return function(x);
-  const auto snapshot = [counters] {
-    std::vector<Tensor<Index, D>> values;
-    values.reserve(counters.size());
-    for (const auto& counter : counters) values.push_back(counter.clone());
-    return values;
-  };
-  const auto wind_to = [counters](const std::vector<Tensor<Index, D>>& values) {
-    for (std::size_t i = 0; i < counters.size(); ++i) counters[i].copy_(values[i]);
-  };
-
-  // This run records too, so that it takes the same path as the second. Its graph is dropped on return.
-  const auto counters_before = snapshot();
-  const WithExtra<T, D> first = function(x);
+  WithExtra<T, D> first;
+  const auto state = std::make_shared<Recomputation<T, D>>(function, x, counters, first);
   if (!first.value.needs_grad()) return first;
 
-  // The function's parameters need their gradients even when x needs none.
+  // What the function captured needs its gradients even when x needs none.
   const auto anchor = x.needs_grad() ? x : x.detach().requires_grad();
-  const auto extra_slope = std::make_shared<Tensor<Wide<T>, D>>();
-  const auto y =
-      record("recompute", first.value.detach(), inputs(anchor), [=, x = Saved(x)](const auto& dy, auto dx) {
-        const auto counters_after = snapshot();
-        wind_to(counters_before);
-        const GradMode recording(true);
-        const auto input = x->detach().requires_grad();
-        const WithExtra<T, D> second = function(input);
-        wind_to(counters_after);
-        if (extra_slope->defined()) second.extra.backward(std::exchange(*extra_slope, {}), {.retain_graph = true});
-        second.value.backward(dy);
-        if (input.has_grad()) dx += input.grad();
-      });
+  const auto y = record("recompute", first.value.detach(), inputs(anchor),
+                        [state](const auto& dy, auto dx) { state->backward(dy, dx); });
+  Internals::node(y)->record->captured = state->captured;
   if (!first.extra.needs_grad()) return {y, first.extra};
   // As a consumer of y, this runs before y's backward.
-  return {y, record("recompute", first.extra.detach(), inputs(y), [extra_slope](const auto& dextra, auto dy) {
-            *extra_slope = dextra;
+  return {y, record("recompute", first.extra.detach(), inputs(y), [state](const auto& dextra, auto dy) {
+            state->extra_gradient = dextra;
             dy.accumulator();
           })};
 }
@@ -63,8 +129,8 @@ WithExtra<T, D> recompute_with_extra(const std::function<WithExtra<T, D>(const T
 }  // namespace detail
 
 /// function(x), keeping only x: backward runs the function again. It is PyTorch's `checkpoint`. The function may
-/// use parameters, but no other tensor that needs a gradient. If it has dropout, list the counters of its
-/// DeviceRngs.
+/// capture any tensor and draw from any Rng or DeviceRng, and must otherwise do the same each time: backward throws
+/// if it does not. `counters` are wound back too, for a function that advances counters of its own.
 template <Floating T, Device D, std::invocable<Tensor<T, D>> Function>
 Tensor<T, D> recompute(Function function, const Tensor<T, D>& x,
                        const std::vector<Tensor<Index, D>>& counters = {}) {

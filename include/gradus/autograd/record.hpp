@@ -34,7 +34,8 @@ class Saved {
   Index version_ = 0;
 };
 
-/// The tensors that an op's result depends on. Undefined ones are allowed.
+/// The tensors that an op's result depends on. Undefined ones are allowed. It holds references, so call
+/// it among the arguments of `record`.
 template <Element... T, Device... D>
 std::tuple<const Tensor<T, D>&...> inputs(const Tensor<T, D>&... tensors) {
   return {tensors...};
@@ -49,28 +50,30 @@ bool will_record(const Tensor<T, D>&... tensors) {
 namespace detail {
 
 template <Element T, Device D>
-std::shared_ptr<Node> node_of(const Tensor<T, D>& x) {
-  return x.needs_grad() ? Internals::node(x) : nullptr;
+[[gnu::noinline]] void add_input(Record& record, const Tensor<T, D>& x, std::size_t count) {
+  record.inputs.reserve(count);
+  record.inputs.push_back(x.needs_grad() ? Internals::node(x) : nullptr);
+  if (x.needs_grad() || !x.defined()) return;
+  record.frozen_shapes.resize(count);
+  record.frozen_shapes[record.inputs.size() - 1] = x.shape();
 }
 
-/// `backward(gradient, input nodes)`
+/// `backward(gradient, record)`
 template <Floating T, Device D, class Backward>
 struct Closure final : Record {
   explicit Closure(Backward function) : backward(std::move(function)) {}
-  void propagate(Node& output) override { backward(static_cast<GradNode<T, D>&>(output).take(), inputs); }
+  void propagate(Node& output) override { backward(static_cast<GradNode<T, D>&>(output).take(), *this); }
 
   Backward backward;
 };
 
 template <Floating T, Device D>
-[[gnu::noinline]] Tensor<T, D> attach(const char* op, Tensor<T, D> result, Record* closure,
-                                      std::vector<std::shared_ptr<Node>> nodes) {
-  std::unique_ptr<Record, DeleteRecord> owned(closure);
+[[gnu::noinline]] Tensor<T, D> attach(const char* op, Tensor<T, D> result,
+                                      std::unique_ptr<Record, DeleteRecord> closure) {
   // If the closure saved the result, the node must go on another handle, or the two would keep each other alive.
   if (!Internals::is_only_handle(result)) result = result.detach();
-  owned->inputs = std::move(nodes);
   Internals::node(result) = std::make_shared<GradNode<T, D>>(op, result.shape());
-  Internals::node(result)->record = std::move(owned);
+  Internals::node(result)->record = std::move(closure);
   return result;
 }
 
@@ -110,16 +113,15 @@ Tensor<T, D> record_list(const char* op, Tensor<T, D> result, const std::vector<
                          Backward backward) {
   if constexpr (Floating<T>) {
     if (std::any_of(list.begin(), list.end(), [](const auto& x) { return will_record(x); })) {
-      std::vector<std::shared_ptr<Node>> nodes;
-      nodes.reserve(list.size());
-      for (const auto& x : list) nodes.push_back(node_of(x));
-      auto run = [backward = std::move(backward)](const Tensor<T, D>& gradient, const auto& input_nodes) {
+      auto run = [backward = std::move(backward)](const Tensor<T, D>& gradient, const Record& own) {
         std::vector<Grad<T, D>> grads;
-        grads.reserve(input_nodes.size());
-        for (const auto& node : input_nodes) grads.emplace_back(node.get());
+        grads.reserve(own.inputs.size());
+        for (std::size_t input = 0; input < own.inputs.size(); ++input) grads.emplace_back(own, input);
         backward(gradient, grads);
       };
-      result = attach(op, std::move(result), new Closure<T, D, decltype(run)>(std::move(run)), std::move(nodes));
+      std::unique_ptr<Record, DeleteRecord> closure(new Closure<T, D, decltype(run)>(std::move(run)));
+      for (const auto& x : list) add_input(*closure, x, list.size());
+      result = attach(op, std::move(result), std::move(closure));
     }
     if (autograd_state().observer != nullptr) {
       std::vector<ErasedTensor> sources(list.size());
@@ -131,9 +133,9 @@ Tensor<T, D> record_list(const char* op, Tensor<T, D> result, const std::vector<
 }
 
 template <class... Grads, class Backward, class Gradient, std::size_t... kInput>
-void call_with_grads(Backward& backward, Gradient&& gradient, const std::vector<std::shared_ptr<Node>>& nodes,
+void call_with_grads(Backward& backward, Gradient&& gradient, const Record& own,
                      std::index_sequence<kInput...> /*inputs*/) {
-  backward(std::forward<Gradient>(gradient), Grads(nodes[kInput].get())...);
+  backward(std::forward<Gradient>(gradient), Grads(own, kInput)...);
 }
 
 }  // namespace detail
@@ -145,13 +147,14 @@ Tensor<T, D> record(const char* op, Tensor<T, D> result, std::tuple<const Tensor
                     Backward backward) {
   if constexpr (Floating<T>) {
     if (std::apply([](const auto&... x) { return will_record(x...); }, sources)) {
-      auto run = [backward = std::move(backward)](Tensor<T, D> gradient, const auto& nodes) mutable {
-        detail::call_with_grads<Grad<In, InDevice>...>(backward, std::move(gradient), nodes,
+      auto run = [backward = std::move(backward)](Tensor<T, D> gradient, const detail::Record& own) mutable {
+        detail::call_with_grads<Grad<In, InDevice>...>(backward, std::move(gradient), own,
                                                        std::index_sequence_for<In...>{});
       };
-      auto nodes = std::apply([](const auto&... x) { return std::vector{detail::node_of(x)...}; }, sources);
-      result = detail::attach(op, std::move(result), new detail::Closure<T, D, decltype(run)>(std::move(run)),
-                              std::move(nodes));
+      std::unique_ptr<detail::Record, detail::DeleteRecord> closure(
+          new detail::Closure<T, D, decltype(run)>(std::move(run)));
+      std::apply([&](const auto&... x) { (detail::add_input(*closure, x, sizeof...(x)), ...); }, sources);
+      result = detail::attach(op, std::move(result), std::move(closure));
     }
     if (detail::autograd_state().observer != nullptr) detail::observe(op, result, sources);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gradus/autograd/tensor.hpp"
+#include "gradus/core/cache_mutex.hpp"
 
 // A bf16 layer keeps float parameters, and multiplies with a bf16 copy that is made again only after they change.
 namespace gradus::detail {
@@ -18,7 +19,8 @@ Tensor<T, D> read_as(const Tensor<W, D>& weight) {
     const auto& storage = Internals::storage(weight);
     if (storage->is_borrowed()) return copy_as<T>(weight);  // Its owner's writes are not counted.
     if constexpr (!D::kIsHost) TouchedStorage::note_shadow_read(storage);
-    const std::lock_guard lock(storage->shadow_mutex);
+    weight.data();  // It counts as a read, though the copy may serve.
+    const std::lock_guard lock(cache_mutex());
     const Shape all{storage->bytes() / Index{sizeof(W)}};
     if (!storage->shadow) storage->shadow = Internals::storage(Tensor<T, D>::empty(all));
     if (std::exchange(storage->shadow_version, storage->version) != storage->version) {
@@ -40,6 +42,7 @@ template <std::floating_point P, Device D>
 WritableWeights<P> open_for_update(const Tensor<P, D>& weight) {
   Storage& storage = *Internals::storage(weight);
   const bool is_current = storage.shadow && storage.shadow_version == storage.version;
+  weight.data();  // An update reads the weights too.
   P* const values = weight.mutable_data();
   if (!is_current) return {values, nullptr};
   storage.shadow_version = storage.version;

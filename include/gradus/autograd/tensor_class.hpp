@@ -21,6 +21,13 @@ class GradNode;
 
 struct Internals;
 
+/// A span that keeps a temporary tensor's memory alive.
+template <class T>
+struct OwningSpan : std::span<T> {
+  using std::span<T>::operator=;
+  std::shared_ptr<Storage> storage;
+};
+
 }  // namespace detail
 
 struct BackwardOptions {
@@ -37,6 +44,14 @@ class Tensor {
 
   /// No tensor at all, as for a missing bias or gradient.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+
+  /// As in Python, `a = b` points the variable at b, and `x[0] = b` writes into x. `w.grad() = g` is `set_grad`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  Tensor operator=(const Tensor& source) &&;
+  Tensor operator=(Scalar auto value) &&;
 
   /// Uninitialised.
   static Tensor empty(const Shape& shape);
@@ -51,26 +66,26 @@ class Tensor {
   bool defined() const { return impl_ != nullptr; }
   explicit operator bool() const = delete;  // `if (a == b)` must not compile; use item() or defined().
 
-  const Shape& shape() const { return impl().shape; }
-  const Strides& strides() const { return impl().strides; }
+  const Shape& shape() const& { return impl().shape; }
+  const Strides& strides() const& { return impl().strides; }
   int rank() const { return shape().rank(); }
   Index size(Index axis) const { return shape()[detail::checked_axis("size", axis, shape())]; }
   Index numel() const { return shape().numel(); }
   bool is_contiguous() const { return detail::is_row_major(shape(), strides()); }
 
   // Data. Asking for write access counts as a write: ask again for each later one.
-  const T* data() const { return static_cast<const T*>(impl().storage->data()) + impl().offset; }
+  const T* data() const;
   T* mutable_data() const;
-  std::span<const T> span() const requires(D::kIsHost) { return {data(), contiguous_size()}; }
-  std::span<T> mutable_span() const requires(D::kIsHost) { return {mutable_data(), contiguous_size()}; }
+  std::span<const T> span() const& requires(D::kIsHost) { return {data(), contiguous_size()}; }
+  std::span<T> mutable_span() const& requires(D::kIsHost) { return {mutable_data(), contiguous_size()}; }
   Index version() const { return impl().storage->version; }
   T item() const;
   T at(const Shape& position) const;
   std::vector<T> to_vector() const;
   /// In place, broadcasting and converting. No gradient flows through it.
   template <Element From>
-  const Tensor& copy_(const Tensor<From, D>& source) const;
-  const Tensor& fill_(Scalar auto value) const;
+  const Tensor& copy_(const Tensor<From, D>& source) const&;
+  const Tensor& fill_(Scalar auto value) const&;
 
   // Views share memory with this tensor. `reshape`, `flatten` and `contiguous` copy only when they must.
   Tensor reshape(const Shape& shape) const;
@@ -96,6 +111,8 @@ class Tensor {
   void backward(const Tensor& gradient, BackwardOptions options = {}) const requires Floating<T>;
   bool has_grad() const { return needs_grad() && impl_->node->gradient.defined(); }
   Tensor grad() const requires Floating<T>;
+  /// Makes a copy of `gradient` the gradient, whether there is one or not. An undefined one drops it.
+  void set_grad(const Tensor& gradient) const requires Floating<T>;
   /// Drops the gradient; the next backward writes a new one.
   void zero_grad() const;
   /// Keeps the gradient of a tensor that is not a leaf.
@@ -108,6 +125,17 @@ class Tensor {
   /// Whether two handles are the same tensor.
   bool is(const Tensor& other) const { return impl_ == other.impl_; }
 
+  // A reference into a temporary would dangle, as in `for (float x : (a + b).span())`. These own their results.
+  const Shape shape() const&& { return shape(); }
+  const Strides strides() const&& { return strides(); }
+  detail::OwningSpan<const T> span() const&& requires(D::kIsHost) { return {span(), impl_->storage}; }
+  detail::OwningSpan<T> mutable_span() const&& requires(D::kIsHost) { return {mutable_span(), impl_->storage}; }
+  template <Element From>
+  Tensor copy_(const Tensor<From, D>& source) const&& {
+    return copy_(source);
+  }
+  Tensor fill_(Scalar auto value) const&& { return fill_(value); }
+
  private:
   friend struct detail::Internals;
 
@@ -116,7 +144,9 @@ class Tensor {
     Index offset;
     Shape shape;
     Strides strides;
-    std::shared_ptr<detail::GradNode<T, D>> node;
+    std::shared_ptr<detail::GradNode<T, D>> node{};
+    std::shared_ptr<detail::GradNode<T, D>> frozen_node{};  // Earlier graphs may still lead to it.
+    std::weak_ptr<detail::GradNode<T, D>> gradient_of{};    // Set by `grad`
   };
 
   Tensor(std::shared_ptr<detail::Storage> storage, Index offset, const Shape& shape, const Strides& strides);
@@ -153,6 +183,11 @@ struct Internals {
     return x.impl().offset;
   }
 
+  template <Element T, Device D>
+  static Region region(const Tensor<T, D>& x) {
+    return {x.impl().offset, x.shape(), x.strides()};
+  }
+
   /// Any strides over x's memory, outside the graph.
   template <Element T, Device D>
   static Tensor<T, D> view(const Tensor<T, D>& x, const Shape& shape, const Strides& strides, Index shift = 0) {
@@ -170,12 +205,21 @@ struct Internals {
     return x.impl_.use_count() == 1;
   }
 
+  /// Whether anything else may show x's memory.
+  template <Element T, Device D>
+  static bool has_aliases(const Tensor<T, D>& x) {
+    return !is_only_handle(x) || storage(x).use_count() > 1 || storage(x)->is_borrowed();
+  }
+
   /// Whether x may be overwritten without anyone else seeing it.
   template <Element T, Device D>
   static bool is_exclusive(const Tensor<T, D>& x) {
-    return is_only_handle(x) && storage(x).use_count() == 1 && !storage(x)->is_borrowed() && x.is_contiguous();
+    return !has_aliases(x) && x.is_contiguous();
   }
 };
 
 }  // namespace detail
 }  // namespace gradus
+
+template <class T>
+inline constexpr bool std::ranges::enable_borrowed_range<gradus::detail::OwningSpan<T>> = true;

@@ -41,7 +41,7 @@ Tensor<T, D> Tensor<T, D>::unsqueeze(Index axis) const {
 
 template <Element T, Device D>
 Tensor<T, D> Tensor<T, D>::squeeze(Index axis) const {
-  return shape()[detail::checked_axis("squeeze", axis, shape())] == 1 ? reshape(shape().without(axis)) : *this;
+  return reshape(shape()[detail::checked_axis("squeeze", axis, shape())] == 1 ? shape().without(axis) : shape());
 }
 
 template <Element T, Device D>

@@ -98,11 +98,15 @@ struct IndexRange {
   const char* op;
   Index limit;
   Index ignored = kNothing;
+  const char* reason = nullptr;  // In place of the usual message
 
   GRADUS_HOST_DEVICE bool admits(Index index) const {
     return (index >= 0 && index < limit) || (index == ignored && ignored != kNothing);
   }
-  [[noreturn]] void reject(Index index) const { fail(op, "indices must be in [0, {}); got {}", limit, index); }
+  [[noreturn]] void reject(Index index) const {
+    if (reason != nullptr) fail(op, "{}", reason);
+    fail(op, "indices must be in [0, {}); got {}", limit, index);
+  }
 };
 
 }  // namespace gradus::detail

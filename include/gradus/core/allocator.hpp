@@ -111,6 +111,9 @@ class CachingAllocator {
     stats_.peak = stats_.in_use;
   }
 
+  /// For `fork`, whose child must not inherit a lock that another thread holds.
+  std::mutex& mutex() { return mutex_; }
+
  private:
   /// Eight sizes for each power of two: at most an eighth is wasted, and growing shapes reuse blocks.
   static Index block_size(Index bytes) {

@@ -13,6 +13,8 @@ struct bf16 {
   std::uint16_t bits;
 
   bf16() = default;
+  bf16(const bf16&) = default;
+  bf16& operator=(const bf16&) & = default;  // So that `x.at({0}) = 1` does not compile, as with a float.
 
   /// Rounds to nearest, ties to even.
   template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>

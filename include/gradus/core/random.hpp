@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "gradus/core/config.hpp"
+#include "gradus/core/draw_log.hpp"
 #include "gradus/core/host_events.hpp"
 
 namespace gradus {
@@ -63,13 +64,14 @@ class Rng {
   Rng split() { return Rng{key_.bits64(reserve(1))}; }
 
   RandomKey key() const { return key_; }
-  Index counter() const { return counter_; }
+  Index counter() const { return detail::DrawLog::first_counter({key_.value, counter_, 0}); }
 
   /// Sets aside `count` counters and returns the first.
   Index reserve(Index count) {
     detail::note_host_event();
-    counter_ += count;
-    return counter_ - count;
+    const Index first = detail::DrawLog::first_counter({key_.value, counter_, count});
+    if (first == counter_) counter_ += count;  // Otherwise `recompute` is repeating an earlier draw.
+    return first;
   }
 
   /// In [0, 1).

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
-#include <mutex>
 
 #include "gradus/core/allocator.hpp"
+#include "gradus/core/missed_writes.hpp"
 
 namespace gradus::detail {
+
+/// Advances around each run of a recomputed function. Storage and nodes note it when they are made, which tells
+/// what the function made from what it captured.
+inline std::atomic<Index> recompute_clock{0};
 
 /// The block of memory behind a tensor and its views.
 class Storage {
@@ -32,7 +37,9 @@ class Storage {
   /// The bf16 copy of a float parameter, and the version that it was made from.
   std::shared_ptr<Storage> shadow;
   Index shadow_version = -1;
-  std::mutex shadow_mutex;  // Threads may share a model for inference.
+
+  std::unique_ptr<MissedWrites> missed_writes;  // Null unless a compound assignment has left or made this memory.
+  const Index made_at = recompute_clock.load(std::memory_order_relaxed);
 
  private:
   CachingAllocator* allocator_ = nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -113,6 +114,11 @@ inline Index peak_resident_bytes() {
 inline std::string own_executable() {
   std::array<char, 4096> path{};
   return readlink("/proc/self/exe", path.data(), path.size() - 1) > 0 ? path.data() : "";
+}
+
+/// Calls these around every later `fork`. Any may be null.
+inline void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  pthread_atfork(before, in_parent, in_child);
 }
 
 inline constexpr Index kHugePage = Index{2} << 20;

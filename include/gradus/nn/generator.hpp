@@ -7,7 +7,7 @@
 
 namespace gradus::nn {
 
-/// Continues a prompt one token at a time, with a KV cache. The model must outlive it.
+/// Continues a prompt one token at a time, with a KV cache.
 template <Floating T, Device D = Cpu>
 class Generator {
  public:
@@ -33,7 +33,7 @@ class Generator {
   }
 
  private:
-  const Gpt<T, D>& model_;
+  Gpt<T, D> model_;
   std::vector<Index> tokens_;
   Index first_ = 0;  // The first token that the model still sees
   KvCache<T, D> cache_;

@@ -9,7 +9,14 @@
 
 namespace gradus::nn {
 
-/// A decoder-only transformer. Ids and targets are [batch, time].
+/// A decoder-only transformer. Ids and targets are [batch, time]. A training loop reads:
+///
+///   for (Index step = 0; step < steps; ++step) {
+///     model.on_step({step, steps});  // Without it, the default layer, DSMFN, never becomes sparse.
+///     model.loss(ids, targets).backward();
+///     optimizer.step();
+///     optimizer.zero_grad();
+///   }
 template <Floating T, Device D = Cpu>
 class Gpt : public Module<T, D> {
  public:
@@ -27,7 +34,8 @@ class Gpt : public Module<T, D> {
     return logits_of(hidden(ids, cache));
   }
 
-  /// Cross-entropy in nats, without ever holding all the logits. In training mode, auxiliary losses are added.
+  /// Cross-entropy in nats, without ever holding all the logits. In training mode, each target that is not ignored
+  /// also bears the auxiliary losses: a mean holds them once, and a sum once for each target.
   Tensor<Wide<T>, D> loss(const Ids& ids, const Ids& targets, CrossEntropyOptions options = {}) const;
 
   /// Call before each update. Returns true if later passes will do different work.
@@ -45,9 +53,14 @@ class Gpt : public Module<T, D> {
   /// Keeps only each block's input, and runs the block again in backward: far less memory for a third more work.
   void set_recompute(bool enabled) { recomputes_ = enabled; }
 
-  const GptConfig& config() const { return config_; }
-  const std::vector<Block<T, D>>& blocks() const { return blocks_; }
-  const Norm<T, D>& final_norm() const { return norm_; }
+  const GptConfig& config() const& { return config_; }
+  const std::vector<Block<T, D>>& blocks() const& { return blocks_; }
+  const Norm<T, D>& final_norm() const& { return norm_; }
+
+  // A reference into a temporary would dangle.
+  GptConfig config() const&& { return config_; }
+  std::vector<Block<T, D>> blocks() const&& { return blocks_; }
+  Norm<T, D> final_norm() const&& { return norm_; }
 
  private:
   /// Adds the blocks' auxiliary losses to `extras`, unless that is null.
@@ -137,7 +150,13 @@ Tensor<Wide<T>, D> Gpt<T, D>::loss(const Ids& ids, const Ids& targets, CrossEntr
   const ModuleScope scope("lm_head");
   auto total = linear_cross_entropy(stream, head_.weight, targets, options, config_.vocab);
   for (const auto& extra : extras) {
-    if (extra.defined() && this->is_training()) total = total + extra;
+    if (!extra.defined() || !this->is_training()) continue;
+    if (options.reduce == Reduce::kMean) {
+      total = total + extra;
+    } else {
+      const auto counts = cast<Wide<T>>(targets != options.ignore_index);
+      total = total + extra * (options.reduce == Reduce::kSum ? sum(counts) : counts);
+    }
   }
   return total;
 }

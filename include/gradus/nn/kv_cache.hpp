@@ -11,6 +11,18 @@ namespace gradus::nn {
 template <Floating T, Device D = Cpu>
 class LayerCache {
  public:
+  LayerCache() = default;
+  LayerCache(LayerCache&&) noexcept = default;
+  LayerCache& operator=(LayerCache&&) noexcept = default;
+
+  /// A copy has memory of its own, so that the two can continue differently.
+  LayerCache(const LayerCache& other) : length_(other.length_) {
+    if (!other.keys_.defined()) return;
+    keys_ = other.keys_.clone();
+    values_ = other.values_.clone();
+  }
+  LayerCache& operator=(const LayerCache& other) { return *this = LayerCache(other); }
+
   /// Adds [batch, kv_heads, time, dim] of each, and returns views of all that are held.
   std::pair<Tensor<T, D>, Tensor<T, D>> append(const Tensor<T, D>& keys, const Tensor<T, D>& values) {
     require(!will_record(keys, values), "kv_cache", "no gradient flows through a cache; use it under NoGrad");

@@ -7,6 +7,7 @@
 
 #include "gradus/nn/init.hpp"
 #include "gradus/nn/parameter.hpp"
+#include "gradus/nn/train_flag.hpp"
 
 namespace gradus::nn {
 
@@ -62,9 +63,9 @@ class ModuleOf {
     for (const auto& entry : parameters()) entry.value.zero_grad();
   }
 
-  bool is_training() const { return members_->is_training; }
+  bool is_training() const { return members_->mode.is_training(); }
   void train(bool enabled = true) const {
-    visit(*members_, "", [&](Members& members, const std::string& /*prefix*/) { members.is_training = enabled; });
+    visit(*members_, "", [&](Members& members, const std::string& /*prefix*/) { members.mode.set(enabled); });
   }
   void eval() const { train(false); }
 
@@ -112,7 +113,7 @@ class ModuleOf {
     State<P, D> buffers;
     std::vector<std::pair<std::string, std::shared_ptr<Members>>> parts;
     std::vector<std::string> names;
-    bool is_training = true;
+    detail::TrainFlag mode;
   };
 
   void claim(const std::string& name) {
@@ -137,7 +138,8 @@ class ModuleOf {
 template <Floating T, Device D = Cpu>
 using Module = ModuleOf<Wide<T>, D>;
 
-/// Puts a module in eval mode and turns recording off, while it lives.
+/// Puts a module in eval mode and turns this thread's recording off, while it lives. Threads that
+/// share a module may each have one.
 template <std::floating_point P, Device D>
 class Inference {
  public:
@@ -145,15 +147,15 @@ class Inference {
   Inference(const Inference&) = delete;
   Inference& operator=(const Inference&) = delete;
   ~Inference() {
-    for (Members* members : paused_) members->is_training = true;
+    for (Members* members : paused_) members->mode.resume();
   }
 
  private:
   using Members = typename ModuleOf<P, D>::Members;
 
-  /// A part that is already in eval mode stays so afterwards, and is not written: threads may share it.
+  /// A part that is already in eval mode stays so afterwards.
   void pause(Members& members) {  // NOLINT(misc-no-recursion): as deep as the modules nest
-    if (members.is_training) paused_.emplace_back(&members)->is_training = false;
+    paused_.emplace_back(&members)->mode.pause();
     for (const auto& part : members.parts) pause(*part.second);
   }
 

@@ -2,9 +2,9 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "gradus/core/cache_mutex.hpp"
 #include "gradus/nn/ffn/dsmfn.hpp"
 #include "gradus/nn/ffn/mlp.hpp"
 #include "gradus/nn/ffn/swiglu.hpp"
@@ -33,13 +33,13 @@ class Registry {
                 [](const nn::GptConfig& config, const nn::Variant& variant, const nn::Init& init)
                     -> std::unique_ptr<Interface> { return std::make_unique<Layer>(config, variant, init); }};
     if constexpr (requires { &Layer::usual_hidden; }) entry.usual_hidden = Layer::usual_hidden;
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(cache_mutex());
     const auto& stored = entries_.emplace(name, entry).first->second;
     require(stored.make == entry.make, kind_, "another variant is already registered as '{}'", name);
   }
 
   Entry find(const std::string& name) const {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(cache_mutex());
     if (const auto found = entries_.find(name); found != entries_.end()) return found->second;
     std::string known;
     for (const auto& entry : entries_) known.append(known.empty() ? "" : ", ").append(entry.first);
@@ -60,7 +60,6 @@ class Registry {
 
  private:
   const char* kind_;
-  mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
 };
 

@@ -179,26 +179,7 @@ requires Operands<A, B> auto minimum(const A& a, const B& b) {
   return binary<detail::Extreme<false>>("minimum", a, b);
 }
 
-namespace detail {
-
-/// `x op= y` writes in place. When a gradient has to flow it cannot, and then it points the variable x at the
-/// result.
-template <class X, AnyTensor Result>
-void assign(const char* op, X&& x, Result result) {
-  require(result.shape() == x.shape(), op, "the result must keep the shape; got {} for {}", result.shape(),
-          x.shape());
-  if constexpr (std::same_as<X, Result&>) {
-    if (result.needs_grad() && !(x.needs_grad() && x.is_leaf())) {
-      x = std::move(result);
-      return;
-    }
-  }
-  require_writable(op, x);
-  x.copy_(result);
-}
-
-}  // namespace detail
-
+// In place, unless a gradient has to flow; see autograd/assignment.hpp.
 template <class X, class Y>
 requires AnyTensor<std::remove_cvref_t<X>> void operator+=(X&& x, const Y& y) {
   detail::assign("+=", std::forward<X>(x), x + y);

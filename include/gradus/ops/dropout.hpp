@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gradus/autograd/rerun.hpp"
 #include "gradus/kernels/dropout.hpp"
 #include "gradus/ops/arithmetic.hpp"
 
@@ -16,6 +17,7 @@ class DeviceRng {
 
   /// Sets aside `count` counters and returns the first.
   Tensor<Index, D> reserve(Index count) const {
+    detail::note_counter(counter_);
     auto first = counter_.clone();
     detail::map_into(counter_, detail::Affine<Index>{1, count}, counter_);
     return first;

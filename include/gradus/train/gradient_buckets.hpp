@@ -78,8 +78,8 @@ class GradientBuckets {
     const auto& value = slot.parameter.value;
     require(
         !slot.is_packed, "data_parallel",
-        "a gradient must be whole after one backward pass, and '{}' got a second part; do not share a parameter "
-        "between recomputed blocks",
+        "a gradient must be whole after one backward pass, and '{}' got a second part; call before_last_backward "
+        "just before a step's last pass",
         slot.parameter.name);
     slot.is_packed = true;
     slot.had_gradient = value.has_grad();

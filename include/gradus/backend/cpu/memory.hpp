@@ -4,6 +4,7 @@
 
 #include "gradus/backend/cpu/slabs.hpp"
 #include "gradus/core/allocator.hpp"
+#include "gradus/core/cache_mutex.hpp"
 #include "gradus/core/system.hpp"
 
 #if defined(__SANITIZE_ADDRESS__)
@@ -34,7 +35,17 @@ inline CachingAllocator& allocator() {
       ASAN_UNPOISON_MEMORY_REGION(block, static_cast<std::size_t>(usable));
     };
 #endif
-    return new CachingAllocator(source, usable_memory_bytes());
+    static auto* const made = new CachingAllocator(source, usable_memory_bytes());
+    const auto lock = [] {
+      cache_mutex().lock();
+      made->mutex().lock();
+    };
+    const auto unlock = [] {
+      made->mutex().unlock();
+      cache_mutex().unlock();
+    };
+    on_fork(lock, unlock, unlock);
+    return made;
   }();
   return *instance;
 }

@@ -23,9 +23,14 @@ using Task = FunctionRef<Index>;
 /// Workers spin briefly and then sleep: a step has hundreds of loops, and waking a thread takes longer than many.
 class ThreadPool {
  public:
-  /// Never destroyed, so that tensors work in the destructors of other statics.
+  /// Never destroyed, so that tensors work in the destructors of other statics. A forked child has none of the
+  /// workers, so it leaves their pool behind and starts another.
   static ThreadPool& instance() {
-    static auto* const pool = new ThreadPool;
+    static ThreadPool*& pool = []() -> ThreadPool*& {
+      static auto* current = new ThreadPool(usable_cpus(), nullptr);
+      on_fork(nullptr, nullptr, [] { current = new ThreadPool(current->size(), current); });
+      return current;
+    }();
     return *pool;
   }
 
@@ -62,6 +67,8 @@ class ThreadPool {
   }
 
  private:
+  ThreadPool(int threads, const ThreadPool* inherited) : size_(threads), inherited_(inherited) {}
+
   /// A thread starts on its own run of tasks, whose data it probably still caches, and then helps the others.
   struct alignas(64) Share {
     std::atomic<Index> next{0};
@@ -130,7 +137,7 @@ class ThreadPool {
   }
 
   alignas(64) std::atomic<std::uint64_t> state_{0};
-  alignas(64) std::atomic<int> size_{usable_cpus()};
+  alignas(64) std::atomic<int> size_;
   std::atomic<int> sleepers_{0};
   std::atomic<bool> busy_{false}, stopping_{false};
   const Task* task_ = nullptr;
@@ -139,6 +146,7 @@ class ThreadPool {
   std::exception_ptr error_;
   std::mutex mutex_;
   std::condition_variable wake_;
+  [[maybe_unused]] const ThreadPool* inherited_;  // So that leak checkers can reach it
 };
 
 }  // namespace detail

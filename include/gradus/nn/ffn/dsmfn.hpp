@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 
+#include "gradus/core/cache_mutex.hpp"
 #include "gradus/nn/ffn/dsmfn_config.hpp"
 #include "gradus/nn/ffn/unit_mask.hpp"
 #include "gradus/nn/linear.hpp"
@@ -19,6 +19,8 @@ namespace gradus::nn {
 ///
 /// For a mask of 0 and 1, SiLU(g·m)·u = m·SiLU(g)·u. We compute the second form, whose gradient in m is what a
 /// unit is worth to first order.
+///
+/// The mask starts dense, and only `on_step` thins it: a training loop calls the model's before each update.
 template <Floating T, Device D = Cpu>
 class Dsmfn final : public Ffn<T, D> {
  public:
@@ -153,7 +155,7 @@ class Dsmfn final : public Ffn<T, D> {
                        concatenates() ? index_select(down_.weight, 1, live_.units) : down_.weight};
     };
     if (is_grad_enabled()) return gather_live();
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(detail::cache_mutex());
     const Index version = gate_up_.parts[0].weight.version() + down_.weight.version() + mask_.version();
     if (std::exchange(gathered_version_, version) != version) gathered_ = gather_live();
     return gathered_;
@@ -161,7 +163,7 @@ class Dsmfn final : public Ffn<T, D> {
 
   /// Brings what derives from the mask up to date, however the mask was changed.
   void follow_mask() {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(detail::cache_mutex());
     const std::pair seen{mask_.version(), is_frozen()};
     if (std::exchange(followed_, seen) == seen) return;
     if (!concatenates()) live_columns_.copy_(sum(mask_, 0) != 0);  // A column of down serves every branch.
@@ -174,7 +176,6 @@ class Dsmfn final : public Ffn<T, D> {
   Weights mask_, live_columns_, scores_;
   bool is_pinned_ = false;
 
-  std::mutex mutex_;  // Threads may share a model for inference.
   std::pair<Index, bool> followed_{-1, false};
   detail::LiveUnits<D> live_;
   Index gathered_version_ = -1;
