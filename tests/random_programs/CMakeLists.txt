@@ -1,1 +1,10 @@
-# Random programs, run through Gradus and through PyTorch.
+add_executable(interpreter EXCLUDE_FROM_ALL interpreter.cpp)
+target_compile_options(interpreter PRIVATE ${quick_to_compile})
+target_link_libraries(interpreter PRIVATE gradus_double)
+add_dependencies(tests interpreter)
+
+set(compare ${GRADUS_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/compare.py $<TARGET_FILE:interpreter>)
+add_test(NAME peer/random_programs COMMAND ${compare} --count 600)
+set_tests_properties(peer/random_programs PROPERTIES LABELS peer)
+add_test(NAME slow/random_programs COMMAND ${compare} --count 100000)
+set_tests_properties(slow/random_programs PROPERTIES LABELS slow TIMEOUT 7200)

@@ -1,0 +1,116 @@
+#pragma once
+
+// The ops that a random program can call. A new one takes a line here and a line in ops.py.
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "support/compiled.hpp"
+
+namespace gradus::testing {
+
+using Value = Tensor<double>;
+
+struct Arguments {
+  std::vector<Value> x;
+  std::vector<double> numbers;
+
+  Index whole(std::size_t position) const { return static_cast<Index>(numbers.at(position)); }
+
+  Shape shape() const {
+    Shape sizes;
+    for (const double size : numbers) sizes.push_back(static_cast<Index>(size));
+    return sizes;
+  }
+
+  /// The numbers from `first` on.
+  Tensor<Index> indices(std::ptrdiff_t first) const {
+    const std::vector<Index> list(numbers.begin() + first, numbers.end());
+    return Tensor<Index>::from({std::ssize(list)}, list);
+  }
+};
+
+/// A user's op, which never asks whether an input is frozen.
+inline Value own_product(const Value& a, const Value& b) {
+  return record("own_product", a.detach() * b.detach(), inputs(a, b),
+                [a = Saved(a), b = Saved(b)](const auto& dy, auto da, auto db) {
+                  da += detail::sum_to(dy * *b, da.shape());
+                  db += detail::sum_to(dy * *a, db.shape());
+                });
+}
+
+using Op = Value (*)(const Arguments&);
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a table's row
+#define GRADUS_OP(name, ...)                                      \
+  {                                                               \
+    name, [](const Arguments& a) -> Value { return __VA_ARGS__; } \
+  }
+
+inline const std::map<std::string, Op> kOps{
+    GRADUS_OP("alias", a.x[0]),
+    GRADUS_OP("detach", a.x[0].detach()),
+    GRADUS_OP("select", a.x[0].select(a.whole(0), a.whole(1))),
+    GRADUS_OP("slice", a.x[0].slice(a.whole(0), a.whole(1), a.whole(2), a.whole(3))),
+    GRADUS_OP("transpose", a.x[0].transpose(a.whole(0), a.whole(1))),
+    GRADUS_OP("permute", a.x[0].permute(a.shape())),
+    GRADUS_OP("unsqueeze", a.x[0].unsqueeze(a.whole(0))),
+    GRADUS_OP("squeeze", a.x[0].squeeze(a.whole(0))),
+    GRADUS_OP("broadcast_to", broadcast_to(a.x[0], a.shape())),
+    GRADUS_OP("reshape", a.x[0].reshape(a.shape())),
+    GRADUS_OP("flatten", a.x[0].flatten()),
+    GRADUS_OP("contiguous", a.x[0].contiguous()),
+
+    GRADUS_OP("clone", a.x[0].clone()),
+    GRADUS_OP("neg", -a.x[0]),
+    GRADUS_OP("affine", a.x[0] * a.numbers[0] + a.numbers[1]),
+    GRADUS_OP("square", square(a.x[0])),
+    GRADUS_OP("exp", exp(a.x[0])),
+    GRADUS_OP("log", log(a.x[0])),
+    GRADUS_OP("sqrt", sqrt(a.x[0])),
+    GRADUS_OP("sin", sin(a.x[0])),
+    GRADUS_OP("tanh", tanh(a.x[0])),
+    GRADUS_OP("sigmoid", sigmoid(a.x[0])),
+    GRADUS_OP("silu", silu(a.x[0])),
+    GRADUS_OP("gelu", gelu(a.x[0])),
+    GRADUS_OP("relu", relu(a.x[0])),
+    GRADUS_OP("abs", abs(a.x[0])),
+    GRADUS_OP("tril", tril(a.x[0])),
+    GRADUS_OP("pad", pad(a.x[0], {a.whole(0), a.whole(1)})),
+
+    GRADUS_OP("add", a.x[0] + a.x[1]),
+    GRADUS_OP("sub", a.x[0] - a.x[1]),
+    GRADUS_OP("mul", a.x[0] * a.x[1]),
+    GRADUS_OP("div", a.x[0] / a.x[1]),
+    GRADUS_OP("maximum", maximum(a.x[0], a.x[1])),
+    GRADUS_OP("where", where(a.x[0] > 0, a.x[0], a.x[1])),
+    GRADUS_OP("own_product", own_product(a.x[0], a.x[1])),
+    GRADUS_OP("mse_loss", mse_loss(a.x[0], a.x[1])),
+    GRADUS_OP("cat", cat(a.x, a.whole(0))),
+    GRADUS_OP("stack", stack(a.x, a.whole(0))),
+    GRADUS_OP("matmul", matmul(a.x[0], a.x[1])),
+    GRADUS_OP("linear", linear(a.x[0], a.x[1], a.x[2], a.x[3])),
+
+    GRADUS_OP("total", sum(a.x[0])),
+    GRADUS_OP("sum", sum(a.x[0], a.whole(0), a.whole(1) != 0)),
+    GRADUS_OP("mean", mean(a.x[0], a.whole(0), a.whole(1) != 0)),
+    GRADUS_OP("max", max(a.x[0], a.whole(0), a.whole(1) != 0)),
+    GRADUS_OP("logsumexp", logsumexp(a.x[0], a.whole(0), a.whole(1) != 0)),
+    GRADUS_OP("var", var(a.x[0], a.whole(0), {.correction = 0})),
+    GRADUS_OP("cumsum", cumsum(a.x[0], a.whole(0))),
+    GRADUS_OP("sort", sort(a.x[0], a.whole(0)).values),
+    GRADUS_OP("softmax", softmax(a.x[0], a.whole(0))),
+    GRADUS_OP("log_softmax", log_softmax(a.x[0], a.whole(0))),
+    GRADUS_OP("index_select", index_select(a.x[0], a.whole(0), a.indices(1))),
+    GRADUS_OP("layer_norm", layer_norm(a.x[0], a.x[1], a.x[2], 0.1)),
+    GRADUS_OP("rms_norm", rms_norm(a.x[0], a.x[1], 0.1)),
+    GRADUS_OP("cross_entropy", cross_entropy(a.x[0], a.indices(0))),
+    GRADUS_OP("linear_cross_entropy", linear_cross_entropy(a.x[0], a.x[1], a.indices(0))),
+    GRADUS_OP("attention", attention(a.x[0].unsqueeze(0), a.x[1].unsqueeze(0), a.x[2].unsqueeze(0),
+                                     {.causal = a.whole(0) != 0})[0]),
+};
+
+#undef GRADUS_OP
+
+}  // namespace gradus::testing
