@@ -87,6 +87,10 @@ TEST_CASE("a forked child computes, whatever the parent's other workers were doi
       cpu::parallel_for(64, [](Index /*task*/) { zeros({1}); });
     }
   });
+#ifdef GRADUS_ADDRESS_SANITIZER  // Its own malloc may stay locked in the child.
+  stops = true;
+  busy.join();
+#endif
   for (int round = 0; round < 10; ++round) {
     const pid_t child = fork();
     if (child == 0) {
@@ -102,7 +106,7 @@ TEST_CASE("a forked child computes, whatever the parent's other workers were doi
     if (status != 0) break;
   }
   stops = true;
-  busy.join();
+  if (busy.joinable()) busy.join();
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 add_executable(interpreter EXCLUDE_FROM_ALL interpreter.cpp)
 target_compile_options(interpreter PRIVATE ${quick_to_compile})
+target_include_directories(interpreter PRIVATE ..)
 target_link_libraries(interpreter PRIVATE gradus_double)
 add_dependencies(tests interpreter)
 

@@ -107,7 +107,7 @@ def replay(program, masks):
                     return None
                 oracle.refuse(statement, error)
         oracle.finish()
-    except (Unsuitable, NoAnswer, LookupError):
+    except (Unsuitable, NoAnswer, LookupError, ArithmeticError, ValueError):  # A name or a shape does not fit.
         return None
     return None if oracle.blocks else oracle
 

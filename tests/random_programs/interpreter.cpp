@@ -9,10 +9,11 @@
 #include <span>
 #include <sstream>
 
-#include "ops.hpp"
+#include "random_programs/ops.hpp"
 
-namespace gradus::testing {
 namespace {
+
+using namespace random_programs;
 
 struct Statement {
   std::string op;
@@ -153,11 +154,9 @@ class Machine {
 };
 
 }  // namespace
-}  // namespace gradus::testing
 
 int main() {
-  using namespace gradus::testing;
-  gradus::cpu::set_threads(1);
+  cpu::set_threads(1);
   std::vector<Statement> program;
   for (std::string line; std::getline(std::cin, line);) {
     if (!line.empty()) {
@@ -167,7 +166,7 @@ int main() {
     try {
       Variables variables;
       Machine().run(program, variables);
-    } catch (const gradus::Error& error) {
+    } catch (const Error& error) {
       fmt::print("error {}\n", error.what());
     }
     fmt::print("done\n");

@@ -8,7 +8,9 @@
 
 #include "support/compiled.hpp"
 
-namespace gradus::testing {
+namespace random_programs {
+
+using namespace gradus;
 
 using Value = Tensor<double>;
 
@@ -113,4 +115,4 @@ inline const std::map<std::string, Op> kOps{
 
 #undef GRADUS_OP
 
-}  // namespace gradus::testing
+}  // namespace random_programs

@@ -212,7 +212,8 @@ class Oracle:
             if tensor.requires_grad != bool(numbers[0]):
                 tensor.requires_grad_(bool(numbers[0]))
                 tensor.grad = None  # Listed: freezing drops the gradient.
-                self.causes.update(["began to need a gradient", "[register_hook]"])  # In a function that runs again
+                # A recomputed function meets the change in its second run.
+                self.causes.update(["began to need a gradient", "[register_hook]", *NO_FLOW])
             return None
         need(tensor.requires_grad)
         if op in ("hook", "retain_grad"):
