@@ -8,7 +8,8 @@ namespace gradus::testing {
 namespace {
 
 constexpr const char* kSmallComparison =
-    "compare_ffn --data text.txt --variants swiglu,gelu --seeds 1 --steps 1 --layers 1 --dim 16 --context 8 --json ";
+    "compare_ffn --data text.txt --variants swiglu,gelu --seeds 1 --steps 1 --layers 1 --dim 16 --context 8 "
+    "--json ";
 
 std::map<io::Path, std::string> files_below(const io::Path& folder) {
   std::map<io::Path, std::string> files;
