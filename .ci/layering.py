@@ -8,7 +8,16 @@ from pathlib import Path
 ROOMS = ["core", "kernels", "backend", "autograd", "ops", "nn", "optim", "check", "io", "data", "train"]
 ENGINE = ROOMS[: ROOMS.index("check") + 1]
 ENGINE_LIBRARIES = ("Eigen/", "fmt/")
-SYSTEM_HEADERS = ("sys/", "unistd.h", "fnmatch.h", "sched.h", "xmmintrin.h", "immintrin.h", "sanitizer/")
+SYSTEM_HEADERS = (
+    "sys/",
+    "unistd.h",
+    "pthread.h",
+    "fnmatch.h",
+    "sched.h",
+    "xmmintrin.h",
+    "immintrin.h",
+    "sanitizer/",
+)
 CUDA_HEADERS = ("cuda", "cublas")
 NOT_IN_KERNELS = ("Eigen/", "thread", "mutex", "atomic")
 
