@@ -1,7 +1,5 @@
 #include "support/toml.hpp"
 
-#include <cfloat>
-// toml++ 3.3 needs the header above, and does not include it.
 #include <toml++/toml.h>
 
 #include <algorithm>
