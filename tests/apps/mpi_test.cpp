@@ -86,7 +86,7 @@ TEST_CASE("recomputed blocks with an auxiliary loss train under MPI" * doctest::
 TEST_CASE("a killed process ends the job, a stopped one saves it, and it resumes" * doctest::skip(!kHasMpi)) {
   const Workspace work;
   const std::string train =
-      "train_gpt" + kShared + "--optimizer muon --batch 4 --steps 300 --eval-every 100 --resume ";
+      "train_gpt" + kShared + "--optimizer muon --batch 2 --accumulate 2 --steps 300 --eval-every 100 --resume ";
   work.run(under_mpi(2, train + "--out calm")).json();
   for (const int number : {SIGKILL, SIGTERM}) {
     const std::string run = fmt::format("run{}", number);

@@ -65,7 +65,8 @@ class Tokenizer {
   }
 
   /// The text of a tokenizer.json.
-  const std::string& to_json() const { return model_->json; }
+  const std::string& to_json() const& { return model_->json; }
+  std::string to_json() const&& { return to_json(); }
 
   /// Whether each id stands for the same bytes in both.
   bool has_tokens_of(const Tokenizer& other) const { return model_->tokens == other.model_->tokens; }

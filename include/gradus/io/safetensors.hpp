@@ -76,10 +76,15 @@ class Safetensors {
   }
 
   const Path& path() const { return file_->path(); }
-  const Metadata& metadata() const { return stored_.metadata; }
+  const Metadata& metadata() const& { return stored_.metadata; }
   bool contains(const std::string& name) const { return stored_.tensors.contains(name); }
-  const Shape& shape(const std::string& name) const { return find(name).shape; }
+  const Shape& shape(const std::string& name) const& { return find(name).shape; }
 
+  // Copies, since a reference into a temporary would dangle.
+  Metadata metadata() const&& { return metadata(); }
+  Shape shape(const std::string& name) const&& { return shape(name); }
+
+  /// Valid while the file is open.
   std::string_view stored_bytes(const std::string& name) const { return find(name).bytes; }
 
   std::vector<std::string> names() const {

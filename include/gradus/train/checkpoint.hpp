@@ -56,7 +56,8 @@ class Checkpoint {
 
   bool has_note(const std::string& key) const { return file_.metadata().contains(key); }
 
-  const std::string& note(const std::string& key) const {
+  std::string note(const std::string& key) const&& { return note(key); }
+  const std::string& note(const std::string& key) const& {
     const auto found = file_.metadata().find(key);
     if (found == file_.metadata().end()) detail::reject_file(path(), "the checkpoint has no note called '{}'", key);
     return found->second;
