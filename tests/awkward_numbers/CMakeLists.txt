@@ -41,6 +41,13 @@ target_link_libraries(gradus_fast_math INTERFACE gradus)
 target_compile_options(gradus_fast_math INTERFACE -ffast-math)
 gradus_slow_awkward_test(fast_math gradus_fast_math --fast-math)
 
+# This file is among the ordinary tests too.
+add_executable(fast_math_guards EXCLUDE_FROM_ALL ../check/guards_test.cpp ../support/main.cpp)
+target_link_libraries(fast_math_guards PRIVATE gradus_fast_math doctest::doctest)
+add_dependencies(awkward_fast_math fast_math_guards)
+add_test(NAME slow/awkward_fast_math_guards COMMAND fast_math_guards)
+set_tests_properties(slow/awkward_fast_math_guards PROPERTIES LABELS slow FIXTURES_REQUIRED awkward_fast_math)
+
 if(TARGET gradus_emulator)
   gradus_slow_awkward_test(emulated gradus_emulator)
   foreach(element float bf16 double)

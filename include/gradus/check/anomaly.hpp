@@ -46,7 +46,7 @@ class AnomalyMode : detail::Observer {
 
     void add(const detail::HostValues& values) {
       for (const double value : values) {
-        has_nan |= std::isnan(value);
+        has_nan |= is_nan(value);
         has_positive_infinity |= value == kInfinity<double>;
         has_negative_infinity |= value == -kInfinity<double>;
         least = std::min(least, value);
@@ -55,8 +55,8 @@ class AnomalyMode : detail::Observer {
     }
 
     bool has(double value) const {
-      if (std::isnan(value)) return has_nan;
-      return std::isfinite(value) || (value > 0 ? has_positive_infinity : has_negative_infinity);
+      if (is_nan(value)) return has_nan;
+      return detail::is_finite(value) || (value > 0 ? has_positive_infinity : has_negative_infinity);
     }
 
     std::string range() const {
@@ -70,7 +70,7 @@ class AnomalyMode : detail::Observer {
     const auto is_new = [&](double value) { return !known.has(value); };
     const auto first = std::find_if(values.begin(), values.end(), is_new);
     if (first == values.end()) return std::nullopt;
-    return fmt::format("{} at {} ({} of {} elements)", std::isnan(*first) ? "NaN" : (*first > 0 ? "+inf" : "-inf"),
+    return fmt::format("{} at {} ({} of {} elements)", is_nan(*first) ? "NaN" : (*first > 0 ? "+inf" : "-inf"),
                        detail::position_of(static_cast<std::size_t>(first - values.begin()), shape),
                        std::count_if(first, values.end(), is_new), values.size());
   }

@@ -27,7 +27,7 @@ inline void compare_values(check::Check& result, HostValues actual, HostValues e
   const double miss = misses.value();
   // A gradient that is the small remainder of large terms inherits their rounding.
   const bool is_rounding = is_on_both_sides && miss <= tolerance * whole / 100;
-  if (!std::isfinite(miss)) {
+  if (!is_finite(miss)) {
     result = {result.name, result.shape, kFailed, kInfinity<double>, kNoValue, "a gradient is not finite"};
   } else if (norm == 0 && miss == 0) {
     result.note = "both gradients are all zero";

@@ -29,7 +29,7 @@ struct Diagnosis {
     using detail::Colour;
     detail::Table table({"layer", ">gradient norm", ">weight norm", ">ratio", ">dead units", ">masked"});
     for (const LayerHealth& layer : layers) {
-      const bool is_sound = layer.gradient_norm > 0 && std::isfinite(layer.gradient_norm);
+      const bool is_sound = layer.gradient_norm > 0 && detail::is_finite(layer.gradient_norm);
       table.add(
           {{layer.name},
            {fmt::format("{:.2e}", layer.gradient_norm), is_sound ? Colour::kNone : Colour::kYellow},

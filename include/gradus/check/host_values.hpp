@@ -10,6 +10,7 @@
 #include "gradus/autograd/observer.hpp"
 #include "gradus/core/layout.hpp"
 #include "gradus/core/types.hpp"
+#include "gradus/kernels/real.hpp"
 
 // The checks work on plain numbers on the host, so they are compiled once for all types and devices.
 namespace gradus::detail {
@@ -82,7 +83,7 @@ inline void replace_values(ErasedTensor& result, std::span<const double> values)
 }
 
 inline bool all_finite(std::span<const double> values) {
-  return std::all_of(values.begin(), values.end(), [](double value) { return std::isfinite(value); });
+  return std::all_of(values.begin(), values.end(), [](double value) { return is_finite(value); });
 }
 
 /// √Σ x², summed in units of the largest x so far, so that no square overflows or underflows.

@@ -92,7 +92,7 @@ class Locator {
     const TapedOp& op = tape_.ops[number];
     for (std::size_t i = 0; i < op.inputs.size(); ++i) {
       const HostValues& added = op.inputs[i].contribution;
-      const auto bad = std::find_if(added.begin(), added.end(), [](double x) { return !std::isfinite(x); });
+      const auto bad = std::find_if(added.begin(), added.end(), [](double x) { return !is_finite(x); });
       if (bad == added.end()) continue;
       const auto element = static_cast<std::size_t>(bad - added.begin());
       return check::Fault{site_of(op, subject_),

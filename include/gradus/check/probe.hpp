@@ -28,7 +28,7 @@ struct Change {
     }
     RunningNorm sizes;
     for (std::size_t i = 0; i < weights.size(); ++i) {
-      if (std::isinf(base[i]) && values[i] == base[i]) continue;  // A mask's infinities stay put.
+      if (!is_finite(base[i]) && values[i] == base[i]) continue;  // A mask's infinities stay put.
       const double term = weights[i] * (values[i] - base[i]);
       sum += sign * term;
       terms.add(term);
@@ -97,7 +97,7 @@ inline Probe probe(const Line& line, double step, double analytic, double scale,
     return bends_sharply(level) || 30 * at(level).bend > gap(level);
   };
 
-  if (!std::isfinite(analytic)) return {Verdict::kWrong, at(0).slope, std::numeric_limits<double>::infinity()};
+  if (!is_finite(analytic)) return {Verdict::kWrong, at(0).slope, std::numeric_limits<double>::infinity()};
   const bool is_noisy = gap(0) < at(0).noise;
   for (const int level : {0, is_noisy ? 1 : -1, is_noisy ? 2 : -2, is_noisy ? -1 : 1}) {
     if (found(Verdict::kAgrees, level).error <= tolerance) return found(Verdict::kAgrees, level);
@@ -135,11 +135,11 @@ inline constexpr double kElementStep = 1e-4, kDirectionStep = 1e-5;
 /// What a step is measured in for each element: its own size, unless it is near zero among larger ones.
 inline HostValues step_units(std::span<const double> values) {
   double total = 0;
-  for (const double value : values) total += std::isfinite(value) ? std::abs(value) : 0;
+  for (const double value : values) total += is_finite(value) ? std::abs(value) : 0;
   const double least = total > 0 ? total / static_cast<double>(values.size()) / 4 : 1;
   HostValues units;
   units.reserve(values.size());
-  for (const double value : values) units.push_back(std::isfinite(value) ? std::max(std::abs(value), least) : 0);
+  for (const double value : values) units.push_back(is_finite(value) ? std::max(std::abs(value), least) : 0);
   return units;
 }
 

@@ -25,10 +25,10 @@ inline double relative_error(std::span<const double> actual, std::span<const dou
   double difference = 0, scale = least_scale;
   for (std::size_t i = 0; i < actual.size(); ++i) {
     const double a = actual[i], b = expected[i];
-    if (std::isfinite(a) && std::isfinite(b)) {
+    if (is_finite(a) && is_finite(b)) {
       difference = std::max(difference, std::abs(a - b));
       scale = std::max(scale, std::abs(b));
-    } else if (a != b && !(std::isnan(a) && std::isnan(b))) {
+    } else if (a != b && !(is_nan(a) && is_nan(b))) {
       return kInfinity<double>;
     }
   }

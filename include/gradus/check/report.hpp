@@ -59,7 +59,7 @@ struct Fault {
 
   std::string to_string() const {
     std::string text = fmt::format("The first faulty op is {}\n", site.to_string());
-    if (!std::isnan(numeric) || element) {
+    if (!is_nan(numeric) || element) {
       text += fmt::format("  gradient of {} {}: backward gives {:.7g}, finite differences give {:.7g}\n", input,
                           element ? "at " + element->to_string() : "along a random direction", analytic, numeric);
     }

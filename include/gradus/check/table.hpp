@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gradus/core/error.hpp"
+#include "gradus/kernels/real.hpp"
 
 namespace gradus::detail {
 
@@ -22,8 +23,8 @@ inline std::string painted(const Cell& cell, bool with_colour) {
 }
 
 /// Empty for NaN, which stands for no value.
-inline Cell error_cell(double error) { return {std::isnan(error) ? "" : fmt::format("{:.1e}", error)}; }
-inline Cell cosine_cell(double cosine) { return {std::isnan(cosine) ? "" : fmt::format("{:.6f}", cosine)}; }
+inline Cell error_cell(double error) { return {is_nan(error) ? "" : fmt::format("{:.1e}", error)}; }
+inline Cell cosine_cell(double cosine) { return {is_nan(cosine) ? "" : fmt::format("{:.6f}", cosine)}; }
 
 /// Text in aligned columns. A column without any text is left out.
 class Table {

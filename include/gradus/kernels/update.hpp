@@ -80,7 +80,7 @@ struct GradientSquares {
   GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
     const P scale = first_total == nullptr ? 1 : Rescaling<P>{}(*first_total);
     P sum = 0;
-    if (first_total == nullptr || scale != 1) {
+    if (first_total == nullptr || scale != 1 || is_nan(*first_total)) {
       const UpdateRow<P> row = batch.row(index);
       const P* gradient = row.entry.gradient + row.offset;
       sum = team.sum(row.columns, [&](auto at) { return scaled_square(at.load(gradient), scale); });

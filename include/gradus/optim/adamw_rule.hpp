@@ -24,7 +24,7 @@ template <class Options>
 struct Rule;
 
 inline void require_rates(const char* op, double lr, double weight_decay) {
-  require(lr >= 0 && weight_decay >= 0 && std::isfinite(lr + weight_decay), op,
+  require(lr >= 0 && weight_decay >= 0 && is_finite(lr + weight_decay), op,
           "lr and weight_decay must be finite and not negative; got {} and {}", lr, weight_decay);
 }
 

@@ -40,8 +40,8 @@ class Optimizer {
 
   /// Multiplies every group's learning rate, for a schedule.
   void set_lr_factor(double factor) {
-    require(factor >= 0 && std::isfinite(factor), "optimizer", "the factor must be finite and not negative; got {}",
-            factor);
+    require(factor >= 0 && detail::is_finite(factor), "optimizer",
+            "the factor must be finite and not negative; got {}", factor);
     control_[0].fill_(factor);
   }
 

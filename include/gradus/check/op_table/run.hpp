@@ -108,8 +108,8 @@ std::optional<double> finite_difference_error(const OpCase<double, D>& entry, co
       numeric.push_back((loss_at(kStep) - loss_at(-kStep)) / (2 * kStep));
     }
     if (dot(analytic, analytic) + dot(numeric, numeric) == 0) return std::nullopt;
-    const bool is_finite = std::isfinite(dot(numeric, numeric));
-    worst = std::max(worst.value_or(0), is_finite ? relative_error(analytic, numeric) : kInfinity<double>);
+    const bool is_sound = is_finite(dot(numeric, numeric));
+    worst = std::max(worst.value_or(0), is_sound ? relative_error(analytic, numeric) : kInfinity<double>);
   }
   return worst;
 }
