@@ -59,9 +59,10 @@ class Judge:
             yield self.precise(flushed), everywhere
 
         # A step of the formula overflows, underflows or is undefined, and PyTorch in this type does the same.
-        if self.reference.extended is None or not all(np.isfinite(array).all() for array in arrays):
-            torch.set_flush_denormal(True)
-            native = self.run(self.reference.pytorch, flushed, dtype.wide)
+        may_fail_alike = self.reference.extended is None or not all(np.isfinite(array).all() for array in arrays)
+        for flushes in (True, False) if may_fail_alike else ():  # The CPU flushes denormals; a GPU does not.
+            torch.set_flush_denormal(flushes)
+            native = self.run(self.reference.pytorch, flushed if flushes else arrays, dtype.wide)
             torch.set_flush_denormal(False)
             if self.reference.rounds_exponent:
                 yield native, [False, True, False]

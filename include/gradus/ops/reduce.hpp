@@ -77,7 +77,7 @@ namespace detail {
 /// What `spread` makes of Σ d², where d is x or x - mean(x), times the scale.
 enum class Spread { kVariance, kDeviation, kNorm };
 
-/// The mean's rounding leaves d with a mean of its own, the drift. Without it, a constant row gives exactly 0.
+/// The mean's rounding leaves d with a mean of its own, the drift. Less that, a constant row gives exactly 0.
 struct MeanSquare {
   double count, divisor;
   template <Real R>
