@@ -27,6 +27,9 @@ class Judge:
             return [np.asarray(result) for result in results]
         return self.run(self.reference.rewritten or self.reference.pytorch, arrays)
 
+    def flushed(self, arrays):
+        return [np.where(abs(array) < self.dtype.smallest, array * 0, array) for array in arrays]
+
     def allowances(self, scenario, expected):
         """How far each result may lie from the expected one."""
         dtype, is_elementwise = self.dtype, self.reference.is_elementwise
@@ -54,7 +57,7 @@ class Judge:
         """Other right answers, as (results, where each applies). They are computed only if they are needed."""
         arrays, dtype = scenario.arrays, self.dtype
         everywhere = [True] * len(expected)
-        flushed = [np.where(abs(array) < dtype.smallest, array * 0, array) for array in arrays]
+        flushed = self.flushed(arrays)
         if any((abs(array) < dtype.smallest).any() for array in arrays):
             yield self.precise(flushed), everywhere
 
@@ -81,7 +84,7 @@ class Judge:
 
     def faults(self, scenario, actual):
         """For the output and each gradient: where it is wrong, and what was expected."""
-        expected = self.precise(scenario.arrays)
+        expected = self.precise(self.flushed(scenario.arrays) if self.is_fast_math else scenario.arrays)
         right = self.agrees(scenario, actual, expected)
         is_awkward = [~np.isfinite(array) for array in scenario.arrays]
         is_awkward = np.any(is_awkward, 0) if self.reference.is_elementwise else any(map(np.any, is_awkward))
