@@ -69,4 +69,6 @@ check-full:
 	@.ci/check-full
 
 clean:
-	rm -rf $(BUILD)
+	@test ! -e "$(BUILD)" || { test -f "$(BUILD)/CMakeCache.txt" && test ! -e "$(BUILD)/CMakeLists.txt"; } || \
+	 { echo "$(BUILD) is not a build folder, so it stays" >&2; exit 2; }
+	rm -rf "$(BUILD)"

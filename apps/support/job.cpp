@@ -76,7 +76,8 @@ void Job::find_folder() {
   folder.require_no_foreign_files();
   if (processes.leads() && (folder.holds_run() || detail::StagedFiles::is_unfinished(out_))) folder.lock();
   processes.least(0);  // The others wait, since the leader may just have finished replacing a run.
-  require(resume_ || overwrite_ || !folder.holds_run(), "flags",
+  has_found_run_ = folder.holds_run();
+  require(resume_ || overwrite_ || !has_found_run_, "flags",
           "{} already holds a run; continue it with --resume, replace it with --overwrite, or choose another --out",
           out_);
   if (overwrite_) detail::require_replaceable(folder.config(), detail::kRunConfig);
@@ -195,7 +196,7 @@ void Job::open_folder() {
   if (out_.empty()) claim_numbered_folder();
   if (!processes.leads()) return;
   folder.lock();
-  require(resume_ || overwrite_ || !folder.holds_run(), "flags", "another run has just started in {}", out_);
+  require(has_found_run_ || overwrite_ || !folder.holds_run(), "flags", "another run has just started in {}", out_);
   for (const auto& file : model_extras().files)
     detail::require_replaceable(folder.model() / file.first, detail::is_model_file);
   make_absolute(init);

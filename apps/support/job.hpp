@@ -47,6 +47,7 @@ class Job final : public Setup {
 
   std::string out_;
   bool resume_ = false, overwrite_ = false;
+  bool has_found_run_ = false;
   std::optional<detail::StagedFiles> staged_;
   std::optional<nn::GptConfig> init_config_;
   Settings stored_;  // The checkpoint's

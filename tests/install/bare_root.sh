@@ -1,5 +1,6 @@
 #!/bin/bash
 # Follows the README in a Debian root that has only make and git: bare_root.sh WAY..., of first root user optional.
+# With DATA=FILE, `root` also trains on that file.
 # It needs root, and tests the last commit. Turning a library off is not the same as lacking it, so here it is lacking.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
@@ -52,6 +53,10 @@ way_first() {
 way_root() {
   new_root
   trains root ""
+  if [ -n "${DATA:-}" ]; then
+    cp "$DATA" "$root/home/${DATA##*/}"
+    trains root "DATA='../${DATA##*/}'"
+  fi
   as root "make test"
 }
 

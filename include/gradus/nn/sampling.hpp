@@ -8,6 +8,7 @@
 
 #include "gradus/core/error.hpp"
 #include "gradus/core/random.hpp"
+#include "gradus/kernels/real.hpp"
 
 namespace gradus::nn {
 
@@ -18,7 +19,7 @@ struct Sampling {
   Index vocab = 0;         ///< If positive, only ids below it: a model may have more than its tokenizer.
 
   void check() const {
-    require(temperature >= 0 && std::isfinite(temperature) && top_k >= 0 && top_p > 0 && top_p <= 1, "sample",
+    require(temperature >= 0 && detail::is_finite(temperature) && top_k >= 0 && top_p > 0 && top_p <= 1, "sample",
             "temperature and top_k must not be negative, and top_p must be in (0, 1]; got {}, {} and {}",
             temperature, top_k, top_p);
   }
@@ -29,8 +30,8 @@ inline Index sample(std::span<const float> logits, const Sampling& options, Rng&
   options.check();
   if (options.vocab > 0) logits = logits.first(std::min(logits.size(), static_cast<std::size_t>(options.vocab)));
   const auto best = std::max_element(logits.begin(), logits.end());
-  require(!logits.empty() && std::isfinite(*best) &&
-              std::none_of(logits.begin(), logits.end(), [](float x) { return std::isnan(x); }),
+  require(!logits.empty() && detail::is_finite(*best) &&
+              std::none_of(logits.begin(), logits.end(), [](float x) { return detail::is_nan(x); }),
           "sample",
           "the logits must hold no NaN, and their largest must be finite; the model's weights may be damaged");
   if (options.temperature == 0) return best - logits.begin();
