@@ -31,7 +31,7 @@ inline Index sample(std::span<const float> logits, const Sampling& options, Rng&
   if (options.vocab > 0) logits = logits.first(std::min(logits.size(), static_cast<std::size_t>(options.vocab)));
   const auto best = std::max_element(logits.begin(), logits.end());
   require(!logits.empty() && detail::is_finite(*best) &&
-              std::none_of(logits.begin(), logits.end(), [](float x) { return detail::is_nan(x); }),
+              std::none_of(logits.begin(), logits.end(), [](float x) { return is_nan(x); }),
           "sample",
           "the logits must hold no NaN, and their largest must be finite; the model's weights may be damaged");
   if (options.temperature == 0) return best - logits.begin();
