@@ -1,6 +1,8 @@
 #include "gradus/train/trainer.hpp"
 
 #include "gradus/data/token_file.hpp"
+#include "gradus/train/checkpoint.hpp"
+#include "support/files.hpp"
 #include "support/models.hpp"
 
 namespace gradus::testing {
@@ -15,11 +17,22 @@ TEST_CASE("an update that stops between its passes leaves no trace, in any phase
     return train::Trainer<float>(nn::Gpt<float>(config, Rng{1}), {.steps = 6, .batch = 1, .accumulate = 3},
                                  data::Loader(tokens, config.context, Rng{3}));
   };
-  auto calm = make(), stopped = make();
+  const TempFolder folder;
+  auto calm = make();
+  train::save_checkpoint(folder / "saved", calm.model, calm.optimizer);
+  const auto resume = [&](const train::Trainer<float>& trainer) {
+    train::Checkpoint(folder / "saved").restore(trainer.model, trainer.optimizer);
+  };
   for (Index step = 0; step < 6; ++step) {
+    auto stopped = make(), resumed = make();
+    resume(stopped);
     CHECK(!stopped.step_unless(step, [asked = Index{0}, step]() mutable { return asked++ == step % 2; }));
-    CHECK_SAME(all_values(stopped.model.state()), all_values(calm.model.state()));
-    CHECK(stopped.step(step).loss == calm.step(step).loss);
+    CHECK_FAILS(stopped.step(step), "resume from a checkpoint");
+    train::save_checkpoint(folder / "saved", stopped.model, stopped.optimizer);
+    resume(resumed);
+    CHECK(resumed.step(step).loss == calm.step(step).loss);
+    CHECK_SAME(all_values(resumed.model.state()), all_values(calm.model.state()));
+    train::save_checkpoint(folder / "saved", resumed.model, resumed.optimizer);
   }
 }
 

@@ -36,17 +36,17 @@ class Trainer {
   /// The update that follows `done` earlier ones.
   StepResult step(Index done) { return *step_unless(done, nullptr); }
 
-  /// The same, but on the CPU it asks `should_stop` between passes. After a yes it gives nothing, and the model is
-  /// as the last update left it.
+  /// The same, but on the CPU it asks `should_stop` between passes. After a yes it gives nothing and the trainer is
+  /// spent, with the state of the last update left to be saved.
   std::optional<StepResult> step_unless(Index done, std::function<bool()> should_stop) {
+    require(!has_stopped_, "train", "a trainer that was stopped cannot go on; resume from a checkpoint");
     should_stop_ = D::kIsHost && recipe_.accumulate > 1 ? std::move(should_stop) : nullptr;
     if (should_stop_) before_step_.take();
     if (model.on_step({done, recipe_.steps})) replay_.reset();
     optimizer.set_lr_factor(recipe_.schedule()(done));
     batch_.copy_(batch_of(done));
     replay_();
-    if (!std::exchange(has_stopped_, false))
-      return StepResult{loss_.item(), gradient_norm_.item(), optimizer.last_step_applied()};
+    if (!has_stopped_) return StepResult{loss_.item(), gradient_norm_.item(), optimizer.last_step_applied()};
     before_step_.restore();
     optimizer.zero_grad();
     return std::nullopt;
