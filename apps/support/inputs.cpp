@@ -80,9 +80,13 @@ data::ReadOptions InputFlags::options(const std::optional<data::Tokenizer>& toke
 void InputFlags::check_effect(const std::vector<io::Path>& files, Index records) const {
   if (reads_as_first_release) return;
   const std::string data = files.empty() ? "the default data" : detail::first_and_count(files);
-  require(records > 0 || text_field_.value_or("text") == "text", "flags",
-          "--text-field chooses a field of JSON or a column of Parquet, and there is neither in {}; leave it out",
-          data);
+  if (records == 0 && text_field_.value_or("text") != "text") {
+    // Tokens cannot be misread for it, and a script may give them the flags that made them.
+    require(!files.empty() && std::ranges::all_of(files, detail::is_token_file), "flags",
+            "--text-field chooses a field of JSON or a column of Parquet, and there is neither in {}; leave it out",
+            data);
+    note("--text-field has no effect on " + data);
+  }
   const auto lacks_header = [](const io::Path& file) {
     return detail::is_token_file(file) && !detail::has_token_header(file);
   };

@@ -19,10 +19,11 @@ TEST_CASE("--text-field has effect on a file of any name, or is refused") {
   }
   CHECK(work.run("cat data | prepare /dev/stdin --text-field body --out piped --json").json()["tokens"] == 500);
   for (const std::string command :
-       {"train_gpt", "train_gpt --data text.txt", "train_gpt --data piped", "prepare text.txt --out a",
-        "evaluate runs/run-1 --data text.txt", "gradcheck --data text.txt", "gradcheck"}) {
+       {"train_gpt", "train_gpt --data text.txt", "prepare text.txt --out a", "evaluate runs/run-1 --data text.txt",
+        "gradcheck --data text.txt", "gradcheck"}) {
     CHECK(work.run(command + " --text-field body").fails_with(2, "--text-field chooses a field"));
   }
+  CHECK(work.train("--steps 0 --data piped --text-field body").fails_with(0, "--text-field has no effect"));
   CHECK(work.train("--token-bits 32").fails_with(2, "--token-bits is for token files"));
 }
 

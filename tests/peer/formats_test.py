@@ -82,7 +82,7 @@ class Formats(Workspace):
         endless = self.write("long.txt.zst", zstandard.compress(b"word " * 2**22) * 200)
         for number in (signal.SIGINT, signal.SIGKILL):
             with subprocess.Popen([APPS / "prepare", endless, "--out", out, "--overwrite"]) as child:
-                while child.poll() is None and not (out / ".partial" / "train_000000.bin").exists():
+                while child.poll() is None and not (out / ".gradus-partial" / "train_000000.bin").exists():
                     time.sleep(0.005)
                 child.send_signal(number)
             self.assertIn(child.returncode, (128 + number, -number))

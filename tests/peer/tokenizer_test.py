@@ -55,7 +55,7 @@ class Comparison(Workspace):
         encodings = theirs.encode_batch_fast(documents, add_special_tokens=False)
         self.assert_same_ids(self.prepare(lines, *flags), [id for each in encodings for id in mark + each.ids])
 
-        text = own_text()[:100_000] + "".join(documents).replace("\r", "")
+        text = own_text()[:100_000] + "".join(documents).replace("\r", "").replace("\0", "")
         expected = mark + theirs.encode(text, add_special_tokens=False).ids
         for threads in (1, 3):
             self.assert_same_ids(self.prepare(self.write("a.txt", text), *flags, "--threads", threads), expected)
@@ -92,7 +92,8 @@ class Settings(Comparison):
 
     def test_ours_open_in_tokenizers(self) -> None:
         for name in ("bytes", "bpe:2000"):
-            self.prepare(self.write("own.txt", own_text() + "".join(mixed_documents()[:500])), "--tokenizer", name)
+            text = own_text() + "".join(mixed_documents()[:500]).replace("\0", "")  # A text file may have no NUL.
+            self.prepare(self.write("own.txt", text), "--tokenizer", name)
             self.compare(Tokenizer.from_file(str(self.folder / "out" / "tokenizer.json")))
 
     def test_learned_tokens_compress_as_well(self) -> None:

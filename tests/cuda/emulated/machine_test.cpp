@@ -117,8 +117,8 @@ TEST_CASE("the apps say what a machine lacks") {
   CHECK(train("driver=0", "--device cuda").fails_with(2, "there is no NVIDIA driver"));
   const Outcome fallback = train("driver=0", "");
   CHECK(fallback.json()["device"] == "cpu");
-  CHECK(fallback.errors.starts_with("Using the CPU"));
-  CHECK(fallback.errors.rfind("Using the CPU") == 0);
+  CHECK(fallback.fails_with(0, "Using the CPU"));
+  CHECK(fallback.errors.rfind("Using the CPU") == fallback.errors.find("Using the CPU"));
   CHECK(train("architecture=61", "--device cuda")
             .fails_with(2, "the GPU is sm_61, and this program was built with CUDA"));
   CHECK(train("architecture=61", "--device cuda").fails_with(2, "for sm_70, sm_90"));
