@@ -7,16 +7,18 @@
 #include "gradus/check/op_table/run.hpp"
 #include "support/gradcheck/op_tables.hpp"
 
-namespace gradus {
-
 #ifdef GRADUS_HAS_CUDA
+namespace gradus {
 extern template std::vector<detail::OpCase<float, Cuda>> detail::op_table();
 extern template std::vector<detail::OpCase<double, Cuda>> detail::op_table();
 extern template std::vector<detail::OpCase<bf16, Cuda>> detail::op_table();
+}  // namespace gradus
 #endif
 
-namespace testing {
 namespace {
+
+using namespace gradus;
+using namespace gradus::testing;
 
 /// Small and odd sizes, but for a p that spans two tiles of keys.
 detail::Draw small_draw() {
@@ -91,16 +93,14 @@ void answer(const std::string& command, const std::string& argument, const detai
 }
 
 }  // namespace
-}  // namespace testing
-}  // namespace gradus
 
 int main() {
   std::ios::sync_with_stdio(false);
   gradus::cpu::set_threads(1);
-  const auto draw = gradus::testing::small_draw();
+  const auto draw = small_draw();
   for (std::string command, argument; std::getline(std::cin, command) && std::getline(std::cin, argument);) {
     try {
-      gradus::testing::answer(command, argument, draw);
+      answer(command, argument, draw);
     } catch (const gradus::Error& error) {
       std::cout << error.what() << '\n';
     }
