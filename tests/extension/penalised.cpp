@@ -4,7 +4,7 @@
 
 namespace {
 
-[[maybe_unused]] const bool kIsRegistered = [] {
+[[maybe_unused]] const bool kIsPenalisedRegistered = [] {
   gradus::nn::register_variant<gradus::testing::Penalised>("penalised");
   return true;
 }();
