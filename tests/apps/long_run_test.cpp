@@ -50,6 +50,8 @@ TEST_CASE("after kill -9 at random moments, a run equals an unbroken one") {
 #ifdef __linux__
 TEST_CASE("memory stays flat") {
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);  // Huge pages come by chance, 2 MB at a time.
+  // ASan would hold freed memory back, up to 256 MB.
+  setenv("ASAN_OPTIONS", "quarantine_size_mb=0:thread_local_quarantine_size_kb=0", 0);
   const Workspace work;
   const auto peak_kb = [&](Index steps) {
     const pid_t child =
