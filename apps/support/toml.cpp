@@ -1,6 +1,12 @@
 #include "support/toml.hpp"
 
+// On a header such as `[=`, toml++ breaks an assumption of its own just before it reports the error. So its
+// assumptions must neither abort nor, as they do under NDEBUG, guide the optimiser.
+#pragma push_macro("NDEBUG")
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_assert(true)
 #include <toml++/toml.h>
+#pragma pop_macro("NDEBUG")
 
 #include <algorithm>
 #include <sstream>
