@@ -146,7 +146,7 @@ class ThreadPool {
   std::exception_ptr error_;
   std::mutex mutex_;
   std::condition_variable wake_;
-  [[maybe_unused]] const ThreadPool* inherited_;  // So that leak checkers can reach it
+  [[gnu::unused]] const ThreadPool* inherited_;  // So that leak checkers can reach it
 };
 
 }  // namespace detail
