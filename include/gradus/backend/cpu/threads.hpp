@@ -146,7 +146,9 @@ class ThreadPool {
   std::exception_ptr error_;
   std::mutex mutex_;
   std::condition_variable wake_;
-  [[gnu::unused]] const ThreadPool* inherited_;  // So that leak checkers can reach it
+
+ protected:  // clang would call a private member unused, and g++ 11 rejects the attribute for that.
+  const ThreadPool* inherited_;  // So that leak checkers can reach it
 };
 
 }  // namespace detail
