@@ -34,9 +34,9 @@ std::optional<io::Path> search_around(const io::Path& folder, const io::Path& lo
   return std::nullopt;
 }
 
-std::optional<io::Path> new_place(const io::Path& path, const io::Path& config, bool may_search) {
-  const io::Path folder = absolute_folder(config.parent_path());
-  const std::optional<io::Path> before = place_of_writing(config);
+/// `before` is where `folder` was when its config.toml was written.
+std::optional<io::Path> new_place(const io::Path& path, const io::Path& folder,
+                                  const std::optional<io::Path>& before, bool may_search) {
   if (before) {
     const io::Path way = path.lexically_relative(*before), moved = (folder / way).lexically_normal();
     const bool is_inside = !way.empty() && *way.begin() != "..";
@@ -57,11 +57,15 @@ std::string config_heading(const std::string& program, const io::Path& folder) {
 }
 
 Settings follow_move(Settings settings, const io::Path& config, bool may_search) {
+  const io::Path folder = absolute_folder(config.parent_path());
+  const std::optional<io::Path> before = place_of_writing(config);
   for (auto& [name, values] : settings) {
     if (name != "data" && name != "val" && name != "tokenizer" && name != "init") continue;
     for (std::string& value : values) {
       if (!value.starts_with('/')) continue;
-      value = new_place(value, config, may_search && (name == "data" || name == "val")).value_or(value).string();
+      value = new_place(value, folder, before, may_search && (name == "data" || name == "val"))
+                  .value_or(value)
+                  .string();
     }
   }
   return settings;
