@@ -2,20 +2,12 @@
 
 #include "gradus/data/corpus.hpp"
 #include "support/files.hpp"
+#include "support/spelled.hpp"
 
 namespace gradus::testing {
 namespace {
 
 using namespace std::string_literals;
-
-/// The byte tokenizer's ids as text, with | for the end of a text.
-std::string spelled(const data::TokenStream& tokens) {
-  std::vector<Index> ids(static_cast<std::size_t>(tokens.size()));
-  tokens.read(0, ids);
-  std::string text;
-  for (const Index id : ids) text += id == 256 ? '|' : static_cast<char>(id);
-  return text;
-}
 
 TEST_CASE("JSON Lines are read as people save them, and a broken record is named") {
   const TempFolder folder;

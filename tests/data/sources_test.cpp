@@ -1,5 +1,6 @@
 #include "gradus/data/corpus.hpp"
 #include "support/files.hpp"
+#include "support/spelled.hpp"
 
 namespace gradus::testing {
 namespace {
@@ -26,14 +27,8 @@ bool remarks_on(const std::vector<std::string>& names, const std::string& part) 
   return remarks.find(part) != std::string::npos;
 }
 
-/// The byte tokenizer's ids as text, with | for the end of a text.
 std::string text_of(const io::Path& path, const data::ReadOptions& options = {}) {
-  const data::TokenStream tokens = data::read_tokens(data::Sources::find({path}), options);
-  std::vector<Index> ids(static_cast<std::size_t>(tokens.size()));
-  tokens.read(0, ids);
-  std::string text;
-  for (const Index id : ids) text += id == 256 ? '|' : static_cast<char>(id);
-  return text;
+  return spelled(data::read_tokens(data::Sources::find({path}), options));
 }
 
 TEST_CASE("names divide a folder into splits") {
