@@ -6,7 +6,7 @@ find_package(Iconv REQUIRED)
 gradus_define_files_target()
 
 foreach(element float bf16 double)
-  add_library(gradus_${element} STATIC EXCLUDE_FROM_ALL support/compiled.cpp)
+  add_library(gradus_${element} STATIC EXCLUDE_FROM_ALL common/compiled.cpp)
   target_compile_definitions(gradus_${element} PRIVATE GRADUS_ELEMENT=${element})
   target_include_directories(gradus_${element} PUBLIC .)
   target_link_libraries(gradus_${element} PUBLIC gradus)
@@ -19,7 +19,7 @@ target_link_libraries(gradus_bf16 INTERFACE gradus_float)
 function(gradus_cuda_models name backend)
   add_library(${name} INTERFACE)
   foreach(element float bf16)
-    add_library(${name}_${element} STATIC EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/apps/support/compiled_cuda.cpp)
+    add_library(${name}_${element} STATIC EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/apps/common/compiled_cuda.cpp)
     target_compile_definitions(${name}_${element} PRIVATE GRADUS_ELEMENT=${element})
     target_link_libraries(${name}_${element} PUBLIC ${backend} gradus_bf16)
     target_link_libraries(${name} INTERFACE ${name}_${element})
@@ -28,7 +28,7 @@ function(gradus_cuda_models name backend)
 endfunction()
 
 if(GRADUS_BUILDS_CUDA)
-  set_source_files_properties(support/compiled_cuda.cpp PROPERTIES LANGUAGE CUDA)
+  set_source_files_properties(common/compiled_cuda.cpp PROPERTIES LANGUAGE CUDA)
   gradus_cuda_models(gradus_cuda_models gradus_cuda)
 endif()
 
@@ -37,8 +37,8 @@ function(gradus_embed name)
   add_custom_command(
     OUTPUT ${name}.cpp
     COMMAND ${CMAKE_COMMAND} -DNAME=${name} "-DFILES=${ARGN}" -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp -P
-            ${PROJECT_SOURCE_DIR}/apps/support/embed.cmake
-    DEPENDS ${ARGN} ${PROJECT_SOURCE_DIR}/apps/support/embed.cmake
+            ${PROJECT_SOURCE_DIR}/apps/common/embed.cmake
+    DEPENDS ${ARGN} ${PROJECT_SOURCE_DIR}/apps/common/embed.cmake
     VERBATIM)
 endfunction()
 
@@ -52,17 +52,17 @@ foreach(file IN LISTS own_files)
 endforeach()
 list(SORT own_sources)
 list(TRANSFORM own_sources REPLACE "^[0-9a-f]+(/.*)$" "\\1")
-gradus_embed(own_sources ${CMAKE_CURRENT_SOURCE_DIR}/support/corpus_heading.txt ${own_sources})
+gradus_embed(own_sources ${CMAKE_CURRENT_SOURCE_DIR}/common/sources/corpus_heading.txt ${own_sources})
 
 # Each library is compiled as one file, which parses and instantiates the headers once.
-add_library(gradus_flags STATIC support/command_line.cpp support/flags.cpp support/progress.cpp
-                                support/stored_config.cpp support/terminal.cpp support/toml.cpp)
+add_library(gradus_flags STATIC common/cli/command_line.cpp common/cli/flags.cpp common/cli/progress.cpp
+                                common/cli/stored_config.cpp common/cli/terminal.cpp common/cli/toml.cpp)
 target_include_directories(gradus_flags PUBLIC .)
 target_link_libraries(gradus_flags PUBLIC gradus_files PRIVATE CLI11::CLI11 gradus_toml)
 target_compile_options(gradus_flags PRIVATE -O0)
 
-add_library(gradus_support STATIC support/job.cpp support/program.cpp support/run.cpp support/setup.cpp
-                                  support/setup_data.cpp support/setup_flags.cpp support/setup_passes.cpp)
+add_library(gradus_support STATIC train_gpt/job.cpp common/cli/program.cpp train_gpt/run.cpp common/settings/setup.cpp
+                                  common/settings/setup_data.cpp common/settings/setup_flags.cpp common/settings/setup_passes.cpp)
 target_link_libraries(gradus_support PUBLIC gradus_flags gradus_bf16 gradus_embedded)
 target_compile_options(gradus_support PRIVATE -O1)
 set_target_properties(gradus_flags gradus_support PROPERTIES UNITY_BUILD ON)
@@ -71,14 +71,14 @@ add_library(gradus_embedded STATIC own_sources.cpp)
 target_include_directories(gradus_embedded PRIVATE .)
 
 add_custom_target(gradus_apps)
-include(support/inputs.cmake)
+include(common/sources/inputs.cmake)
 
 function(gradus_app name)
-  add_executable(${name} ${name}.cpp)
+  add_executable(${name} ${name}/main.cpp)
   add_dependencies(gradus_apps ${name})
   target_link_libraries(${name} PRIVATE gradus_support)
   if(GRADUS_BUILDS_CUDA)
-    set_source_files_properties(${name}.cpp PROPERTIES LANGUAGE CUDA)
+    set_source_files_properties(${name}/main.cpp PROPERTIES LANGUAGE CUDA)
     target_link_libraries(${name} PRIVATE gradus_cuda_models)
   endif()
   if(GRADUS_EXTENSIONS)
@@ -90,7 +90,7 @@ foreach(app train_gpt generate evaluate bench)
   gradus_app(${app})
 endforeach()
 
-add_library(gradus_launch STATIC support/launch.cpp)
+add_library(gradus_launch STATIC train_gpt/launch.cpp)
 target_link_libraries(gradus_launch PUBLIC gradus_support PRIVATE gradus_mpi)
 target_compile_options(gradus_launch PRIVATE -O0)
 target_link_libraries(train_gpt PRIVATE gradus_launch)
@@ -98,16 +98,16 @@ if(GRADUS_BUILDS_CUDA)
   target_link_libraries(train_gpt PRIVATE $<TARGET_NAME_IF_EXISTS:gradus_nccl>)
 endif()
 
-add_subdirectory(support/gradcheck)
+add_subdirectory(gradcheck parts/gradcheck)
 gradus_app(gradcheck)
 gradus_link_gradcheck(gradcheck)
 
-add_subdirectory(support/pages)
-add_subdirectory(support/compare)
+add_subdirectory(common/pages parts/pages)
+add_subdirectory(compare_ffn parts/compare)
 gradus_app(compare_ffn)
 target_link_libraries(compare_ffn PRIVATE gradus_comparison)
 
-add_subdirectory(support/inspect)
+add_subdirectory(inspect parts/inspect)
 gradus_app(inspect)
 target_link_libraries(inspect PRIVATE gradus_inspection)
 

@@ -2,9 +2,9 @@
 
 #include <string>
 
+#include "common/compiled.hpp"
+#include "common/pages/figure.hpp"
 #include "gradus/io/own_files.hpp"
-#include "support/compiled.hpp"
-#include "support/pages/figure.hpp"
 
 namespace gradus::apps {
 

@@ -1,4 +1,4 @@
-#include "support/compare/statistics.hpp"
+#include "compare_ffn/statistics.hpp"
 
 #include "support/testing.hpp"
 

@@ -1,5 +1,5 @@
+#include "common/cli/toml.hpp"
 #include "support/programs.hpp"
-#include "support/toml.hpp"
 
 namespace gradus::testing {
 namespace {

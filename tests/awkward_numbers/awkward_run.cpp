@@ -4,8 +4,8 @@
 #include <string>
 
 #include "awkward_numbers/integer_ops.hpp"
+#include "gradcheck/op_tables.hpp"
 #include "gradus/check/op_table/run.hpp"
-#include "support/gradcheck/op_tables.hpp"
 
 #ifdef GRADUS_HAS_CUDA
 namespace gradus {

@@ -3,8 +3,8 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <thread>
 
-#include "support/compiled.hpp"
-#include "support/machine_limits.hpp"
+#include "bench/machine_limits.hpp"
+#include "common/compiled.hpp"
 
 namespace {
 

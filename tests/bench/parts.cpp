@@ -1,7 +1,7 @@
 // The figures that are not whole training steps: DSMFN's cost, generation, threads and overhead.
 
-#include "support/compiled.hpp"
-#include "support/machine_limits.hpp"
+#include "bench/machine_limits.hpp"
+#include "common/compiled.hpp"
 
 namespace {
 

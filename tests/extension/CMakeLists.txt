@@ -16,7 +16,7 @@ add_custom_command(
 add_custom_target(extension_copy DEPENDS ${GRADUS_EXTENSION_COPY})
 
 foreach(app gradcheck train_gpt generate evaluate compare_ffn)
-  add_executable(extended_${app} EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/apps/${app}.cpp)
+  add_executable(extended_${app} EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/apps/${app}/main.cpp)
   target_compile_definitions(extended_${app} PRIVATE GRADUS_EXTENSIONS="${GRADUS_EXTENSION_COPY}")
   target_compile_options(extended_${app} PRIVATE -O0 -g0)
   # One program serves both devices.

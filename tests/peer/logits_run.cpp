@@ -1,8 +1,8 @@
 // logits_run MODEL FOLDER f32|f64 [FFN] reads ids.safetensors in FOLDER, and writes logits.safetensors there. With
 // FFN, the model is converted to that variant as it loads.
 
+#include "common/compiled.hpp"
 #include "gradus/io/model_folder.hpp"
-#include "support/compiled.hpp"
 
 namespace {
 

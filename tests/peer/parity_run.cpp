@@ -1,7 +1,7 @@
 // Our side of parity.py. It reads weights, batches and settings from FOLDER, and writes what it computes there.
 
+#include "common/compiled.hpp"
 #include "gradus/io/safetensors.hpp"
-#include "support/compiled.hpp"
 
 namespace {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "support/compiled.hpp"
+#include "common/compiled.hpp"
 
 namespace random_programs {
 

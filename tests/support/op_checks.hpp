@@ -1,7 +1,7 @@
 #pragma once
 
+#include "gradcheck/op_tables.hpp"
 #include "gradus/check/op_table/run.hpp"
-#include "support/gradcheck/op_tables.hpp"
 #include "support/testing.hpp"
 
 namespace gradus::testing {

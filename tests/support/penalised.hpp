@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/compiled.hpp"
+#include "common/compiled.hpp"
 
 namespace gradus::testing {
 

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "common/compiled.hpp"
 #include "gradus/check/relative_error.hpp"
-#include "support/compiled.hpp"
 
 namespace gradus::testing {
 

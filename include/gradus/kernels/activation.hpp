@@ -1,19 +1,19 @@
 #pragma once
 
-#include "gradus/kernels/real.hpp"
+#include "gradus/kernels/derivative.hpp"
 
 // Activations, shared by their plain ops and by the gated kernels.
 namespace gradus {
 
 /// relu(x) = max(x, 0)
-struct Relu {
+struct Relu : detail::SlopeAlias<Relu> {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
     return select(x < R(0), R(0), x);
   }
 
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return indicator<R>(!is_flat(x));
   }
 
@@ -24,14 +24,14 @@ struct Relu {
 };
 
 /// relu²(x) = max(x, 0)²
-struct ReluSquared {
+struct ReluSquared : detail::SlopeAlias<ReluSquared> {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
     return select(x < R(0), R(0), x * x);
   }
 
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return R(2) * Relu::value(x);
   }
 
@@ -42,28 +42,28 @@ struct ReluSquared {
 };
 
 /// silu(x) = x·σ(x)
-struct Silu {
+struct Silu : detail::SlopeAlias<Silu> {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
     return x * sigmoid(x);
   }
 
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     const R s = sigmoid(x);
     return s * (R(1) + x * (R(1) - s));
   }
 };
 
 /// gelu(x) = x·Φ(x), with Φ the normal distribution function.
-struct Gelu {
+struct Gelu : detail::SlopeAlias<Gelu> {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
     return x * cumulative(x);
   }
 
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return cumulative(x) + x * exp(R(-0.5) * x * x) * R(0.3989422804014327);
   }
 
@@ -75,14 +75,14 @@ struct Gelu {
 };
 
 /// GPT-2's GELU: x/2·(1 + tanh(u)) = x·σ(2u), with u = √(2/π)·(x + 0.044715·x³).
-struct GeluTanh {
+struct GeluTanh : detail::SlopeAlias<GeluTanh> {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
     return x * gate(x);
   }
 
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     const R s = gate(x);
     const R bump = x * s * (R(1) - s);  // It is 0 long before x² overflows, so it is multiplied in first.
     return s + bump * R(kLinear) + detail::opaque(bump * x) * x * R(3 * kCubic);

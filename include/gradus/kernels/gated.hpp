@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gradus/kernels/derivative.hpp"
 #include "gradus/kernels/team.hpp"
 
 namespace gradus::detail {
@@ -70,7 +71,7 @@ struct GatedBackward {
         const auto active = opaque(Activation::value(g));
         const auto live = in.masked(at, branch, incoming), dunit = live * weight;
         if (dgate_up.data != nullptr) {
-          dgate_up.write(at, offset, times_slope(Activation{}, dunit * up, g));
+          dgate_up.write(at, offset, times_derivative(Activation{}, dunit * up, g));
           dgate_up.write(at, offset + in.hidden(), dunit * active);
         }
         if (dmask != nullptr) {

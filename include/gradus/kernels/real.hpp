@@ -116,19 +116,5 @@ GRADUS_HOST_DEVICE R flushed(R x) {
   return select(x == R(0), opaque(x) * opaque(R(0)), x);
 }
 
-/// Whether a functor has `is_flat`, which tells where its result does not depend on x.
-template <class Op, class R>
-concept HasFlatPart = requires(const Op op, R x) { op.is_flat(x); };
-
-/// dy·slope(x), but 0 on a flat part even if dy is infinite or NaN, as it is in sqrt(relu(x)).
-template <class Op, Real R>
-GRADUS_HOST_DEVICE R times_slope(const Op& op, R dy, R x) {
-  if constexpr (HasFlatPart<Op, R>) {
-    return select(op.is_flat(x), R(0), dy * opaque(op.slope(x)));
-  } else {
-    return dy * opaque(op.slope(x));
-  }
-}
-
 }  // namespace detail
 }  // namespace gradus

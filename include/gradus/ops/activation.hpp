@@ -12,7 +12,7 @@ struct Sigmoid {
     return sigmoid(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return sigmoid(x) * sigmoid(-x);
   }
 };
@@ -24,7 +24,7 @@ struct Softplus {
     return Relu::value(x) + log1p(exp(-abs(x)));
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return sigmoid(x);
   }
 };
@@ -34,10 +34,10 @@ struct LeakyRelu {
   A leak;
   template <Real R>
   GRADUS_HOST_DEVICE R value(R x) const {
-    return x * slope(x);
+    return x * derivative(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE R slope(R x) const {
+  GRADUS_HOST_DEVICE R derivative(R x) const {
     return select(x > R(0), R(1), R(leak));
   }
 };
@@ -50,7 +50,7 @@ struct Elu {
     return select(x > R(0), x, R(alpha) * expm1(x));
   }
   template <Real R>
-  GRADUS_HOST_DEVICE R slope(R x) const {
+  GRADUS_HOST_DEVICE R derivative(R x) const {
     return select(x > R(0), R(1), R(alpha) * exp(x));
   }
 };

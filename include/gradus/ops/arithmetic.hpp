@@ -36,23 +36,23 @@ struct Divide {
     return a / b;
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R left_slope(R /*a*/, R b) {
+  GRADUS_HOST_DEVICE static R left_derivative(R /*a*/, R b) {
     return R(1) / b;
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R right_slope(R a, R b) {
+  GRADUS_HOST_DEVICE static R right_derivative(R a, R b) {
     return -(a / b) / b;
   }
 };
 
-/// Where a or b is 0, the slopes take their limits and not 0·∞.
+/// Where a or b is 0, the derivatives take their limits and not 0·∞.
 struct Power {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R a, R b) {
     return pow(flushed(a), flushed(b));
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R left_slope(R a, R b) {
+  GRADUS_HOST_DEVICE static R left_derivative(R a, R b) {
     return select(b == R(0), R(0), b * value(a, b - R(1)));
   }
   template <Real R>
@@ -60,7 +60,7 @@ struct Power {
     return b == R(0);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R right_slope(R a, R b) {
+  GRADUS_HOST_DEVICE static R right_derivative(R a, R b) {
     return select(a == R(0) && b >= R(0), R(0), value(a, b) * log(flushed(a)));
   }
 };
@@ -81,12 +81,12 @@ struct Extreme {
     return left_is_flat(b, a);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R left_slope(R a, R b) {
+  GRADUS_HOST_DEVICE static R left_derivative(R a, R b) {
     return select(a == b, R(0.5), indicator<R>(!left_is_flat(a, b)));
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R right_slope(R a, R b) {
-    return left_slope(b, a);
+  GRADUS_HOST_DEVICE static R right_derivative(R a, R b) {
+    return left_derivative(b, a);
   }
 };
 

@@ -1,16 +1,19 @@
 #pragma once
 
+#include "gradus/kernels/derivative.hpp"
 #include "gradus/ops/summation.hpp"
 
 // Turns a functor into a differentiable op on every device and type.
 //
-//   unary:   value(x), and slope(x) = d value / dx
-//   binary:  value(a, b), left_slope(a, b) and right_slope(a, b)
+//   unary:   value(x), and derivative(x) = d value / dx
+//   binary:  value(a, b), left_derivative(a, b) and right_derivative(a, b)
+//
+// `slope`, `left_slope` and `right_slope` mean the same.
 //
 // Where the result does not depend on an input, as below relu's kink, the optional is_flat(x), left_is_flat(a, b)
 // and right_is_flat(a, b) keep that input's gradient 0 even under an infinite or NaN incoming one.
 //
-// The functions may be static, or read the functor's fields. Backward through a functor without slopes is an error.
+// The functions may be static, or read the functor's fields. Backward through a functor with no derivative throws.
 namespace gradus {
 namespace detail {
 
@@ -24,20 +27,20 @@ struct Value {
 };
 
 template <class Op>
-struct TimesSlope {
+struct UnaryBackward {
   Op op;
   template <Real R>
   GRADUS_HOST_DEVICE R operator()(R dy, R x) const {
-    return times_slope(op, dy, x);
+    return times_derivative(op, dy, x);
   }
 };
 
 template <class Op, bool kLeft>
-struct TimesPartialSlope {
+struct BinaryBackward {
   Op op;
   template <Real R>
   GRADUS_HOST_DEVICE R operator()(R dy, R a, R b) const {
-    const R product = dy * opaque(kLeft ? op.left_slope(a, b) : op.right_slope(a, b));
+    const R product = dy * opaque(partial_derivative_of<kLeft>(op, a, b));
     if constexpr (kLeft && requires { op.left_is_flat(a, b); }) {
       return select(op.left_is_flat(a, b), R(0), product);
     } else if constexpr (!kLeft && requires { op.right_is_flat(a, b); }) {
@@ -60,8 +63,9 @@ struct Bound {
   }
 
   template <Real R>
-  GRADUS_HOST_DEVICE R slope(R x) const requires requires { op.left_slope(x, x); } {
-    return kNumberIsLeft ? op.right_slope(R(number), x) : op.left_slope(x, R(number));
+  GRADUS_HOST_DEVICE R derivative(R x) const requires HasPartialDerivatives<Op, R> {
+    return kNumberIsLeft ? partial_derivative_of<false>(op, R(number), x)
+                         : partial_derivative_of<true>(op, x, R(number));
   }
 
   template <Real R>
@@ -90,8 +94,8 @@ template <class Op, Numeric T, Device D>
 Tensor<T, D> unary(const char* name, const Tensor<T, D>& x, Op op = {}) {
   return record(name, detail::map<T>(name, detail::Value<Op>{op}, x), inputs(x),
                 [op, x = Saved(x)]([[maybe_unused]] const auto& dy, [[maybe_unused]] auto dx) {
-                  if constexpr (requires { op.slope(Wide<T>{}); }) {
-                    dx += detail::map<T>("backward", detail::TimesSlope<Op>{op}, dy, *x);
+                  if constexpr (detail::HasDerivative<Op, Wide<T>>) {
+                    dx += detail::map<T>("backward", detail::UnaryBackward<Op>{op}, dy, *x);
                   } else {
                     static_cast<void>(op);
                     detail::fail_without_gradient();
@@ -104,12 +108,10 @@ Tensor<T, D> binary(const char* name, const Tensor<T, D>& a, const Tensor<T, D>&
   return record(name, detail::map<T>(name, detail::Value<Op>{op}, a, b), inputs(a, b),
                 [op, a = Saved(a), b = Saved(b)]([[maybe_unused]] const auto& dy, [[maybe_unused]] auto da,
                                                  [[maybe_unused]] auto db) {
-                  if constexpr (requires { op.left_slope(Wide<T>{}, Wide<T>{}); }) {
-                    using detail::map, detail::sum_to, detail::TimesPartialSlope;
-                    if (da)
-                      da += sum_to(map<T>("backward", TimesPartialSlope<Op, true>{op}, dy, *a, *b), da.shape());
-                    if (db)
-                      db += sum_to(map<T>("backward", TimesPartialSlope<Op, false>{op}, dy, *a, *b), db.shape());
+                  if constexpr (detail::HasPartialDerivatives<Op, Wide<T>>) {
+                    using detail::map, detail::sum_to, detail::BinaryBackward;
+                    if (da) da += sum_to(map<T>("backward", BinaryBackward<Op, true>{op}, dy, *a, *b), da.shape());
+                    if (db) db += sum_to(map<T>("backward", BinaryBackward<Op, false>{op}, dy, *a, *b), db.shape());
                   } else {
                     static_cast<void>(op);
                     detail::fail_without_gradient();

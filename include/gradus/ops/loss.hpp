@@ -16,11 +16,11 @@ struct SquaredError {
     return (x - y) * (x - y);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R left_slope(R x, R y) {
+  GRADUS_HOST_DEVICE static R left_derivative(R x, R y) {
     return R(2) * (x - y);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R right_slope(R x, R y) {
+  GRADUS_HOST_DEVICE static R right_derivative(R x, R y) {
     return R(2) * (y - x);
   }
 };
@@ -32,11 +32,11 @@ struct BinaryCrossEntropy {
     return (y - R(1)) * floored(log1p(-p)) - y * floored(log(p));
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R left_slope(R p, R y) {
+  GRADUS_HOST_DEVICE static R left_derivative(R p, R y) {
     return (p - y) / maximum(p * (R(1) - p), R(1e-12));
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R right_slope(R p, R /*y*/) {
+  GRADUS_HOST_DEVICE static R right_derivative(R p, R /*y*/) {
     return floored(log1p(-p)) - floored(log(p));
   }
 
@@ -54,11 +54,11 @@ struct LogisticLoss {
     return x * (indicator<R>(x > R(0)) - y) + Softplus::value(-abs(x));
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R left_slope(R x, R y) {
+  GRADUS_HOST_DEVICE static R left_derivative(R x, R y) {
     return sigmoid(x) - y;
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R right_slope(R x, R /*y*/) {
+  GRADUS_HOST_DEVICE static R right_derivative(R x, R /*y*/) {
     return -x;
   }
 };

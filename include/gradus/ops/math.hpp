@@ -19,7 +19,7 @@ struct Abs {
     return abs(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return Sign::value(x);
   }
 };
@@ -30,7 +30,7 @@ struct Square {
     return x * x;
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return R(2) * x;
   }
 };
@@ -41,7 +41,7 @@ struct Sqrt {
     return sqrt(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return R(0.5) / sqrt(x);
   }
 };
@@ -52,7 +52,7 @@ struct InverseSqrt {
     return R(1) / sqrt(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return R(-0.5) / (abs(x) * sqrt(x));
   }
 };
@@ -63,7 +63,7 @@ struct Reciprocal {
     return R(1) / x;
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return R(-1) / (x * x);
   }
 };
@@ -74,7 +74,7 @@ struct Exp {
     return exp(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return exp(x);
   }
 };
@@ -85,7 +85,7 @@ struct Expm1 {
     return expm1(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return exp(x);
   }
 };
@@ -96,7 +96,7 @@ struct Log {
     return log(flushed(x));
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return R(1) / x;
   }
 };
@@ -107,7 +107,7 @@ struct Log1p {
     return log1p(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return R(1) / (R(1) + x);
   }
 };
@@ -118,7 +118,7 @@ struct Sin {
     return sin(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return cos(x);
   }
 };
@@ -129,7 +129,7 @@ struct Cos {
     return cos(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return -sin(x);
   }
 };
@@ -140,7 +140,7 @@ struct Tan {
     return tan(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return R(1) / (cos(x) * cos(x));
   }
 };
@@ -151,7 +151,7 @@ struct Tanh {
     return tanh(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return R(1) - tanh(x) * tanh(x);
   }
 };
@@ -162,7 +162,7 @@ struct Erf {
     return erf(x);
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return R(1.1283791670955126) * exp(-x * x);
   }
 };

@@ -20,7 +20,7 @@ struct Clamp {
     return minimum(maximum(x, R(low)), R(high));
   }
   template <Real R>
-  GRADUS_HOST_DEVICE R slope(R x) const {
+  GRADUS_HOST_DEVICE R derivative(R x) const {
     return indicator<R>(!is_flat(x));
   }
   template <Real R>

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "common/cli/program.hpp"
+#include "common/compiled.hpp"
+
+// A user's variants: a header that defines `template <Floating T, Device D> void register_extensions()`.
+#ifdef GRADUS_EXTENSIONS
+#include GRADUS_EXTENSIONS
+#endif
+
+namespace gradus::apps {
+
+inline GpuStatus find_gpu() {
+#ifdef GRADUS_HAS_CUDA
+  return {cuda::unavailable_reason(), Cuda::has_fast_bf16(), cuda::detail::kIsEmulated};
+#else
+  return {.problem = "this build has no CUDA backend; docs/gpu.md says how to get one", .is_built = false};
+#endif
+}
+
+/// Calls `program<T, D>()` with the element type and the device that the flags chose.
+template <class Program>
+void dispatch(CommonFlags& common, Program program) {
+#ifdef GRADUS_HAS_CUDA
+  if (common.local_count > 1 && common.device != "cpu")
+    cuda::use_gpu_of_rank(common.local_rank, common.local_count);
+#endif
+  common.resolve(find_gpu);
+  const auto run = [&]<Floating T, Device D>() {
+    if (D::kIsHost) D::allocator().set_limit(D::allocator().limit() / common.local_count);
+    if (common.memory_limit > 0) D::allocator().set_limit(static_cast<Index>(common.memory_limit * 1e9));
+#ifdef GRADUS_EXTENSIONS
+    register_extensions<T, D>();
+#endif
+    program.template operator()<T, D>();
+  };
+#ifdef GRADUS_HAS_CUDA
+  if (common.device == "cuda") {
+    cuda::allow_tf32(common.tf32);
+    return common.dtype == "bf16" ? run.template operator()<bf16, Cuda>() : run.template operator()<float, Cuda>();
+  }
+#endif
+  common.dtype == "bf16" ? run.template operator()<bf16, Cpu>() : run.template operator()<float, Cpu>();
+}
+
+}  // namespace gradus::apps

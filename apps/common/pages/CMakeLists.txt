@@ -1,0 +1,15 @@
+add_library(gradus_figures STATIC figure.cpp)
+target_include_directories(gradus_figures PUBLIC ../..)
+target_link_libraries(gradus_figures PUBLIC gradus)
+target_compile_options(gradus_figures PRIVATE -O0)
+
+add_library(gradus_pages STATIC page.cpp)
+foreach(file page.html page.css page.js ../../compare_ffn/report.html ../../inspect/inspect.html ../../inspect/inspect.css
+             ../../inspect/inspect.js)
+  cmake_path(GET file FILENAME name)
+  string(REPLACE "." "_" name ${name})
+  gradus_embed(${name} ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  target_sources(gradus_pages PRIVATE ${name}.cpp)
+endforeach()
+target_link_libraries(gradus_pages PUBLIC gradus_figures gradus_files)
+target_compile_options(gradus_pages PRIVATE -O0)

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "common/cli/flags.hpp"
+#include "gradus/nn/gpt_config.hpp"
+#include "gradus/nn/variant.hpp"
+
+namespace gradus::apps {
+
+/// The flags that describe a model.
+class ModelFlags {
+ public:
+  nn::GptConfig config{.layers = 3, .dim = 96};
+
+  enum Scope { kAll, kWithoutFfn };
+
+  void declare(Flags& flags, Scope scope = kAll) {
+    flags.group("Model");
+    flags.add("arch", &config.arch, "The layout").one_of({"llama", "gpt2"});
+    if (scope == kAll)
+      flags.add("ffn", &config.ffn, "dsmfn, swiglu, gelu, relu2 or your own, as name:key=value:key=value");
+    flags.add("attention", &config.attention, "standard or your own, as name:key=value");
+    flags.add("layers", &config.layers, "Transformer blocks").range(1);
+    flags.add("dim", &config.dim, "The width of the residual stream").range(1);
+    flags.add("heads", &config.heads, "Query heads; by default each has 32 or 64 numbers");
+    flags.add("kv-heads", &config.kv_heads, "Key and value heads; by default as many as --heads");
+    flags.add("hidden", &config.hidden, "The feedforward width; by default the variant's usual one");
+    flags.add("context", &config.context, "Tokens in a sequence").range(1);
+    flags.add("dropout", &config.dropout, "The probability of dropout").range(0, 1);
+    flags.add("tie-embeddings", &ties_, "Whether the output layer shares the embedding").one_of({"true", "false"});
+    flags.add("norm-eps", &config.norm_eps, "What the norms add under the root");
+    flags.add("rope-theta", &config.rope_theta, "The base of RoPE's wavelengths");
+    flags.add("init-deviation", &config.init_deviation, "The deviation of the initial weights");
+    if (scope == kWithoutFfn) return;
+    flags.group("DSMFN, as short for --ffn dsmfn:key=value");
+    for (Shorthand& shorthand : shorthands_) flags.add(shorthand.flag, &shorthand.value, shorthand.help);
+  }
+
+  /// Brings `config` up to date with the flags that are not bound to it.
+  void gather() {
+    config.tie_embeddings = ties_ == "true";
+    for (Shorthand& shorthand : shorthands_) {
+      if (!shorthand.value) continue;
+      const nn::Variant before(config.ffn);
+      config.ffn = before.name();
+      for (const nn::Option& option : before.options()) {
+        if (option.name != shorthand.key) config.ffn += ":" + option.name + "=" + option.value;
+      }
+      config.ffn += fmt::format(":{}={}", shorthand.key, *shorthand.value);
+      shorthand.value.reset();
+    }
+  }
+
+  /// A stored model, as values for these flags.
+  static Settings settings_of(const nn::GptConfig& stored) {
+    const auto text = [](const auto& value) { return std::vector{fmt::format("{}", value)}; };
+    return {{"arch", text(stored.arch)},
+            {"ffn", text(stored.ffn)},
+            {"attention", text(stored.attention)},
+            {"layers", text(stored.layers)},
+            {"dim", text(stored.dim)},
+            {"heads", text(stored.heads)},
+            {"kv-heads", text(stored.kv_heads)},
+            {"hidden", text(stored.hidden)},
+            {"context", text(stored.context)},
+            {"tie-embeddings", text(stored.tie_embeddings)},
+            {"norm-eps", text(stored.norm_eps)},
+            {"rope-theta", text(stored.rope_theta)}};
+  }
+
+ private:
+  struct Shorthand {
+    const char *flag, *key, *help;
+    std::optional<std::string> value{};
+  };
+
+  std::string ties_ = "true";
+  std::array<Shorthand, 6> shorthands_{{{"branches", "branches", "How many branches share the hidden width [4]"},
+                                        {"density", "density", "The share of units that the mask keeps [0.75]"},
+                                        {"combine", "combine", "concat or sum [concat]"},
+                                        {"mask", "mask", "learned, random or none [learned]"},
+                                        {"router", "router", "mlp or uniform [mlp]"},
+                                        {"router-stats", "router_stats", "input or residual [input]"}}};
+};
+
+}  // namespace gradus::apps

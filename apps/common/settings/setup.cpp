@@ -1,0 +1,84 @@
+#include "common/settings/setup.hpp"
+
+#include <set>
+
+#include "common/cli/stored_config.hpp"
+#include "common/cli/toml.hpp"
+#include "common/embedded.hpp"
+#include "gradus/io/own_files.hpp"
+
+namespace gradus::apps {
+
+bool Setup::is_momentary(const std::string& name) {
+  return std::set<std::string>{"json",    "threads",     "device",     "preset",       "out",
+                               "resume",  "overwrite",   "stop-after", "memory-limit", "no-graph",
+                               "profile", "step-tokens", "jobs",       "estimate"}
+      .contains(name);
+}
+
+bool Setup::may_change(const std::string& name) {
+  return std::set<std::string>{
+      "data",        "val",        "tokenizer",     "encoding",  "init", "batch",      "accumulate",  "eval-every",
+      "eval-tokens", "save-every", "sample-tokens", "recompute", "tf32", "text-field", "step-tokens", "token-bits"}
+      .contains(name);
+}
+
+io::ModelExtras Setup::model_extras() const {
+  return tokenizer ? io::ModelExtras{tokenizer->end_of_text(), tokenizer->model_files()} : io::ModelExtras{};
+}
+
+void Setup::settle_recipe() {
+  recipe.lr = recipe.peak_lr();
+  recipe.weight_decay = recipe.decay_of_weights();
+  recipe.warmup = recipe.schedule().warmup;
+}
+
+void Setup::require_same_as(const Settings& stored, const std::string& owner) const {
+  const Settings current = parse_toml(to_toml(), "the flags");
+  for (const auto& [name, values] : stored) {
+    const std::string& value = current.at(name).at(0);
+    const std::string& origin = flags_.find(name).origin;
+    require(value == values.at(0), "flags", "{}--{} {} conflicts with {}, which has {}; {}",
+            origin.empty() ? "" : origin + ": ", name, value, owner, values.at(0),
+            origin.empty() ? "leave that flag out" : "change it back");
+  }
+}
+
+void Setup::apply_stored_config(const io::Path& config) {
+  const Settings settings = follow_move(read_toml(config), config, true);
+  for (const char* name : {"out", "resume", "overwrite", "preset"}) {
+    require(!settings.contains(name), "flags", "{}: '{}' cannot be set here for --resume; remove it",
+            config.string(), name);
+  }
+  flags_.apply(settings, config);
+}
+
+void Setup::require_room_for_corpus(const io::Path& folder) const {
+  if (data_.empty()) detail::require_replaceable(folder / "corpus.txt", detail::is_default_corpus);
+}
+
+std::string Setup::settle_config(const io::Path& folder, const io::Path& staging, const std::string& program) {
+  if (data_.empty()) {
+    require_room_for_corpus(folder);
+    io::write_file(staging / "corpus.txt", embedded::own_sources());
+    data_ = {(folder / "corpus.txt").string()};
+  }
+  for (std::string& path : data_) make_absolute(path);
+  for (std::string& path : val_) make_absolute(path);
+  if (std::filesystem::exists(tokenizer_name_) && tokenizer_name_ != "bytes") make_absolute(tokenizer_name_);
+  return config_heading(program, folder) + to_toml();
+}
+
+std::string Setup::to_toml() const {
+  std::string text;
+  for (const Flag& flag : flags_.all()) {
+    const auto value = flag.to_toml();
+    // It wins over --accumulate, and keeps the update the same on any number of processes.
+    if (flag.name == "step-tokens" && processes_ > 1)
+      text += fmt::format("step-tokens = {}\n", recipe.sequences_in_step() * model().context);
+    if (value && value != "\"\"" && !is_momentary(flag.name)) text += fmt::format("{} = {}\n", flag.name, *value);
+  }
+  return text;
+}
+
+}  // namespace gradus::apps

@@ -1,0 +1,75 @@
+// The flags of the programs that train.
+
+#include "common/cli/toml.hpp"
+#include "common/settings/presets.hpp"
+#include "common/settings/setup.hpp"
+
+namespace gradus::apps {
+
+Setup::Setup(Flags flags, Index processes) : flags_(std::move(flags)), processes_(processes) {
+  std::vector<std::string> preset_names;
+  for (const auto& preset : presets()) preset_names.push_back(preset.first);
+  common.declare(flags_);
+  flags_.add("preset", &preset_, "A named set of flags; other flags win").one_of(preset_names);
+
+  flags_.group("Data");
+  flags_.add("data", &data_,
+             "Text, JSON Lines, Parquet or token files, or folders; by default Gradus's own sources");
+  flags_.add("val", &val_, "Validation data; by default the last tenth of --data");
+  flags_.add("val-tokens", &val_tokens_, "Validate on only the first N tokens; 0 for all [1048576 without --val]");
+  flags_.add("tokenizer", &tokenizer_name_,
+             "bytes (the default for text), bpe:N to learn N ids, a tokenizer.json or a model");
+  flags_.add("vocab", &vocab_, "The number of ids, for token files that come without a tokenizer");
+  inputs_.declare(flags_);
+}
+
+void Setup::parse(int count, const char* const* arguments, ModelFlags::Scope scope) {
+  model_.declare(flags_, scope);
+  declare_training_flags();
+  flags_.parse(count, arguments);
+  if (preset_.empty()) return;
+  Settings preset = parse_toml(presets().at(preset_), preset_);
+  if (scope == ModelFlags::kWithoutFfn) preset.erase("ffn");
+  flags_.apply(preset, "the preset " + preset_);
+}
+
+void Setup::note_unused_flags() const {
+  if (recipe.optimizer != "muon")
+    flags_.note_unused({"adam-lr", "ns-steps"}, "with --optimizer " + recipe.optimizer);
+  if (recipe.optimizer == "sgd") flags_.note_unused({"beta2"}, "with --optimizer sgd");
+  if (recipe.decay == "none") flags_.note_unused({"hold", "final-factor"}, "with --decay none");
+  if (model().is_gpt2()) flags_.note_unused({"rope-theta"}, "with --arch gpt2");
+  if (common.device == "cpu") flags_.note_unused({"no-graph"}, "on the CPU");
+  if (step_tokens_ > 0 && flags_.find("accumulate").origin.empty())
+    flags_.note_unused({"accumulate"}, "beside --step-tokens");
+}
+
+void Setup::declare_training_flags() {
+  flags_.group("Training");
+  flags_.add("steps", &recipe.steps, "Updates in the run").range(0, 999'999'999);
+  flags_.add("batch", &recipe.batch, "Sequences in one pass on one process; auto takes what fits, and accumulates")
+      .range(1, 1e9)
+      .takes_auto = true;
+  flags_.add("accumulate", &recipe.accumulate, "Passes in one update").range(1, 1e6);
+  flags_.add("step-tokens", &step_tokens_, "Tokens in one update over all processes, in place of --accumulate");
+  flags_.add("recompute", &recipe.recompute, "Run each block again in backward, to save memory");
+  flags_.add("no-graph", &no_graph, "On a GPU, launch every kernel anew in place of replaying a graph");
+  flags_.add("optimizer", &recipe.optimizer, "The update rule").one_of({"muon", "adamw", "sgd"});
+  flags_.add("lr", &recipe.lr, "The peak learning rate [muon 0.02, adamw 0.003, sgd 0.1]").range(0, 1e300);
+  flags_.add("adam-lr", &recipe.adam_lr, "Under Muon, the rate of embeddings, gains and biases");
+  flags_.add("momentum", &recipe.momentum, "Of Muon and SGD, and Adam's first beta").range(0, 0.9999);
+  flags_.add("beta2", &recipe.beta2, "Adam's second beta").range(0, 0.999999);
+  flags_.add("ns-steps", &recipe.ns_steps, "Rounds of Muon's orthogonalisation").range(1, 99);
+  flags_.add("weight-decay", &recipe.weight_decay, "Of matrices and embeddings [0.1; sgd 0]");
+  flags_.add("clip", &recipe.clip, "The largest gradient norm; 0 for no limit");
+  flags_.add("warmup", &recipe.warmup, "Steps over which the rate rises [a fiftieth of the run]");
+  flags_.add("decay", &recipe.decay, "How the rate falls").one_of({"linear", "cosine", "none"});
+  flags_.add("hold", &recipe.hold, "The share of the steps after the warm-up that keep the peak rate")
+      .range(0, 0.999);
+  flags_.add("final-factor", &recipe.final_factor, "The last rate over the peak rate").range(0, 1);
+  flags_.add("eval-every", &eval_every, "Steps between validations; by default a tenth of the run");
+  flags_.add("eval-tokens", &eval_tokens, "Tokens in each validation but the last, which scores all; 0 for all");
+  flags_.add("save-every", &save_every, "Steps between checkpoints; by default one a minute, if saving is quick");
+}
+
+}  // namespace gradus::apps

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/cli/flags.hpp"
+#include "gradus/data/read_options.hpp"
+#include "gradus/data/sources.hpp"
+#include "gradus/data/token_stream.hpp"
+
+// How prepare, train_gpt and evaluate read text. The readers are compiled once, with full optimisation.
+
+namespace gradus::apps {
+
+class InputFlags {
+ public:
+  void declare(Flags& flags);
+
+  /// Also tells the user what it leaves out.
+  data::Sources find(const std::vector<std::string>& paths) const;
+
+  /// With a progress bar, and with Parquet if this build has it.
+  data::ReadOptions options(const std::optional<data::Tokenizer>& tokenizer) const;
+
+  /// What --tokenizer means; bpe:N is learned from `texts`.
+  data::Tokenizer tokenizer(const std::string& argument, const std::vector<io::Path>& texts) const;
+  data::Tokenizer tokenizer_for_text(const std::string& argument, std::string_view text) const;
+
+  /// The tokens to score. It says in a line what it read.
+  data::TokenStream read_tokens(const data::Sources& sources,
+                                const std::optional<data::Tokenizer>& tokenizer) const;
+
+  struct Reading {
+    data::Corpus corpus;
+    std::string training, validation;  ///< Their files and documents, in words
+  };
+
+  /// Sources without files stand for the default corpus.
+  Reading read_corpus(const data::Sources& sources, const std::optional<data::Sources>& held_out,
+                      const std::optional<data::Tokenizer>& tokenizer) const;
+
+  /// Speaks up about a flag that had no effect on these files, which held so many records of JSON or Parquet.
+  void check_effect(const std::vector<io::Path>& files, Index records) const;
+
+  bool reads_as_first_release = false;  ///< For a run that release 0.1 began
+
+ private:
+  std::string encoding_ = "UTF-8";
+  std::optional<std::string> text_field_, token_bits_;
+};
+
+}  // namespace gradus::apps

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "compare_ffn/study.hpp"
+
+namespace gradus::apps {
+
+/// Writes the tables, the figures and report.html into the comparison's folder, and prints the result.
+void publish_report(const Comparison& comparison, const std::vector<Standing>& standings);
+
+}  // namespace gradus::apps

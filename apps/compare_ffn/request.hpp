@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/settings/setup.hpp"
+#include "compare_ffn/variant.hpp"
+#include "gradus/train/run_folder.hpp"
+
+namespace gradus::apps {
+
+/// What compare_ffn was asked to do. All input is read and checked before its folder is touched.
+class Comparison final : public Setup {
+ public:
+  Comparison(int count, const char* const* arguments);
+
+  /// Gives every contender its plan.
+  void settle(const Engine& engine);
+
+  /// Locks the folder, and writes config.toml.
+  void open_folder();
+
+  io::Path runs_folder() const { return out / "runs"; }
+
+  /// The contender's plan for a seed that is reported.
+  Plan plan_for(const Contender& contender, Index seed_number) const;
+
+  /// Its plan for trying a rate: on seeds of their own, and scored on the end of the training data.
+  Plan search_plan_for(const Contender& contender, double lr, Index seed_number) const;
+
+  std::vector<Contender> contenders;
+  Index seeds = 5, search_seeds = 1, jobs = 1;
+  std::vector<double> rates;  ///< Rising; empty for no search
+  bool saves_models = false, estimates_only = false, repeats_runs = false;
+  io::Path out;
+  std::string command;  ///< As a shell would take it
+
+ private:
+  void declare_comparison_flags();
+  void parse_rates();
+
+  std::string variants_ = "swiglu,dsmfn", rates_, out_;
+  bool resume_ = false;
+  train::RunFolder folder_{""};
+};
+
+}  // namespace gradus::apps

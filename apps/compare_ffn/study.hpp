@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "compare_ffn/statistics.hpp"
+#include "compare_ffn/trial.hpp"
+
+namespace gradus::apps {
+
+/// A contender's runs, and what they add up to.
+struct Standing {
+  const Contender* contender;
+  std::vector<double> search_losses{};  ///< For each rate; NaN if a run diverged. Empty without a search.
+  bool is_at_edge = false;              ///< Its best rate is the lowest or the highest that was tried.
+  std::vector<Trial> trials{};          ///< For each seed
+  std::vector<double> differences{};    ///< From the baseline, on the seeds where neither diverged
+
+  const Plan& plan() const { return trials.front().plan; }
+  PairedTest test() const { return PairedTest(differences); }
+  Index diverged() const;
+
+  /// The mean over the runs that did not diverge.
+  double mean(const std::function<double(const History&)>& measure) const;
+};
+
+/// Prints the sizes and a time estimate, then runs all that is unfinished. The baseline comes first in the result,
+/// which is empty after --estimate.
+std::vector<Standing> run_study(Comparison& comparison, const Engine& engine);
+
+}  // namespace gradus::apps

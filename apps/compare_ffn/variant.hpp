@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compare_ffn/engine.hpp"
+
+namespace gradus::apps {
+
+/// One entry of --variants: "name:key=value@key=value". What follows an @ concerns the run and not the layer.
+struct Contender {
+  explicit Contender(const std::string& text);
+
+  std::string label, ffn;
+  std::optional<Index> hidden, steps;
+  std::optional<double> lr;
+
+  Plan plan{};
+  Index parameters = 0;
+};
+
+/// From a list with commas. The labels come out distinct.
+std::vector<Contender> parse_contenders(const std::string& list);
+
+/// Gives each its model: `shared` with its own feedforward layer, at the width that matches the first one's size.
+void match_sizes(std::vector<Contender>& all, const nn::GptConfig& shared, const Engine& engine);
+
+}  // namespace gradus::apps

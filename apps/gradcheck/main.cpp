@@ -1,0 +1,53 @@
+// Checks a model's gradients, or every op's, and names the op that is wrong. The steps are in support/gradcheck/.
+
+#include "common/cli/dispatch.hpp"
+#include "common/cli/terminal.hpp"
+#include "gradcheck/findings.hpp"
+#include "gradcheck/reference.hpp"
+
+namespace {
+
+using namespace gradus;
+
+template <Floating T, Device D>
+void load_extensions() {
+#ifdef GRADUS_EXTENSIONS
+  register_extensions<T, D>();
+#endif
+}
+
+/// The types on device D whose gradients are compared with those of double on the CPU.
+template <Device D>
+void add_rivals(std::vector<apps::Rival>& rivals, const apps::CheckRequest& request) {
+  load_extensions<float, D>();
+  load_extensions<bf16, D>();
+  const std::size_t first = rivals.size();
+  if (request.compares("f32")) rivals.push_back(apps::rival<float, D>(request));
+  if (request.compares("bf16") && (D::kIsHost || D::has_fast_bf16()))
+    rivals.push_back(apps::rival<bf16, D>(request));
+  const bool is_emulated = !D::kIsHost && apps::find_gpu().is_emulated;
+  for (std::size_t i = first; i < rivals.size(); ++i) rivals[i].name.insert(0, is_emulated ? "emulated " : "");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return apps::guarded("gradcheck", [&] {
+    apps::CheckRequest request(argc, argv);
+    std::vector<apps::Rival> rivals;
+    load_extensions<double, Cpu>();
+    apps::dispatch(request.common, [&]<Floating T, Device D>() {
+      add_rivals<Cpu>(rivals, request);
+      if (!D::kIsHost) add_rivals<D>(rivals, request);
+    });
+
+    apps::Findings findings = request.ops ? apps::check_ops(request, rivals) : apps::check_model(request, rivals);
+    if (request.common.json) {
+      apps::print_json(findings.to_json());
+    } else {
+      findings.subject = apps::inert_on_terminal(findings.subject, STDOUT_FILENO);
+      apps::print_with_escapes(findings.to_string(request.has_colour()));
+    }
+    if (!findings.passed()) throw apps::Exit{1};
+  });
+}

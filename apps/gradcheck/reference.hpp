@@ -1,0 +1,89 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "common/compiled.hpp"
+#include "gradcheck/op_tables.hpp"
+#include "gradcheck/request.hpp"
+#include "gradus/check/compare.hpp"
+#include "gradus/check/op_table/run.hpp"
+#include "gradus/check/register_op.hpp"
+#include "gradus/data/loader.hpp"
+
+namespace gradus::apps {
+
+/// Another element type or device, to compare with double on the CPU.
+struct Rival {
+  std::string name;
+  bool is_coarse;  ///< Whether it rounds to far fewer bits than f32
+  /// The loss of a copy of the model.
+  std::function<check::Subject(const nn::Gpt<double>&, const data::Batch<>&)> copy;
+  /// Nothing if that op is not compiled for this type and device.
+  std::function<std::optional<detail::OpResult>(std::string_view op, const detail::Draw&)> run_op;
+
+  double model_tolerance() const {
+    return is_coarse ? check::kModelTolerance<bf16> : check::kModelTolerance<float>;
+  }
+  double op_tolerance() const { return is_coarse ? 0x1p-5 : 1e-4; }
+};
+
+/// Copies that are built by this have the same dropout, and are at the same point of their schedules.
+template <Floating T, Device D>
+nn::Gpt<T, D> model_to_check(const CheckRequest& request, const nn::GptConfig& config) {
+  if (request.model.empty()) return {config, Rng{static_cast<std::uint64_t>(request.common.seed)}};
+  return {config, nn::Init::blank()};
+}
+
+template <Floating T, Device D>
+void set_stage(const CheckRequest& request, const nn::Gpt<T, D>& model) {
+  constexpr Index kSteps = 1000;
+  if (request.model.empty()) {
+    model.on_step({std::llround(request.stage * kSteps), kSteps});
+  } else {
+    model.on_load();
+    model.eval();
+  }
+}
+
+template <Floating T, Device D>
+check::Subject loss_subject(const nn::Gpt<T, D>& model, const data::Batch<>& batch) {
+  return {[model, ids = to_device<D>(batch.inputs), targets = to_device<D>(batch.targets)] {
+            return model.loss(ids, targets);
+          },
+          model};
+}
+
+/// The built-in ops, which are compiled for the CPU alone, and then the registered ones.
+template <Floating T, Device D>
+std::vector<detail::OpCase<T, D>> all_ops() {
+  std::vector<detail::OpCase<T, D>> all;
+  if constexpr (std::same_as<D, Cpu>) all = detail::op_table<T, D>();
+  for (const auto& entry : detail::registered_ops<T, D>()) all.push_back(entry);
+  return all;
+}
+
+template <Floating T, Device D>
+Rival rival(const CheckRequest& request) {
+  return {.name = D::kIsHost ? type_name<T>() : fmt::format("{} {}", D::kName, type_name<T>()),
+          .is_coarse = std::same_as<T, bf16> || (!D::kIsHost && request.common.tf32),
+          .copy =
+              [&request](const nn::Gpt<double>& original, const data::Batch<>& batch) {
+                const auto model = model_to_check<T, D>(request, original.config());
+                set_stage(request, model);
+                check::copy_state(model, original);
+                return loss_subject(model, batch);
+              },
+          .run_op = [ops = all_ops<T, D>()](std::string_view op,
+                                            const detail::Draw& draw) -> std::optional<detail::OpResult> {
+            for (const auto& entry : ops) {
+              if (entry.name == op) return detail::run_op(entry, draw);
+            }
+            return std::nullopt;
+          }};
+}
+
+extern template Rival rival<float, Cpu>(const CheckRequest&);
+extern template Rival rival<bf16, Cpu>(const CheckRequest&);
+
+}  // namespace gradus::apps

@@ -1,0 +1,53 @@
+// A run's metrics.jsonl as charts.
+
+#include <map>
+
+#include "common/pages/figure.hpp"
+#include "inspect/inspection.hpp"
+
+namespace gradus::apps {
+
+namespace {
+
+/// The means of at most 400 equal stretches.
+figure::Series thinned(const figure::Series& series, const std::string& name) {
+  const std::size_t count = series.x.size(), stretch = count / 400 + 1;
+  figure::Series fewer{name};
+  for (std::size_t first = 0; first < count; first += stretch) {
+    const std::size_t size = std::min(stretch, count - first);
+    double x = 0, y = 0;
+    for (std::size_t i = first; i < first + size; ++i) x += series.x[i], y += series.y[i];
+    fewer.add(x / static_cast<double>(size), y / static_cast<double>(size));
+  }
+  return fewer;
+}
+
+}  // namespace
+
+std::string training_curves(const io::Path& model_folder) {
+  const io::Path path = model_folder / ".." / "metrics.jsonl";
+  if (!std::filesystem::exists(path) || std::filesystem::canonical(model_folder).filename() != "model") return "";
+  const detail::MappedFile file(path);
+  std::map<std::string, figure::Series> metrics;
+  std::string_view rest = file.bytes();
+  for (Index number = 1; !rest.empty(); ++number) {
+    const std::string_view line = rest.substr(0, rest.find('\n'));
+    const bool is_torn = line.size() == rest.size() && line.find('}') == std::string_view::npos;  // As by a kill
+    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+    if (is_torn || line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+    detail::with_json(line, fmt::format("{}, line {}", path.lexically_normal().string(), number),
+                      [&](const detail::Json& json) {
+                        for (const char* name : {"loss", "val_loss", "lr", "grad_norm"}) {
+                          if (json.contains(name) && !json[name].is_null())
+                            metrics[name].add(json.at("step"), json[name]);
+                        }
+                      });
+  }
+  if (metrics.empty()) return "";
+  return figure::lines({"Loss", "Step", "Nats a token"},
+                       {thinned(metrics["loss"], "Training"), thinned(metrics["val_loss"], "Validation")}) +
+         figure::lines({"Learning rate", "Step"}, {thinned(metrics["lr"], "")}) +
+         figure::lines({"Gradient norm, before clipping", "Step"}, {thinned(metrics["grad_norm"], "")});
+}
+
+}  // namespace gradus::apps

@@ -1,0 +1,106 @@
+// Tokenizes a corpus once, into token files that training maps.
+
+#include "gradus/data/prepare.hpp"
+
+#include "common/cli/program.hpp"
+#include "common/cli/stop_request.hpp"
+#include "common/sources/inputs.hpp"
+#include "gradus/data/corpus.hpp"
+
+namespace {
+
+using namespace gradus;
+
+constexpr const char* kExamples = R"(  prepare texts/ --tokenizer bpe:8192 --out corpus
+  prepare web-*.jsonl.zst --tokenizer openai-community/gpt2 --out corpus --val-fraction 0.01)";
+
+struct Request {
+  apps::CommonFlags common;
+  apps::InputFlags reading;
+  std::vector<std::string> inputs;
+  std::string tokenizer = "bytes", out;
+  data::PrepareOptions options;
+};
+
+void report(const Request& request, const data::Prepared& prepared, Index vocab, double seconds) {
+  const auto [documents, tokens, bytes] = prepared.counts;
+  if (request.common.json) {
+    apps::print_json({{"documents", documents},
+                      {"tokens", tokens},
+                      {"bytes", bytes},
+                      {"files", std::vector<std::string>(prepared.files.begin(), prepared.files.end())},
+                      {"val_tokens", prepared.validation_tokens},
+                      {"vocab", vocab},
+                      {"tokenizing_seconds", seconds},
+                      {"peak_rss_mb", static_cast<double>(detail::peak_resident_bytes()) / 1e6}});
+    return;
+  }
+  apps::print(fmt::format("documents  {}\ntext       {}\ntokens     {}, of which {} validate\nids        {}\n",
+                          documents, detail::byte_size(static_cast<double>(bytes)), tokens,
+                          prepared.validation_tokens, vocab));
+  apps::print(fmt::format("To train: train_gpt --data {}\n", request.out));
+}
+
+void prepare(const Request& request) {
+  require(!request.inputs.empty(), "flags", "name the INPUT: text, JSON Lines or Parquet files, or folders");
+  require(!request.out.empty(), "flags", "name the folder for the token files with --out");
+  const data::Sources sources = request.reading.find(request.inputs);
+  require(sources.holds_text(), "flags", "{} holds tokens already; give it to train_gpt --data",
+          request.inputs.front());
+  detail::require_training_files(sources);
+  if (!sources.test_files.empty())
+    apps::note("Left out the test split: " + detail::first_and_count(sources.test_files));
+  std::vector<io::Path> held_out = sources.validation_texts;
+  if (!held_out.empty()) {
+    apps::note(fmt::format("{} the validation split: {}",
+                           request.options.validation_fraction ? "--val-fraction replaces" : "Kept apart",
+                           detail::first_and_count(held_out)));
+    if (request.options.validation_fraction) held_out.clear();
+  }
+  const detail::PreparedFolder folder(request.out, request.options.overwrite);
+  const data::Tokenizer tokenizer = request.reading.tokenizer(request.tokenizer, sources.texts);
+  if (!tokenizer.end_of_text())
+    apps::note("The tokenizer has no end-of-text token, so nothing separates documents");
+
+  const apps::StopRequest stop;
+  data::ReadOptions reading = request.reading.options(tokenizer);
+  reading.on_progress = [show = reading.on_progress](Index done, Index total) {
+    show(done, total);
+    if (apps::StopRequest::signal_number() == 0) return;
+    apps::note("Stopped; no token files were written");
+    throw apps::Exit{128 + apps::StopRequest::signal_number()};
+  };
+  reading.on_read = [&](Index /*documents*/, Index records) {
+    request.reading.check_effect(sources.texts, records);
+  };
+  const apps::Stopwatch clock;
+  const data::Prepared prepared = detail::prepare_into(folder, sources.texts, held_out, reading, request.options);
+  apps::Progress::clear();
+  report(request, prepared, tokenizer.size(), clock.seconds());
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return apps::guarded("prepare", [&] {
+    Request request;
+    apps::Flags flags("prepare", "Turn a corpus into token files.", kExamples);
+    flags.add("INPUT", &request.inputs, "Text, JSON Lines (plain, .gz or .zst) or Parquet files, or folders");
+    request.common.declare(flags);
+    flags.group("Data");
+    flags.add("tokenizer", &request.tokenizer, "bytes, bpe:N to learn N ids, a tokenizer.json or a model");
+    request.reading.declare(flags);
+    flags.group("Output");
+    flags.add("out", &request.out, "The folder for the token files");
+    flags
+        .add("val-fraction", &request.options.validation_fraction,
+             "The share of tokens, from the end, that validates [0.1, up to 1,048,576 tokens]")
+        .range(0, 0.999);
+    flags.add("shard-tokens", &request.options.shard_tokens, "Tokens in a file").range(1, 2e9);
+    flags.add("overwrite", &request.options.overwrite, "Replace the token files in --out");
+    flags.parse(argc, argv);
+    flags.note_unused({"seed", "device", "dtype", "tf32", "memory-limit"}, "on tokenizing");
+    if (request.common.threads > 0) cpu::set_threads(static_cast<int>(request.common.threads));
+    prepare(request);
+  });
+}

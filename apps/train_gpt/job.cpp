@@ -1,0 +1,236 @@
+#include "train_gpt/job.hpp"
+
+#include "common/cli/stored_config.hpp"
+#include "common/cli/toml.hpp"
+#include "common/sources/stored_model.hpp"
+#include "gradus/io/model_config.hpp"
+
+namespace gradus::apps {
+
+namespace {
+
+constexpr const char* kExamples = R"(  train_gpt --data book.txt --out runs/book
+  train_gpt --data texts/ --ffn swiglu --layers 6 --dim 256 --steps 5000
+  train_gpt --out runs/book --resume)";
+
+io::Path numbered_run(Index number) { return fmt::format("runs/run-{}", number); }
+
+/// The highest N of any runs/run-N, or 0.
+Index latest_run_number() {
+  Index latest = 0;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator("runs", missing)) {
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with("run-")) latest = std::max<Index>(latest, std::strtol(name.c_str() + 4, nullptr, 10));
+  }
+  return latest;
+}
+
+Settings settings_of(const nn::GptConfig& stored) {
+  Settings settings = ModelFlags::settings_of(stored);
+  settings["vocab"] = {std::to_string(stored.vocab)};
+  return settings;
+}
+
+}  // namespace
+
+Job::Job(int count, const char* const* arguments, train::Processes& its_processes)
+    : Setup({"train_gpt", "Train a GPT on text.", kExamples}, its_processes.count), processes(its_processes) {
+  common.local_rank = processes.local_rank;
+  common.local_count = processes.local_count;
+  declare_run_flags();
+  parse(count, arguments);
+  find_folder();
+  if (resume_) find_checkpoint();
+  require(!converts || !init.empty(), "flags", "--convert needs a model to convert; name it with --init");
+  if (!init.empty() && !checkpoint) find_initial_model();
+  if (!checkpoint && !out_.empty()) require_room_for_corpus(out_);
+  model_.gather();
+  read_data();
+}
+
+void Job::declare_run_flags() {
+  flags_.group("Run");
+  flags_.add("out", &out_, "The run's folder; by default the next free runs/run-N");
+  flags_.add("resume", &resume_, "Continue the run in --out, or the latest runs/run-N");
+  flags_.add("overwrite", &overwrite_, "Replace the run in --out");
+  flags_.add("init", &init, "Start from the weights of this folder, run or Hugging Face name");
+  flags_.add("convert", &converts, "Turn the SwiGLU layers of --init into DSMFN; --ffn dsmfn implies it");
+  flags_.add("stop-after", &stop_after, "Save and stop at this step, to --resume later");
+  flags_.add("sample-tokens", &sample_tokens, "The length of the sample at the end").range(0, 1e7);
+  flags_.add("profile", &profile, "At the end, show the time and GFLOP/s of each op");
+}
+
+void Job::find_folder() {
+  require(!(resume_ && overwrite_), "flags", "--resume and --overwrite exclude each other");
+  if (out_.empty() && !resume_) return flags_.note_unused({"overwrite"}, "without --out");
+  if (out_.empty()) {
+    require(latest_run_number() > 0, "flags", "there is no runs/run-N to resume; name the run with --out");
+    out_ = numbered_run(latest_run_number()).string();
+  }
+  require(!std::filesystem::exists(out_) || std::filesystem::is_directory(out_), "flags",
+          "--out must be a folder, and {} is a file", out_);
+  folder = train::RunFolder(out_);
+  require(!detail::kComparisonConfig(folder.config()), "flags", "{} holds a comparison; choose another --out",
+          out_);
+  folder.require_no_foreign_files();
+  if (processes.leads() && (folder.holds_run() || detail::StagedFiles::is_unfinished(out_))) folder.lock();
+  processes.least(0);  // The others wait, since the leader may just have finished replacing a run.
+  has_found_run_ = folder.holds_run();
+  require(resume_ || overwrite_ || !has_found_run_, "flags",
+          "{} already holds a run; continue it with --resume, replace it with --overwrite, or choose another --out",
+          out_);
+  if (overwrite_) detail::require_replaceable(folder.config(), detail::kRunConfig);
+}
+
+void Job::find_checkpoint() {
+  checkpoint = folder.newest_checkpoint(
+      [](const Error& error) { note(fmt::format("{}; trying the one before it", error.reason())); });
+  require(checkpoint || !std::filesystem::exists(folder.model() / "config.json"), "flags",
+          "{0} has no checkpoint to resume from; to train its model further, use --init {0} with another --out",
+          out_);
+  if (std::filesystem::exists(folder.config())) apply_stored_config(folder.config());
+  if (!checkpoint) {  // A run that was killed before its first checkpoint starts again.
+    require(folder.holds_run() || !data_.empty(), "flags", "there is no run in {} to resume", out_);
+    return note(fmt::format("{} has no checkpoint yet, so the run starts at step 0", out_));
+  }
+  const std::string origin = checkpoint->path().string();
+  stored_ = follow_move(parse_toml(checkpoint->note("settings"), origin), folder.config(), true);
+  flags_.apply(stored_, origin);
+  earlier_passes_ = {std::stoll(stored_.at("batch").at(0)), std::stoll(stored_.at("accumulate").at(0)), out_};
+  inputs_.reads_as_first_release = !checkpoint->has_note("reading") || checkpoint->note("reading") == "1";
+  require(init.empty() || stored_.contains("init"), "flags",
+          "--init conflicts with the run in {}, which started from random weights; leave it out", out_);
+  if (!init.empty() && flags_.find("init").origin.empty())
+    note("--init has no effect, since the checkpoint has the weights");
+}
+
+void Job::find_initial_model() {
+  init = model_folder(init).string();
+  const nn::GptConfig& stored = init_config_.emplace(io::load_config(init));
+  if (converts) flags_.apply({{"ffn", {"dsmfn"}}}, "--convert");
+  flags_.apply(settings_of(stored), init);
+  require(model().context <= stored.context || !stored.is_gpt2(), "flags",
+          "--context must be at most the {} of {}; got {}", stored.context, init, model().context);
+  const bool can_convert = nn::Variant(stored.ffn).name() == "swiglu" && nn::Variant(model().ffn).name() == "dsmfn";
+  require(can_convert || !converts, "flags", "--convert turns swiglu into dsmfn; got {} and {}", stored.ffn,
+          model().ffn);
+  converts = can_convert;
+  flags_.note_unused({"init-deviation"}, "on the weights of --init");
+  // The rates for training from scratch would wreck trained weights.
+  if (!flags_.given("optimizer") && !flags_.given("lr")) {
+    flags_.apply({{"optimizer", {"adamw"}}, {"lr", {"0.0001"}}}, "--init");
+  }
+}
+
+std::optional<data::Tokenizer> Job::choose_tokenizer(const data::Sources& sources) const {
+  if (checkpoint && !checkpoint->note("tokenizer").empty()) {
+    auto kept = tokenizer_from_json(checkpoint->note("tokenizer"), checkpoint->path());
+    const bool is_as_stored = stored_.contains("tokenizer") && stored_.at("tokenizer").at(0) == tokenizer_name_;
+    require(tokenizer_name_.empty() || is_as_stored || Setup::choose_tokenizer(sources)->has_tokens_of(kept),
+            "flags", "--tokenizer {} is not the tokenizer of the run in {}; leave it out", tokenizer_name_, out_);
+    return kept;
+  }
+  if (!init_config_) return Setup::choose_tokenizer(sources);
+  if (tokenizer_name_.empty()) return tokenizer_for(init, "");
+  auto named = Setup::choose_tokenizer(sources);
+  require_same_tokens(*named, io::Path(init) / "tokenizer.json");
+  return named;
+}
+
+void Job::settle(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
+  model_.config = resolve(model());
+  settle_recipe();
+  if (init_config_) {
+    init_config_->context = model().context;
+    if (converts) init_config_->ffn = model().ffn;
+    require_same_as(settings_of(resolve(*init_config_)), "the model " + init);
+  }
+  if (!checkpoint) return;
+
+  // A variant may have gained options since the checkpoint, and they then have their defaults.
+  nn::GptConfig earlier = model();
+  earlier.ffn = stored_.at("ffn").at(0);
+  earlier.attention = stored_.at("attention").at(0);
+  earlier = resolve(earlier);
+  stored_["ffn"] = {earlier.ffn};
+  stored_["attention"] = {earlier.attention};
+  Settings fixed = stored_;
+  std::erase_if(fixed, [](const auto& setting) { return may_change(setting.first); });
+  require_same_as(fixed, "the run in " + out_);
+  require_same_data();
+}
+
+void Job::require_same_data() const {
+  if (data_fingerprint == checkpoint->note("data")) return;
+  Settings now = parse_toml(to_toml(), "the flags"), before = stored_;
+  std::string changed;
+  for (const char* name : {"val", "val-tokens", "encoding", "text-field", "token-bits"}) {
+    if (now[name] != before[name]) changed += fmt::format(" --{} has changed.", name);
+  }
+  fail("flags",
+       "the data in {} is not what the run in {} was trained and validated on.{} Restore it, or go on from the "
+       "model "
+       "with --init and another --out",
+       corpus.train.name(), out_, changed);
+}
+
+/// Making a folder is atomic, so processes that start together each get their own.
+void Job::claim_numbered_folder() {
+  if (processes.leads()) {
+    detail::create_folder("runs");
+    Index number = latest_run_number() + 1;
+    for (; mkdir(numbered_run(number).c_str(), 0777) != 0; ++number) {
+      if (errno != EEXIST) detail::fail_to_write(numbered_run(number));
+    }
+    out_ = numbered_run(number).string();
+  }
+  folder = train::RunFolder(out_ = processes.broadcast(out_));
+}
+
+void Job::open_folder() {
+  const std::string start = checkpoint ? checkpoint->note("step") : "none";
+  require(processes.agree_on(to_toml() + common.device + data_fingerprint + start), "flags",
+          "the processes differ in their flags, device, data or checkpoint; they must all see the same files, and "
+          "--out");
+  if (out_.empty()) claim_numbered_folder();
+  if (!processes.leads()) return;
+  folder.lock();
+  require(has_found_run_ || overwrite_ || !folder.holds_run(), "flags", "another run has just started in {}", out_);
+  for (const auto& file : model_extras().files)
+    detail::require_replaceable(folder.model() / file.first, detail::is_model_file);
+  make_absolute(init);
+  if (checkpoint) return update_config(settle_config(out_, out_, "train_gpt"));
+  staged_.emplace(out_);
+  io::write_file(target().config(), settle_config(out_, staged_->path(), "train_gpt"));
+}
+
+/// The user may have added to the file, so it stays as it is while it says the same.
+void Job::update_config(const std::string& text) const {
+  if (!detail::may_replace(folder.config(), detail::kRunConfig)) return;
+  const auto lasting = [](Settings settings) {
+    std::erase_if(settings, [](const auto& setting) {
+      return is_momentary(setting.first) && setting.first != "step-tokens";
+    });
+    return settings;
+  };
+  const bool is_current = detail::Signature{config_heading("train_gpt", out_)}(folder.config()) &&
+                          lasting(read_toml(folder.config())) == lasting(parse_toml(text, "the flags"));
+  if (!is_current) io::write_file(folder.config(), text);
+}
+
+void Job::commit_new_run() {
+  if (!staged_) return;
+  std::vector<io::Path> old_files = detail::own_files_of_run(out_);
+  const io::Path corpus_copy = folder.path() / "corpus.txt";
+  if (exists(staged_->path() / "corpus.txt") && detail::is_own(corpus_copy, detail::is_default_corpus)) {
+    old_files.push_back(corpus_copy);
+  }
+  for (const io::Path& file : detail::entries_of(folder.checkpoint(0).parent_path())) {
+    if (detail::has_checkpoint_name(file)) detail::set_aside_unless_checkpoint(file);  // Or --resume would try it.
+  }
+  staged_->commit(old_files);
+  staged_.reset();
+}
+
+}  // namespace gradus::apps
