@@ -65,7 +65,7 @@ TEST_CASE("the byte tokenizer has an id for each byte, and one for the end of a 
   CHECK(tokenizer.encode("aé\n") == std::vector<Index>{97, 0xC3, 0xA9, 10});
   CHECK(tokenizer.decode(tokenizer.encode("aé\n")) == "aé\n");
   CHECK_FAILS(tokenizer.token_bytes(257), "got 257");
-  CHECK(detail::spell_bytes(" a\n\xAD") == "ĠaĊŃ");
+  CHECK(detail::byte_level_encode(" a\n\xAD") == "ĠaĊŃ");
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
 #pragma once
 
+// Assignment to a view, and the last step of `+=`, `-=`, `*=` and `/=`.
+
 #include "gradus/autograd/gradient.hpp"
 
-// Assignment to a view, and what `+=` and its kin do with their result.
 namespace gradus {
 namespace detail {
 
@@ -19,8 +20,8 @@ inline MissedWrites& missed_writes_of(Storage& storage) {
   return *storage.missed_writes;
 }
 
-/// `x op= y` writes in place. When a gradient has to flow it cannot, because backward may need the old values. Then
-/// it points the variable x at the result, and x's aliases are out of date.
+/// `x op= y` writes in place, unless autograd is recording: backward may need the old values. Then x is rebound to
+/// the result, and x's aliases become stale.
 template <class X, Element T, Device D>
 void assign(const char* op, X&& x, Tensor<T, D> result) {
   require(result.shape() == x.shape(), op, "the result must keep the shape; got {} for {}", result.shape(),
@@ -28,7 +29,8 @@ void assign(const char* op, X&& x, Tensor<T, D> result) {
   if constexpr (std::same_as<X, Tensor<T, D>&>) {
     if (result.needs_grad() && !(x.needs_grad() && x.is_leaf())) {
       Storage& old = *Internals::storage(x);
-      // A broadcast view is never written in place, and a second run by `recompute` has nothing new to note.
+      // A broadcast view is never written in place, and a second run by `recompute` repeats a write that is already
+      // logged.
       if ((Internals::has_aliases(x) || old.missed_writes) && !is_broadcast(x) && !autograd_state().is_in_backward)
         missed_writes_of(old).add(op, Internals::region(x), missed_writes_of(*Internals::storage(result)));
       if (x.needs_grad() && Internals::node(x)->is_retained) {

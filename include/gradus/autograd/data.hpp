@@ -1,21 +1,22 @@
 #pragma once
 
+// Tensor's construction and data access.
+
 #include "gradus/autograd/map.hpp"
 #include "gradus/autograd/read_log.hpp"
 
-// Tensor's construction and data access.
 namespace gradus {
 namespace detail {
 
-/// The rare part of reading or writing a tensor.
+/// The slow path of `data` and `mutable_data`: logs the access for `recompute`, and checks for stale aliases.
 [[gnu::cold, gnu::noinline]] inline void before_access(const std::shared_ptr<Storage>& storage, Index offset,
                                                        const Shape& shape, const Strides& strides, bool is_write) {
   ReadLog::note(storage, shape, is_write);
   if (!storage->missed_writes) return;
   const Region region{offset, shape, strides};
   MissedWrites& missed = *storage->missed_writes;
-  if (autograd_state().is_in_backward) {  // It may read the old values, and add to a gradient.
-    if (is_write) missed.outdate_successors(region);
+  if (autograd_state().is_in_backward) {  // Backward may read the old values, and add to a gradient.
+    if (is_write) missed.invalidate_successors(region);
   } else if (is_write) {
     missed.overwrite(region);
   } else {
@@ -116,7 +117,7 @@ const Tensor<T, D>& Tensor<T, D>::copy_(const Tensor<From, D>& source) const& {
   require(!(source.needs_grad() && is_grad_enabled()), "copy_",
           "no gradient flows through a write in place; detach the source, or build the result with cat or where");
   detail::require_broadcasts_to("copy_", source.shape(), shape());
-  detail::map_into(*this, detail::Identity{}, detail::apart_from(*this, source));
+  detail::map_into(*this, detail::Identity{}, detail::copy_if_overlapping(*this, source));
   return *this;
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
+// Exchange with Eigen, without copying.
+
 #include "gradus/autograd/tensor.hpp"
 #include "gradus/backend/cpu/eigen_core.hpp"
 
-// Exchange with Eigen, without copying.
 namespace gradus {
 namespace detail {
 

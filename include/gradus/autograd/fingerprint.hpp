@@ -1,23 +1,24 @@
 #pragma once
 
+// Hashes of a tensor's bits. `recompute` compares two runs by them, without keeping the first run's values.
+
 #include <cstring>
 
 #include "gradus/autograd/tensor.hpp"
 #include "gradus/core/random.hpp"
 
-// Hashes of a tensor's bits, to tell later whether other values are the same without keeping these.
 namespace gradus::detail {
 
 template <Floating T>
-struct HashPiece {
-  static constexpr Index kPiece = 1024;
+struct HashChunk {
+  static constexpr Index kChunk = 1024;
   const T* values;
   Index count;
   Index* hashes;
 
-  GRADUS_HOST_DEVICE void operator()(Index piece) const {
-    const T* first = values + piece * kPiece;
-    const auto length = static_cast<std::uint32_t>(smaller(kPiece, count - piece * kPiece));
+  GRADUS_HOST_DEVICE void operator()(Index chunk) const {
+    const T* first = values + chunk * kChunk;
+    const auto length = static_cast<std::uint32_t>(smaller(kChunk, count - chunk * kChunk));
     std::uint32_t hash = 0;
     for (std::uint32_t i = 0; i < length; ++i) {
       const Wide<T> value = first[i];
@@ -25,7 +26,7 @@ struct HashPiece {
       memcpy(words, &value, sizeof value);
       hash += mix32((words[0] ^ mix32(words[1])) + i * 0x9E3779B9U);
     }
-    hashes[piece] = hash;
+    hashes[chunk] = hash;
   }
 };
 
@@ -37,24 +38,25 @@ class Fingerprint {
   explicit Fingerprint(const Tensor<T, D>& x) {
     if (!x.defined()) return;
     shape_ = x.shape();
-    hashes_ = Tensor<Index, D>::empty({ceil_div(x.numel(), HashPiece<T>::kPiece)});
-    D::for_each(hashes_.numel(), HashPiece<T>::kPiece / 4,
-                HashPiece<T>{dense(x).data(), x.numel(), hashes_.mutable_data()});
+    hashes_ = Tensor<Index, D>::empty({ceil_div(x.numel(), HashChunk<T>::kChunk)});
+    D::for_each(hashes_.numel(), HashChunk<T>::kChunk / 4,
+                HashChunk<T>{dense(x).data(), x.numel(), hashes_.mutable_data()});
   }
 
   /// Throws now, or when the host next waits for the device.
   void require_same(const Fingerprint& other, const char* op, const char* reason) const {
     require(hashes_.defined() == other.hashes_.defined() && shape_ == other.shape_, op, "{}", reason);
     if (!hashes_.defined()) return;
-    const auto gaps = Tensor<Index, D>::empty(hashes_.shape());
-    D::for_each(gaps.numel(), 1, Gap{hashes_.data(), other.hashes_.data(), gaps.mutable_data()});
-    D::check_indices(gaps.data(), gaps.numel(), {.op = op, .limit = 1, .reason = reason});
+    const auto differences = Tensor<Index, D>::empty(hashes_.shape());
+    D::for_each(differences.numel(), 1,
+                HashDifference{hashes_.data(), other.hashes_.data(), differences.mutable_data()});
+    D::check_indices(differences.data(), differences.numel(), {.op = op, .limit = 1, .reason = reason});
   }
 
-  struct Gap {
+  struct HashDifference {
     const Index *first, *second;
-    Index* gaps;
-    GRADUS_HOST_DEVICE void operator()(Index i) const { gaps[i] = first[i] - second[i]; }
+    Index* differences;
+    GRADUS_HOST_DEVICE void operator()(Index i) const { differences[i] = first[i] - second[i]; }
   };
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// The thread-local state of autograd, and the scopes that enable and disable gradients.
+
 #include <utility>
 
 #include "gradus/core/config.hpp"
@@ -12,9 +14,9 @@ class Observer;
 struct AutogradState {
   bool recording = true;
   const char* running_op = "backward";  // The op whose gradient is being computed, for messages.
-  bool keeps_graph = false;             // Whether that op may be asked again.
+  bool keeps_graph = false;             // backward's retain_graph
   bool is_in_backward = false;
-  Index rerun_start = 0;  // When `recompute` began to run a function again, if it is doing so
+  Index rerun_start = 0;  // The recompute clock at the start of a rerun; 0 outside one
   Observer* observer = nullptr;
 };
 
@@ -28,17 +30,17 @@ inline AutogradState& autograd_state() {
 /// Whether ops on this thread record a graph.
 inline bool is_grad_enabled() { return detail::autograd_state().recording; }
 
-/// Turns recording on or off for this thread while it lives.
+/// Enables or disables gradients on this thread within its scope, as torch.set_grad_enabled does.
 class GradMode {
  public:
   [[nodiscard]] explicit GradMode(bool enabled)
-      : before_(std::exchange(detail::autograd_state().recording, enabled)) {}
+      : previous_(std::exchange(detail::autograd_state().recording, enabled)) {}
   GradMode(const GradMode&) = delete;
   GradMode& operator=(const GradMode&) = delete;
-  ~GradMode() { detail::autograd_state().recording = before_; }
+  ~GradMode() { detail::autograd_state().recording = previous_; }
 
  private:
-  bool before_;
+  bool previous_;
 };
 
 /// `NoGrad scope;` is PyTorch's `with torch.no_grad():`.

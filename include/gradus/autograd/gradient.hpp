@@ -1,10 +1,11 @@
 #pragma once
 
+// Gradient accumulation, and Tensor's autograd members.
+
 #include <type_traits>
 
 #include "gradus/autograd/data.hpp"
 
-// Where gradients gather, and Tensor's autograd members.
 namespace gradus {
 namespace detail {
 
@@ -22,22 +23,21 @@ class GradNode final : public Node {
 
   GradNode(const char* op_name, const Shape& tensor_shape) : Node(op_name), shape(tensor_shape) {}
 
-  /// The first contribution is kept as it is, though other nodes may hold it too. `is_ours` promises that none
-  /// does.
-  void add(Value contribution, bool is_ours) {
+  /// The first contribution is stored without a copy, and other nodes may share it unless it `is_exclusive`.
+  void add(Value contribution, bool is_exclusive) {
     require(contribution.shape() == shape, autograd_state().running_op,
             "a gradient must have its input's shape; got {} for {}", contribution.shape(), shape);
     if (!gradient.defined()) {
       gradient = std::move(contribution);
-      owns_gradient_ = is_ours;
+      owns_gradient_ = is_exclusive;
     } else if (is_writable()) {
-      map_into(gradient, Sum{}, gradient, apart_from(gradient, contribution));
+      map_into(gradient, Sum{}, gradient, copy_if_overlapping(gradient, contribution));
     } else {
       gradient = map<T>("backward", Sum{}, gradient, contribution);
     }
   }
 
-  /// The gradient so far as contiguous memory that is ours to change; uninitialised if there is none yet.
+  /// The gradient as a contiguous tensor that no other node shares; uninitialised if there is none yet.
   const Value& writable() {
     if (!gradient.defined()) {
       gradient = Value::empty(shape);
@@ -48,11 +48,11 @@ class GradNode final : public Node {
     return gradient;
   }
 
-  /// The gradient, which the node then no longer holds unless it has to keep it.
+  /// Moves the gradient out, unless the node is a leaf or retains it.
   Value take() { return keeps_gradient() ? gradient : std::exchange(gradient, {}); }
 
   void clear() {
-    gradient = earlier_ = {};
+    gradient = previous_gradient_ = {};
     owns_gradient_ = false;
   }
 
@@ -67,9 +67,10 @@ class GradNode final : public Node {
   }
 
   void begin_pass() override {
-    if (!keeps_gradient()) clear();  // A failed pass may have left a part.
-    // Hooks and inputs must see this pass alone. A plain leaf adds straight to what it has.
-    if (keeps_gradient() && (!is_leaf() || !hooks.empty()) && !earlier_.defined()) std::swap(earlier_, gradient);
+    if (!keeps_gradient()) clear();  // A failed pass may have left a partial sum.
+    // Hooks and inputs must see only this pass's gradient. A leaf without hooks accumulates directly.
+    if (keeps_gradient() && (!is_leaf() || !hooks.empty()) && !previous_gradient_.defined())
+      std::swap(previous_gradient_, gradient);
   }
 
   void finish_pass() override {
@@ -86,29 +87,29 @@ class GradNode final : public Node {
       owns_gradient_ = owns_gradient_ && is_leaf() && hooks.empty();
       if (record) record->propagate(*this);
     }
-    if (earlier_.defined() && is_leaf() && gradient.defined()) {  // In place, as for a leaf without hooks
-      std::swap(earlier_, gradient);
+    if (previous_gradient_.defined() && is_leaf() && gradient.defined()) {  // In place, as for a leaf without hooks
+      std::swap(previous_gradient_, gradient);
       owns_gradient_ = true;
     }
-    if (earlier_.defined()) add(std::exchange(earlier_, {}), true);
+    if (previous_gradient_.defined()) add(std::exchange(previous_gradient_, {}), true);
     if (keeps_gradient() && gradient.defined()) writable();  // Clipping scales it in place.
     if (when_complete) when_complete();
   }
 
-  ErasedTensor gradient_so_far() const override { return erased(gradient); }
+  ErasedTensor accumulated_gradient() const override { return erased(gradient); }
 
   const Shape shape;
   Value gradient;
   bool is_retained = false;
   std::vector<std::pair<Index, std::function<Value(const Value&)>>> hooks;
   Index next_hook_id = 0;
-  std::function<void()> when_complete;  // Unlike a hook, it sees the sum with earlier passes.
+  std::function<void()> when_complete;  // Runs after this pass was added to earlier passes' gradient.
 
  private:
   bool keeps_gradient() const { return is_leaf() || is_retained; }
   bool is_writable() const { return owns_gradient_ || Internals::is_exclusive(gradient); }
 
-  Value earlier_;
+  Value previous_gradient_;
   bool owns_gradient_ = false;
 };
 
@@ -125,7 +126,7 @@ class Grad {
 
   explicit operator bool() const { return node_ != nullptr; }
 
-  /// The input's. An undefined input has no axes.
+  /// The input's shape. An undefined input has no axes.
   const Shape& shape() const {
     static constexpr Shape kNoAxes;
     if (node_ != nullptr) return node_->shape;
@@ -226,7 +227,7 @@ template <Element T, Device D>
 template <std::copy_constructible Hook>
 Index Tensor<T, D>::register_hook(Hook hook) const requires Floating<T> {
   auto& target = node("register_hook");
-  if (target.made_at < detail::autograd_state().rerun_start)
+  if (target.created_at < detail::autograd_state().rerun_start)
     return target.next_hook_id++;  // The first run added it.
   ++detail::hook_changes();
   target.hooks.emplace_back(target.next_hook_id,

@@ -1,8 +1,9 @@
 #pragma once
 
+// Elementwise functors over tensors, outside the graph.
+
 #include "gradus/autograd/tensor_class.hpp"
 
-// Elementwise functors over tensors, outside the graph.
 namespace gradus::detail {
 
 struct Identity {
@@ -74,7 +75,7 @@ const T* data_or_null(const Tensor<T, D>& x) {
   return x.defined() ? x.data() : nullptr;
 }
 
-/// Whether several of x's elements are one in memory.
+/// Whether several of x's elements share one address.
 template <Element T, Device D>
 bool is_broadcast(const Tensor<T, D>& x) {
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -83,7 +84,7 @@ bool is_broadcast(const Tensor<T, D>& x) {
   return false;
 }
 
-/// Guards every write in place that a user asks for.
+/// Checks that a user's in-place op may modify x.
 template <Element T, Device D>
 void require_writable(const char* op, const Tensor<T, D>& x) {
   require(!(x.needs_grad() && is_grad_enabled()), op,
@@ -93,14 +94,14 @@ void require_writable(const char* op, const Tensor<T, D>& x) {
           x.shape());
 }
 
-/// `source` in a form that can be read while `target` is written.
+/// `source`, or a copy of it if writing `target` could change or invalidate it.
 template <Element T, Element From, Device D>
-Tensor<From, D> apart_from(const Tensor<T, D>& target, const Tensor<From, D>& source) {
+Tensor<From, D> copy_if_overlapping(const Tensor<T, D>& target, const Tensor<From, D>& source) {
   const Storage &a = *Internals::storage(target), &b = *Internals::storage(source);
   const auto start = [](const Storage& storage) { return reinterpret_cast<std::intptr_t>(storage.data()); };
   const bool may_overlap = start(a) < start(b) + b.bytes() && start(b) < start(a) + a.bytes();
-  const bool may_be_outdated = a.missed_writes && b.missed_writes;
-  return may_overlap || may_be_outdated ? copy_as<From>(source) : source;
+  const bool may_be_stale = a.missed_writes && b.missed_writes;
+  return may_overlap || may_be_stale ? copy_as<From>(source) : source;
 }
 
 }  // namespace gradus::detail

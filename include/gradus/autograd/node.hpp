@@ -1,5 +1,7 @@
 #pragma once
 
+// The autograd graph, its topological sort, and the backward pass over it.
+
 #include <memory>
 #include <vector>
 
@@ -8,14 +10,14 @@
 
 namespace gradus::detail {
 
-/// What an op leaves behind: the closure that computes its gradient, and the nodes of its inputs.
+/// An op's backward function (PyTorch's grad_fn), and the nodes of its inputs.
 struct Record {
   Record() = default;
   Record(const Record&) = delete;
   Record& operator=(const Record&) = delete;
   virtual ~Record() = default;
 
-  /// Sends the gradient that has gathered in `output` on to the inputs.
+  /// Propagates the gradient of `output` to the inputs.
   virtual void propagate(class Node& output) = 0;
 
   std::vector<std::shared_ptr<Node>> inputs;    // Null where an input needs no gradient.
@@ -48,22 +50,22 @@ class Node {
 
   bool is_leaf() const { return op == nullptr; }
 
-  /// Before a pass: sets aside what earlier passes left.
+  /// Before a backward pass: saves or clears the gradient of earlier passes.
   virtual void begin_pass() = 0;
   /// Once every consumer has contributed: runs the hooks, propagates, and keeps or drops the gradient.
   virtual void finish_pass() = 0;
   /// For observers. Undefined if nothing has arrived.
-  virtual ErasedTensor gradient_so_far() const = 0;
+  virtual ErasedTensor accumulated_gradient() const = 0;
 
   const char* const op;                          // Null for a leaf.
   std::unique_ptr<Record, DeleteRecord> record;  // Null for a leaf, and once backward has freed it.
-  const Index made_at = recompute_clock.load(std::memory_order_relaxed);
+  const Index created_at = recompute_clock.load(std::memory_order_relaxed);
   bool is_frozen = false;  // A leaf whose tensor has stopped needing a gradient
   int consumers = 0;       // Used only while a graph is being sorted.
 };
 
 template <std::invocable<std::shared_ptr<Node>> Visit>
-void for_each_source(const Node& node, Visit visit) {
+void for_each_dependency(const Node& node, Visit visit) {
   if (!node.record) return;
   for (const auto& source : node.record->captured) visit(source);
   for (const auto& source : node.record->inputs) {
@@ -71,11 +73,13 @@ void for_each_source(const Node& node, Visit visit) {
   }
 }
 
-/// The nodes that `root` depends on, each after all its consumers. It stops at those made before `since`.
-inline std::vector<std::shared_ptr<Node>> consumers_first(const std::shared_ptr<Node>& root, Index since = 0) {
+/// `root` and the nodes that it depends on, each after all its consumers. Nodes created before `since` are left
+/// out.
+inline std::vector<std::shared_ptr<Node>> reverse_topological_order(const std::shared_ptr<Node>& root,
+                                                                    Index since = 0) {
   const auto for_each_input = [since](const Node& node, auto visit) {
-    for_each_source(node, [&](const std::shared_ptr<Node>& input) {
-      if (input->made_at >= since) visit(input);
+    for_each_dependency(node, [&](const std::shared_ptr<Node>& input) {
+      if (input->created_at >= since) visit(input);
     });
   };
   std::vector<Node*> unvisited{root.get()};
@@ -102,11 +106,11 @@ inline std::vector<std::shared_ptr<Node>> consumers_first(const std::shared_ptr<
   if (call != nullptr) observer.after_backward(*call, node);
 }
 
-/// Reverse-mode differentiation. `seed` gives the root its gradient. Nodes made before `since` get their
-/// contributions, but belong to an enclosing pass.
+/// Reverse-mode differentiation. `seed` sets the root's gradient. Nodes created before `since` receive gradients,
+/// but an enclosing pass propagates them.
 template <std::invocable Seed>
 void run_backward(const std::shared_ptr<Node>& root, bool keeps_graph, Seed seed, Index since = 0) {
-  std::vector<std::shared_ptr<Node>> order = consumers_first(root, since);
+  std::vector<std::shared_ptr<Node>> order = reverse_topological_order(root, since);
   for (const auto& node : order) {
     if (node->is_leaf() || node->record) continue;
     fail(node->op, "an earlier backward freed this op's graph; run the forward pass again, or set retain_graph");

@@ -1,5 +1,8 @@
 #pragma once
 
+// Forward and backward hooks on every op, for the checks and the profiler. Without an observer, they cost an op one
+// branch.
+
 #include <memory>
 #include <span>
 #include <string>
@@ -10,13 +13,12 @@
 #include "gradus/core/shape.hpp"
 #include "gradus/core/storage.hpp"
 
-// The one place from which tools watch ops, forward and backward. While nobody watches, it costs an op one branch.
 namespace gradus {
 namespace detail {
 
 class Node;
 
-/// What code that is not a template must know of an element type on a device.
+/// An element type and a device, type-erased.
 struct ElementAccess {
   const char* type;  // As type_name gives it
   Index bytes;
@@ -46,14 +48,14 @@ struct OpCall {
   Index number;  // How many calls its observer saw before it
 };
 
-/// Sees this thread's ops while it lives, in place of any earlier observer. It does not see the ops that a
-/// backward function is made of.
+/// Observes this thread's ops within its scope, in place of any outer observer. Ops inside a backward function are
+/// not observed.
 class Observer {
  public:
-  Observer() : before_(std::exchange(autograd_state().observer, this)) {}
+  Observer() : previous_(std::exchange(autograd_state().observer, this)) {}
   Observer(const Observer&) = delete;
   Observer& operator=(const Observer&) = delete;
-  virtual ~Observer() { autograd_state().observer = before_; }
+  virtual ~Observer() { autograd_state().observer = previous_; }
 
   /// After each op with a floating result, recorded or not. Giving `result` another storage replaces its values.
   virtual void after_forward(const OpCall& /*call*/, std::span<const ErasedTensor> /*inputs*/,
@@ -67,24 +69,24 @@ class Observer {
   Index calls = 0;
 
  private:
-  Observer* before_;
+  Observer* previous_;
 };
 
-/// Hides the ops that another op is made of, while it lives.
+/// Suspends the observer within its scope, so that a composite op appears as one op.
 class Unobserved {
  public:
-  [[nodiscard]] Unobserved() : before_(std::exchange(autograd_state().observer, nullptr)) {}
+  [[nodiscard]] Unobserved() : previous_(std::exchange(autograd_state().observer, nullptr)) {}
   Unobserved(const Unobserved&) = delete;
   Unobserved& operator=(const Unobserved&) = delete;
-  ~Unobserved() { autograd_state().observer = before_; }
+  ~Unobserved() { autograd_state().observer = previous_; }
 
  private:
-  Observer* before_;
+  Observer* previous_;
 };
 
 }  // namespace detail
 
-/// While it lives, checks report ops as belonging to `name`, below the enclosing scopes: "layers.0.mlp".
+/// Within its scope, checks report ops as belonging to `name`, below the enclosing scopes: "layers.0.mlp".
 class ModuleScope {
  public:
   [[nodiscard]] explicit ModuleScope(std::string_view name) : observer_(detail::autograd_state().observer) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Formats a tensor as text, for fmt and for streams.
+
 #include <iosfwd>
 #include <string>
 
@@ -8,10 +10,10 @@
 namespace gradus {
 namespace detail {
 
-/// Lays out a tensor as nested, aligned rows. Of a long axis in a large tensor it shows both ends.
+/// Lays out a tensor as nested, aligned rows. In a large tensor, only both ends of a long axis are shown.
 class TensorPrinter {
  public:
-  explicit TensorPrinter(const Shape& shape) : shape_(shape), abridges_(shape.numel() > 1000) {}
+  explicit TensorPrinter(const Shape& shape) : shape_(shape), summarizes_(shape.numel() > 1000) {}
 
   /// The positions that will be shown, in order.
   std::vector<Shape> positions() const {
@@ -46,10 +48,10 @@ class TensorPrinter {
   }
 
  private:
-  static constexpr Index kEdge = 3;
+  static constexpr Index kEdgeItems = 3;
 
   Index next(Index i, Index size) const {
-    return abridges_ && i == kEdge - 1 ? larger(size - kEdge, i + 1) : i + 1;
+    return summarizes_ && i == kEdgeItems - 1 ? larger(size - kEdgeItems, i + 1) : i + 1;
   }
 
   // NOLINTNEXTLINE(misc-no-recursion): rank ≤ 8
@@ -73,7 +75,7 @@ class TensorPrinter {
   }
 
   Shape shape_;
-  bool abridges_;
+  bool summarizes_;
 };
 
 }  // namespace detail

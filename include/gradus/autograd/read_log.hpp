@@ -1,5 +1,7 @@
 #pragma once
 
+// Logs the outside tensors that a recomputed function reads or writes.
+
 #include <functional>
 #include <memory>
 #include <unordered_map>
@@ -10,7 +12,7 @@
 
 namespace gradus::detail {
 
-/// What one run of a recomputed function took from outside itself.
+/// The outside tensors and RNG counters that one run of a recomputed function used.
 struct Reads {
   struct Read {
     std::weak_ptr<Storage> storage;
@@ -21,18 +23,18 @@ struct Reads {
 
   struct Counter {
     const void* address;
-    /// Winds it back to the start of the run, and returns a function that undoes that.
-    std::function<std::function<void()>()> wind_back;
+    /// Rewinds the counter to the start of the run, and returns a function that undoes that.
+    std::function<std::function<void()>()> rewind;
   };
 
   Index start = 0, end = 0;  // On the recompute clock
   std::unordered_map<const Storage*, Read> tensors;
   std::vector<Counter> counters;
 
-  bool made(Index made_at) const { return made_at >= start && made_at < end; }
+  bool was_created_during(Index created_at) const { return created_at >= start && created_at < end; }
 };
 
-/// Fills a Reads from this thread's ops while it lives. Logs may nest.
+/// Fills a Reads from this thread's ops within its scope. Logs may nest.
 class ReadLog {
  public:
   explicit ReadLog(Reads& reads) : reads_(reads), outer_(std::exchange(current(), this)) {
@@ -50,7 +52,7 @@ class ReadLog {
   /// Calls `visit(reads)` for each open log whose function did not make this storage.
   template <std::invocable<Reads&> Visit>
   static void for_each_outside(const Storage& storage, Visit visit) {
-    for (ReadLog* log = current(); log != nullptr && storage.made_at < log->reads_.start; log = log->outer_)
+    for (ReadLog* log = current(); log != nullptr && storage.created_at < log->reads_.start; log = log->outer_)
       visit(log->reads_);
   }
 

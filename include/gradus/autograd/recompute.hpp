@@ -1,5 +1,8 @@
 #pragma once
 
+// Activation checkpointing. One node stands for a whole function, with x and all captured tensors as its inputs.
+// Backward reruns the function and accumulates into those inputs, and the enclosing pass continues from them.
+
 #include <functional>
 #include <memory>
 #include <vector>
@@ -7,8 +10,6 @@
 #include "gradus/autograd/fingerprint.hpp"
 #include "gradus/autograd/rerun.hpp"
 
-// One node stands for a whole function. Its inputs are x and all that the function captured, so in backward the
-// second run's graph adds to those as any op would, and the enclosing pass finishes them.
 namespace gradus {
 namespace detail {
 
@@ -46,7 +47,8 @@ class Recomputation {
   using Result = WithExtra<T, D>;
   using Function = std::function<Result(const Value&)>;
 
-  /// The first run records too, so that it takes the same path as the second. Its graph goes with `first`.
+  /// The first run also builds a graph, so that it takes the same path as the second. That graph is freed with
+  /// `first`.
   Recomputation(const Function& function, const Value& x, const std::vector<Tensor<Index, D>>& counters,
                 Result& first)
       : function_(function),
@@ -62,38 +64,38 @@ class Recomputation {
   }
 
   void backward(const Value& dy, Grad<T, D> dx) {
-    // x's gradient gathers apart, and joins that of x's other consumers as one term.
+    // Accumulate x's gradient in a separate node, and add it to x as one term.
     const Value input = x_->detach();
-    const auto gathered =
+    const auto input_node =
         x_node_ != nullptr ? std::make_shared<GradNode<T, D>>("recompute", input.shape()) : nullptr;
-    Internals::node(input) = gathered;
+    Internals::node(input) = input_node;
 
     const GradMode recording(true);
     const Index hooks_before = hook_changes();
     Result second;
     const Index start = first_run_.repeat([&] { second = function_(input); });
-    value_.require_same(Fingerprint<D>(second.value), "recompute", kHasState);
-    extra_.require_same(Fingerprint<D>(second.extra), "recompute", kHasState);
-    require_same_nodes(second.root(), gathered.get(), start);
+    value_.require_same(Fingerprint<D>(second.value), "recompute", kNotDeterministic);
+    extra_.require_same(Fingerprint<D>(second.extra), "recompute", kNotDeterministic);
+    require_same_nodes(second.root(), input_node.get(), start);
 
     // The extra result has a pass of its own, unless the function has hooks, which must see whole gradients.
     auto dextra = std::exchange(extra_gradient, {});
     if (dextra.defined() && hook_changes() == hooks_before)
       Result{{}, second.extra}.backward({}, std::exchange(dextra, {}), true, start);
     Result{second.value, dextra.defined() ? second.extra : dextra}.backward(dy, dextra, false, start);
-    if (gathered && gathered->gradient.defined()) dx += gathered->take();
+    if (input_node && input_node->gradient.defined()) dx += input_node->take();
   }
 
   std::vector<std::shared_ptr<Node>> captured;
   Tensor<Wide<T>, D> extra_gradient;
 
  private:
-  void require_same_nodes(const std::shared_ptr<Node>& root, const Node* stand_in, Index start) const {
+  void require_same_nodes(const std::shared_ptr<Node>& root, const Node* input_node, Index start) const {
     std::vector<const Node*> first, second;
     for (const auto& node : captured) first.push_back(node.get());
     if (root) {
       for (const auto& node : captured_nodes(root, start))
-        second.push_back(node.get() == stand_in ? x_node_ : node.get());
+        second.push_back(node.get() == input_node ? x_node_ : node.get());
     }
     first_run_.require_same_nodes(std::move(first), std::move(second), start);
   }
@@ -130,7 +132,7 @@ WithExtra<T, D> recompute_with_extra(const std::function<WithExtra<T, D>(const T
 
 /// function(x), keeping only x: backward runs the function again. It is PyTorch's `checkpoint`. The function may
 /// capture any tensor and draw from any Rng or DeviceRng, and must otherwise do the same each time: backward throws
-/// if it does not. `counters` are wound back too, for a function that advances counters of its own.
+/// if it does not. `counters` are rewound too, for a function that advances counters of its own.
 template <Floating T, Device D, std::invocable<Tensor<T, D>> Function>
 Tensor<T, D> recompute(Function function, const Tensor<T, D>& x,
                        const std::vector<Tensor<Index, D>>& counters = {}) {

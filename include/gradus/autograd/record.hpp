@@ -1,15 +1,16 @@
 #pragma once
 
+// How an op joins the graph, ours or a user's:
+//
+//   auto y = /* compute without recording */;
+//   return record("cube", y, inputs(x), [x = Saved(x)](const auto& dy, auto dx) { dx += dy * 3 * *x * *x; });
+
 #include <array>
 #include <tuple>
 #include <utility>
 
 #include "gradus/autograd/gradient.hpp"
 
-// How an op joins the graph, ours or a user's:
-//
-//   auto y = /* compute without recording */;
-//   return record("cube", y, inputs(x), [x = Saved(x)](const auto& dy, auto dx) { dx += dy * 3 * *x * *x; });
 namespace gradus {
 
 /// A tensor kept for backward. Reading it after its values have changed is an error.
@@ -113,10 +114,10 @@ Tensor<T, D> record_list(const char* op, Tensor<T, D> result, const std::vector<
                          Backward backward) {
   if constexpr (Floating<T>) {
     if (std::any_of(list.begin(), list.end(), [](const auto& x) { return will_record(x); })) {
-      auto run = [backward = std::move(backward)](const Tensor<T, D>& gradient, const Record& own) {
+      auto run = [backward = std::move(backward)](const Tensor<T, D>& gradient, const Record& self) {
         std::vector<Grad<T, D>> grads;
-        grads.reserve(own.inputs.size());
-        for (std::size_t input = 0; input < own.inputs.size(); ++input) grads.emplace_back(own, input);
+        grads.reserve(self.inputs.size());
+        for (std::size_t input = 0; input < self.inputs.size(); ++input) grads.emplace_back(self, input);
         backward(gradient, grads);
       };
       std::unique_ptr<Record, DeleteRecord> closure(new Closure<T, D, decltype(run)>(std::move(run)));
@@ -133,9 +134,9 @@ Tensor<T, D> record_list(const char* op, Tensor<T, D> result, const std::vector<
 }
 
 template <class... Grads, class Backward, class Gradient, std::size_t... kInput>
-void call_with_grads(Backward& backward, Gradient&& gradient, const Record& own,
+void call_with_grads(Backward& backward, Gradient&& gradient, const Record& self,
                      std::index_sequence<kInput...> /*inputs*/) {
-  backward(std::forward<Gradient>(gradient), Grads(own, kInput)...);
+  backward(std::forward<Gradient>(gradient), Grads(self, kInput)...);
 }
 
 }  // namespace detail
@@ -147,8 +148,8 @@ Tensor<T, D> record(const char* op, Tensor<T, D> result, std::tuple<const Tensor
                     Backward backward) {
   if constexpr (Floating<T>) {
     if (std::apply([](const auto&... x) { return will_record(x...); }, sources)) {
-      auto run = [backward = std::move(backward)](Tensor<T, D> gradient, const detail::Record& own) mutable {
-        detail::call_with_grads<Grad<In, InDevice>...>(backward, std::move(gradient), own,
+      auto run = [backward = std::move(backward)](Tensor<T, D> gradient, const detail::Record& self) mutable {
+        detail::call_with_grads<Grad<In, InDevice>...>(backward, std::move(gradient), self,
                                                        std::index_sequence_for<In...>{});
       };
       std::unique_ptr<detail::Record, detail::DeleteRecord> closure(

@@ -1,5 +1,7 @@
 #pragma once
 
+// The state that `recompute` keeps from a function's first run, to repeat that run and to check the repetition.
+
 #include <algorithm>
 #include <functional>
 #include <vector>
@@ -8,14 +10,13 @@
 #include "gradus/core/draw_log.hpp"
 #include "gradus/core/function_ref.hpp"
 
-// What `recompute` keeps of a function's first run, to make the second the same and to check that it was.
 namespace gradus::detail {
 
-inline constexpr const char* kHasState =
+inline constexpr const char* kNotDeterministic =
     "the function must do the same when backward runs it again; got another result, so it has state, or something "
     "that it captures was changed or put in another mode";
 
-/// Call before a random counter on the device advances, so that `recompute` can wind it back.
+/// Call before a random counter on the device advances, so that `recompute` can rewind it.
 template <Device D>
 void note_counter(const Tensor<Index, D>& counter) {
   const auto& storage = Internals::storage(counter);
@@ -33,12 +34,12 @@ void note_counter(const Tensor<Index, D>& counter) {
   });
 }
 
-/// The older nodes that a graph made since `since` leads to, and all its leaves.
+/// The leaves of the graph created since `since`, and the older nodes that it depends on.
 inline std::vector<std::shared_ptr<Node>> captured_nodes(const std::shared_ptr<Node>& root, Index since) {
   std::vector<std::shared_ptr<Node>> found;
-  for (const auto& node : consumers_first(root, since)) {
-    for_each_source(*node, [&](const std::shared_ptr<Node>& source) {
-      if (source->made_at < since || source->is_leaf()) found.push_back(source);
+  for (const auto& node : reverse_topological_order(root, since)) {
+    for_each_dependency(*node, [&](const std::shared_ptr<Node>& source) {
+      if (source->created_at < since || source->is_leaf()) found.push_back(source);
     });
   }
   return found;
@@ -64,13 +65,14 @@ class FirstRun {
           "a tensor of shape {} that the function uses was changed in place, by the function or before backward",
           read.shape);
     }
-    std::vector<std::function<void()>> wind_forward;
-    wind_forward.reserve(reads_.counters.size());
-    for (const auto& counter : reads_.counters) wind_forward.push_back(counter.wind_back());
+    std::vector<std::function<void()>> restore_counters;
+    restore_counters.reserve(reads_.counters.size());
+    for (const auto& counter : reads_.counters) restore_counters.push_back(counter.rewind());
     const Index outer_start = autograd_state().rerun_start;
     const auto restore = [&] {
       autograd_state().rerun_start = outer_start;
-      std::for_each(wind_forward.rbegin(), wind_forward.rend(), [](const auto& wind) { wind(); });
+      std::for_each(restore_counters.rbegin(), restore_counters.rend(),
+                    [](const auto& restore_counter) { restore_counter(); });
     };
     Reads second;
     try {
@@ -87,7 +89,7 @@ class FirstRun {
       const auto storage = read.storage.lock();
       if (!storage || read.is_counter) continue;
       const auto known = reads_.tensors.find(address);
-      require(known != reads_.tensors.end() || reads_.made(storage->made_at), "recompute",
+      require(known != reads_.tensors.end() || reads_.was_created_during(storage->created_at), "recompute",
               "the function must use the same tensors when backward runs it again; got a new one of shape {}",
               read.shape);
       if (known != reads_.tensors.end()) known->second.version = read.version;  // It may have repeated a write.
@@ -99,14 +101,15 @@ class FirstRun {
   void require_same_nodes(std::vector<const Node*> first, std::vector<const Node*> second,
                           Index second_start) const {
     std::erase_if(first, [&](const Node* node) { return node->is_frozen; });
-    std::erase_if(second, [&](const Node* node) { return node->is_frozen || node->made_at >= second_start; });
+    std::erase_if(second, [&](const Node* node) { return node->is_frozen || node->created_at >= second_start; });
     std::sort(first.begin(), first.end(), std::less<>{});
     std::sort(second.begin(), second.end(), std::less<>{});
     const auto is_in = [](const auto& nodes, const Node* node) {
       return std::binary_search(nodes.begin(), nodes.end(), node, std::less<>{});
     };
     bool are_same = true;
-    for (const Node* node : first) are_same = are_same && (is_in(second, node) || reads_.made(node->made_at));
+    for (const Node* node : first)
+      are_same = are_same && (is_in(second, node) || reads_.was_created_during(node->created_at));
     for (const Node* node : second) are_same = are_same && is_in(first, node);
     require(are_same, "recompute",
             "the function must use the same tensors when backward runs it again; got one that was replaced or "

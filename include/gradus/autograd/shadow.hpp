@@ -1,9 +1,11 @@
 #pragma once
 
+// Mixed precision: a bf16 layer keeps float master weights, and computes with a cached bf16 copy (the shadow) that
+// is refreshed when they change.
+
 #include "gradus/autograd/tensor.hpp"
 #include "gradus/core/cache_mutex.hpp"
 
-// A bf16 layer keeps float parameters, and multiplies with a bf16 copy that is made again only after they change.
 namespace gradus::detail {
 
 /// A parameter of a layer that computes in T: the wide type, or T itself in a model for inference only.
@@ -17,9 +19,9 @@ Tensor<T, D> read_as(const Tensor<W, D>& weight) {
     return weight;
   } else {
     const auto& storage = Internals::storage(weight);
-    if (storage->is_borrowed()) return copy_as<T>(weight);  // Its owner's writes are not counted.
+    if (storage->is_borrowed()) return copy_as<T>(weight);  // External writes do not bump the version.
     if constexpr (!D::kIsHost) TouchedStorage::note_shadow_read(storage);
-    weight.data();  // It counts as a read, though the copy may serve.
+    weight.data();  // Logs the read, even if the cached copy is used.
     const std::lock_guard lock(cache_mutex());
     const Shape all{storage->bytes() / Index{sizeof(W)}};
     if (!storage->shadow) storage->shadow = Internals::storage(Tensor<T, D>::empty(all));

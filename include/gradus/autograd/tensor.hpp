@@ -1,6 +1,7 @@
 #pragma once
 
-// Tensor, complete. Its interface is in tensor_class.hpp.
+// Tensor with the definitions of all its members. Its interface is in tensor_class.hpp.
+
 #include "gradus/autograd/assignment.hpp"
 #include "gradus/autograd/data.hpp"
 #include "gradus/autograd/gradient.hpp"

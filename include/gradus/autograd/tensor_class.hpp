@@ -1,5 +1,7 @@
 #pragma once
 
+// The declaration of Tensor. Include tensor.hpp, which adds the definitions.
+
 #include <functional>
 #include <memory>
 #include <span>
@@ -12,7 +14,6 @@
 #include "gradus/core/storage.hpp"
 #include "gradus/core/touched_storage.hpp"
 
-// The declaration of Tensor. Include tensor.hpp, which adds the definitions.
 namespace gradus {
 namespace detail {
 
@@ -42,7 +43,7 @@ class Tensor {
   using value_type = T;
   using device_type = D;
 
-  /// No tensor at all, as for a missing bias or gradient.
+  /// An undefined tensor, as for a missing bias or gradient.
   Tensor() = default;
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) noexcept = default;
@@ -73,7 +74,7 @@ class Tensor {
   Index numel() const { return shape().numel(); }
   bool is_contiguous() const { return detail::is_row_major(shape(), strides()); }
 
-  // Data. Asking for write access counts as a write: ask again for each later one.
+  // Data. `mutable_data` and `mutable_span` bump the version, so call them again for each later write.
   const T* data() const;
   T* mutable_data() const;
   std::span<const T> span() const& requires(D::kIsHost) { return {data(), contiguous_size()}; }
@@ -145,7 +146,7 @@ class Tensor {
     Shape shape;
     Strides strides;
     std::shared_ptr<detail::GradNode<T, D>> node{};
-    std::shared_ptr<detail::GradNode<T, D>> frozen_node{};  // Earlier graphs may still lead to it.
+    std::shared_ptr<detail::GradNode<T, D>> frozen_node{};  // Earlier graphs may still refer to it.
     std::weak_ptr<detail::GradNode<T, D>> gradient_of{};    // Set by `grad`
   };
 
@@ -205,7 +206,7 @@ struct Internals {
     return x.impl_.use_count() == 1;
   }
 
-  /// Whether anything else may show x's memory.
+  /// Whether anything else may refer to x's memory.
   template <Element T, Device D>
   static bool has_aliases(const Tensor<T, D>& x) {
     return !is_only_handle(x) || storage(x).use_count() > 1 || storage(x)->is_borrowed();

@@ -1,10 +1,11 @@
 #pragma once
 
+// Tensor's views. A view is a new shape and strides over the same memory, and its gradient undoes the change.
+
 #include <algorithm>
 
 #include "gradus/autograd/record.hpp"
 
-// Tensor's views. A view is a new shape and strides over the same memory, and its gradient undoes the change.
 namespace gradus {
 
 template <Element T, Device D>

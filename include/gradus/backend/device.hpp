@@ -1,5 +1,7 @@
 #pragma once
 
+// The Device concept: what a backend must provide.
+
 #include "gradus/backend/problems.hpp"
 #include "gradus/core/allocator.hpp"
 
@@ -26,7 +28,7 @@ concept Device = requires(Index n, void* bytes, Shape shape, detail::AnyKernel k
   { D::kName } -> std::convertible_to<const char*>;
   { D::kIsHost } -> std::convertible_to<bool>;           // Whether host code may touch its memory.
   { D::kChunkElements } -> std::convertible_to<Index>;   // The size of a temporary that keeps the device busy.
-  { D::kMayHaveFastBf16 } -> std::convertible_to<bool>;  // Known when compiling; the next only when running.
+  { D::kMayHaveFastBf16 } -> std::convertible_to<bool>;  // Compile-time; `has_fast_bf16` is the run-time answer.
   { D::has_fast_bf16() } -> std::same_as<bool>;
   { D::allocator() } -> std::same_as<CachingAllocator&>;
   D::upload(bytes, bytes, n);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the first op that makes a NaN or an infinity.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,7 +10,6 @@
 #include "gradus/check/op_site.hpp"
 #include "gradus/nn/parameter.hpp"
 
-// Finds the first op that makes a NaN or an infinity.
 namespace gradus {
 namespace check {
 
@@ -27,8 +28,8 @@ class Anomaly : public Error {
   std::string cause;
 };
 
-/// While it lives, the first op on this thread that makes a NaN or an infinity throws an Anomaly. Infinities that
-/// `where` puts in, as a mask does, are taken as meant. Every tensor is read back, so it is slow.
+/// Within its scope, the first op on this thread that produces a NaN or an infinity throws an Anomaly. Infinities
+/// from `where`, as in a mask, are allowed. Every tensor is read back, so it is slow.
 class AnomalyMode : detail::Observer {
  public:
   [[nodiscard]] explicit AnomalyMode(detail::ParameterNames names = {}) : names_(std::move(names)) {}
@@ -42,15 +43,15 @@ class AnomalyMode : detail::Observer {
   /// The values of a tensor, or of several, in brief.
   struct Summary {
     bool has_nan = false, has_positive_infinity = false, has_negative_infinity = false;
-    double least = kInfinity<double>, greatest = -kInfinity<double>;
+    double minimum = kInfinity<double>, maximum = -kInfinity<double>;
 
     void add(const detail::HostValues& values) {
       for (const double value : values) {
         has_nan |= is_nan(value);
         has_positive_infinity |= value == kInfinity<double>;
         has_negative_infinity |= value == -kInfinity<double>;
-        least = std::min(least, value);
-        greatest = std::max(greatest, value);
+        minimum = std::min(minimum, value);
+        maximum = std::max(maximum, value);
       }
     }
 
@@ -60,7 +61,7 @@ class AnomalyMode : detail::Observer {
     }
 
     std::string range() const {
-      return least > greatest ? "nothing" : fmt::format("[{:.3g}, {:.3g}]", least, greatest);
+      return minimum > maximum ? "nothing" : fmt::format("[{:.3g}, {:.3g}]", minimum, maximum);
     }
   };
 
@@ -92,7 +93,7 @@ class AnomalyMode : detail::Observer {
   void after_forward(const detail::OpCall& call, std::span<const detail::ErasedTensor> inputs,
                      detail::ErasedTensor& result) override {
     const detail::HostValues values = detail::read_values(result);
-    // Ops take views of their inputs on the way, and the op itself is the better place to name.
+    // Skip the views that an op takes of its inputs, so that the error names the op itself.
     const bool is_inner_view = result.node == nullptr && !inputs.empty() && inputs[0].storage == result.storage;
     if (is_inner_view || detail::all_finite(values)) return;
 
@@ -107,18 +108,19 @@ class AnomalyMode : detail::Observer {
       const bool is_parameter = nodes[i] != nullptr && nodes[i]->is_leaf();
       if (const auto bad = new_values(given, inputs[i].shape, is_parameter ? Summary{} : infinities))
         raise(call, nodes, false, fmt::format("{} already holds {}", name_of(nodes[i], i), *bad));
-      Summary own;
-      own.add(given);
+      Summary summary;
+      summary.add(given);
       known.add(given);
-      ranges += fmt::format("{}{} in {}", ranges.empty() ? " from " : " and ", name_of(nodes[i], i), own.range());
+      ranges +=
+          fmt::format("{}{} in {}", ranges.empty() ? " from " : " and ", name_of(nodes[i], i), summary.range());
     }
     if (const auto bad = new_values(values, result.shape, known))
       raise(call, nodes, false, "it made " + *bad + ranges);
   }
 
   void before_backward(const detail::OpCall& /*call*/, const detail::Node& node) override {
-    arriving_ = {};
-    arriving_.add(detail::read_values(node.gradient_so_far()));
+    grad_output_ = {};
+    grad_output_.add(detail::read_values(node.accumulated_gradient()));
   }
 
   void after_backward(const detail::OpCall& call, const detail::Node& node) override {
@@ -126,17 +128,17 @@ class AnomalyMode : detail::Observer {
     for (const auto& input : node.record->inputs) nodes.push_back(input.get());
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       if (nodes[i] == nullptr) continue;
-      const detail::ErasedTensor gradient = nodes[i]->gradient_so_far();
+      const detail::ErasedTensor gradient = nodes[i]->accumulated_gradient();
       if (const auto bad = new_values(detail::read_values(gradient), gradient.shape, {})) {
         raise(call, nodes, true,
               fmt::format("it made {} in the gradient of {}, from a gradient in {}", *bad, name_of(nodes[i], i),
-                          arriving_.range()));
+                          grad_output_.range()));
       }
     }
   }
 
   detail::ParameterNames names_;
-  Summary arriving_;
+  Summary grad_output_;
 };
 
 /// Runs `work` in anomaly mode, and returns what that finds.

@@ -1,40 +1,41 @@
 #pragma once
 
+// Compares two ways to compute the same gradients: other types, other devices, or fused and composed ops.
+
 #include <algorithm>
 #include <vector>
 
 #include "gradus/check/report.hpp"
 #include "gradus/check/subject.hpp"
 
-// Compares two ways to compute the same gradients: other types, other devices, or fused and composed ops.
 namespace gradus {
 namespace detail {
 
-/// `whole` is the norm of all the reference's gradients.
+/// `total_norm` is the norm of all the reference's gradients.
 inline void compare_values(check::Check& result, HostValues actual, HostValues expected, double tolerance,
-                           double whole) {
+                           double total_norm) {
   using enum check::Status;
   const bool is_on_both_sides = actual.empty() == expected.empty();
   actual.resize(static_cast<std::size_t>(result.shape.numel()));
   expected.resize(actual.size());
   const double norm = norm_of(expected), actual_norm = norm_of(actual);
   double cosine = 0;
-  RunningNorm misses;
+  RunningNorm difference;
   for (std::size_t i = 0; i < actual.size(); ++i) {
     cosine += (actual[i] / actual_norm) * (expected[i] / norm);
-    misses.add(actual[i] - expected[i]);
+    difference.add(actual[i] - expected[i]);
   }
-  const double miss = misses.value();
-  // A gradient that is the small remainder of large terms inherits their rounding.
-  const bool is_rounding = is_on_both_sides && miss <= tolerance * whole / 100;
-  if (!is_finite(miss)) {
+  const double error_norm = difference.value();
+  // When large terms cancel, the small gradient that remains has their rounding error.
+  const bool is_rounding = is_on_both_sides && error_norm <= tolerance * total_norm / 100;
+  if (!is_finite(error_norm)) {
     result = {result.name, result.shape, kFailed, kInfinity<double>, kNoValue, "a gradient is not finite"};
-  } else if (norm == 0 && miss == 0) {
+  } else if (norm == 0 && error_norm == 0) {
     result.note = "both gradients are all zero";
-  } else if (miss > tolerance * norm && is_rounding) {
+  } else if (error_norm > tolerance * norm && is_rounding) {
     result.note = "its gradient is too small to tell from rounding";
   } else {
-    result.error = miss / norm;
+    result.error = error_norm / norm;
     result.cosine = cosine;
     result.status = result.error <= tolerance ? kPassed : kFailed;
     if (!is_on_both_sides) result.note = "only one side gets a gradient";
@@ -45,33 +46,33 @@ inline void compare_values(check::Check& result, HostValues actual, HostValues e
 
 namespace check {
 
-/// What rounding to T may do to the gradients of a whole model.
+/// The relative error that rounding to T can cause in a whole model's gradients.
 template <Floating T>
 inline constexpr double kModelTolerance = std::same_as<T, double> ? 1e-9 : (std::same_as<T, float> ? 1e-3 : 0.15);
 
 /// For each tensor, the relative error ‖g - g_reference‖ / ‖g_reference‖ and the cosine of the two gradients.
 inline Report compare(const Subject& subject, const Subject& reference, double tolerance) {
   require(tolerance >= 0, "compare", "the tolerance must not be negative; got {}", tolerance);
-  const auto &variables = subject.variables(), &others = reference.variables();
-  require(variables.size() == others.size(), "compare", "both sides must have the same tensors; got {} and {}",
-          variables.size(), others.size());
+  const auto &variables = subject.variables(), &references = reference.variables();
+  require(variables.size() == references.size(), "compare", "both sides must have the same tensors; got {} and {}",
+          variables.size(), references.size());
   for (std::size_t i = 0; i < variables.size(); ++i) {
-    require(variables[i].name == others[i].name && variables[i].value.shape == others[i].value.shape, "compare",
-            "both sides must have the same tensors; got {} {} and {} {}", variables[i].name,
-            variables[i].value.shape, others[i].name, others[i].value.shape);
+    require(variables[i].name == references[i].name && variables[i].value.shape == references[i].value.shape,
+            "compare", "both sides must have the same tensors; got {} {} and {} {}", variables[i].name,
+            variables[i].value.shape, references[i].name, references[i].value.shape);
   }
   auto actual = detail::Pass(subject).backward();
   auto expected = detail::Pass(reference).backward();
-  detail::RunningNorm whole;
-  for (const detail::HostValues& gradient : expected) whole.add(detail::norm_of(gradient));
+  detail::RunningNorm total_norm;
+  for (const detail::HostValues& gradient : expected) total_norm.add(detail::norm_of(gradient));
 
   Report report;
   for (std::size_t i = 0; i < variables.size(); ++i) {
     Check& result = report.checks.emplace_back(Check{variables[i].name, variables[i].value.shape});
-    if (variables[i].value.node == nullptr && others[i].value.node == nullptr) {
+    if (variables[i].value.node == nullptr && references[i].value.node == nullptr) {
       result.status = Status::kFrozen;
     } else {
-      detail::compare_values(result, std::move(actual[i]), std::move(expected[i]), tolerance, whole.value());
+      detail::compare_values(result, std::move(actual[i]), std::move(expected[i]), tolerance, total_norm.value());
     }
   }
   return report;
@@ -94,8 +95,11 @@ void copy_state(const nn::ModuleOf<P, D>& target, const nn::ModuleOf<SourceP, So
     };
     require(to[i].name == from[i].name && to[i].value.index() == from[i].value.index(), "copy_state",
             "the modules must have the same tensors; got {} and {}", to[i].name, from[i].name);
-    to[i].value.index() == 0 ? copy(std::get<0>(to[i].value), std::get<0>(from[i].value))
-                             : copy(std::get<1>(to[i].value), std::get<1>(from[i].value));
+    if (to[i].value.index() == 0) {
+      copy(std::get<0>(to[i].value), std::get<0>(from[i].value));
+    } else {
+      copy(std::get<1>(to[i].value), std::get<1>(from[i].value));
+    }
   }
 }
 

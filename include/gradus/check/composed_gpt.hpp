@@ -1,11 +1,12 @@
 #pragma once
 
+// A reference for a GPT's loss: the same parameters, with basic ops in place of the fused ones.
+
 #include <map>
 #include <string>
 
 #include "gradus/nn/gpt.hpp"
 
-// A GPT's loss from the composed twins of its fused ops, as a second opinion on the same parameters.
 namespace gradus {
 namespace detail {
 
@@ -26,18 +27,19 @@ class ComposedGpt {
     } else {
       angles = rope_table<T, D>(ids.size(1), config_.head_dim(), config_.rope_theta);
     }
-    std::vector<Value> extras;
+    std::vector<Value> auxiliary_losses;
     for (const nn::Block<T, D>& block : model_.blocks()) {
       const std::string path = block.name() + ".";
       x = x + attend(*block.attention, path + "self_attn.", normalise(path + "input_layernorm", x), angles);
       x = x + feed_forward(*block.ffn, path + "mlp.", normalise(path + "post_attention_layernorm", x), x);
-      extras.insert(extras.end(), {block.attention->take_auxiliary_loss(), block.ffn->take_auxiliary_loss()});
+      auxiliary_losses.insert(auxiliary_losses.end(),
+                              {block.attention->take_auxiliary_loss(), block.ffn->take_auxiliary_loss()});
     }
     Value total = composed::linear_cross_entropy(normalise("norm", x),
                                                  config_.tie_embeddings ? table : parameter("lm_head.weight"),
                                                  targets, {}, config_.vocab);
-    for (const Value& extra : extras) {
-      if (extra.defined() && model_.is_training()) total = total + extra.reshape({});
+    for (const Value& auxiliary : auxiliary_losses) {
+      if (auxiliary.defined() && model_.is_training()) total = total + auxiliary.reshape({});
     }
     return total;
   }
@@ -60,9 +62,9 @@ class ComposedGpt {
 
   Value attend(nn::Attention<T, D>& layer, const std::string& path, const Value& x, const Value& angles) const {
     if (nn::Variant(config_.attention).name() != "standard") return layer.forward(x, {.rope = angles});
-    const auto heads = [&](const char* name, bool turns) {
+    const auto heads = [&](const char* name, bool rotates) {
       const Value y = project(path + name, x).reshape({x.size(0), x.size(1), -1, config_.head_dim()});
-      return (turns && angles.defined() ? composed::rope(y, angles) : y).transpose(1, 2);
+      return (rotates && angles.defined() ? composed::rope(y, angles) : y).transpose(1, 2);
     };
     const Value mixed =
         composed::attention(heads("q_proj", true), heads("k_proj", true), heads("v_proj", false), {.causal = true});
@@ -99,7 +101,7 @@ class ComposedGpt {
 
 namespace check {
 
-/// `model.loss(ids, targets)` from basic ops. A variant of your own has no twin, and runs as it is.
+/// `model.loss(ids, targets)` from basic ops. A variant of your own has no unfused form, and runs unchanged.
 template <std::floating_point T, Device D>
 Tensor<T, D> composed_loss(const nn::Gpt<T, D>& model, const Tensor<Index, D>& ids,
                            const Tensor<Index, D>& targets) {

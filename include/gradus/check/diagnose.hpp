@@ -1,12 +1,13 @@
 #pragma once
 
+// How the gradient is spread over a model's layers.
+
 #include <string>
 #include <vector>
 
 #include "gradus/check/report.hpp"
 #include "gradus/check/subject.hpp"
 
-// How the gradient is spread over a model's layers.
 namespace gradus {
 namespace check {
 
@@ -29,10 +30,10 @@ struct Diagnosis {
     using detail::Colour;
     detail::Table table({"layer", ">gradient norm", ">weight norm", ">ratio", ">dead units", ">masked"});
     for (const LayerHealth& layer : layers) {
-      const bool is_sound = layer.gradient_norm > 0 && detail::is_finite(layer.gradient_norm);
+      const bool is_healthy = layer.gradient_norm > 0 && detail::is_finite(layer.gradient_norm);
       table.add(
           {{layer.name},
-           {fmt::format("{:.2e}", layer.gradient_norm), is_sound ? Colour::kNone : Colour::kYellow},
+           {fmt::format("{:.2e}", layer.gradient_norm), is_healthy ? Colour::kNone : Colour::kYellow},
            {fmt::format("{:.2e}", layer.weight_norm)},
            detail::error_cell(layer.ratio()),
            {layer.units > 0 ? fmt::format("{} of {}", layer.dead_units, layer.units - layer.masked_units) : "",

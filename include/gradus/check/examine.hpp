@@ -1,5 +1,7 @@
 #pragma once
 
+// Narrows a wrong gradient down to one element of one input, and finds a hint for it.
+
 #include <optional>
 #include <vector>
 
@@ -23,9 +25,9 @@ class InputExaminer {
         rng_(rng) {}
 
   Probe probe_along(const HostValues& direction) const {
-    const auto [slope, scale] = slope_along(input_.contribution, direction);
-    return probe([&](double distance) { return change_with(moved(input_.values, direction, distance)); },
-                 kDirectionStep, slope, scale, tolerance_);
+    const auto [derivative, scale] = directional_derivative(input_.contribution, direction);
+    return probe([&](double distance) { return change_with(perturbed(input_.values, direction, distance)); },
+                 kDirectionStep, derivative, scale, tolerance_);
   }
 
   Probe probe_element(std::size_t element, const HostValues& units) const {
@@ -38,37 +40,37 @@ class InputExaminer {
                  largest_magnitude(input_.contribution), tolerance_);
   }
 
-  /// Fills in the worst element and the hint, for an input whose slope along `direction` is wrong.
+  /// Fills in the worst element and the hint, for an input whose derivative along `direction` is wrong.
   void examine(check::Fault& fault, const HostValues& direction) {
-    const HostValues units = step_units(input_.values);
+    const HostValues units = step_scales(input_.values);
     std::vector<Measurement> measurements;
     std::size_t worst = 0;
-    double worst_miss = 0;
-    for (const std::size_t element : telling_elements(direction)) {
+    double worst_error = 0;
+    for (const std::size_t element : elements_to_probe(direction)) {
       if (units[element] == 0) continue;
       const Probe found = probe_element(element, units);
       if (found.verdict != Verdict::kKink) measurements.push_back({element, found.numeric});
-      const double miss = std::abs(input_.contribution[element] - found.numeric);
-      if (found.verdict != Verdict::kWrong || miss <= worst_miss) continue;
+      const double error = std::abs(input_.contribution[element] - found.numeric);
+      if (found.verdict != Verdict::kWrong || error <= worst_error) continue;
       worst = element;
-      worst_miss = miss;
+      worst_error = error;
       fault.numeric = found.numeric;
     }
-    if (worst_miss == 0) return;
+    if (worst_error == 0) return;
     fault.element = position_of(worst, input_.layout.shape);
     fault.analytic = input_.contribution[worst];
     const auto holds_all_errors = [&](const ElementSet& inside) {
-      const double outside = miss_along(direction, std::not_fn(inside));
-      return std::abs(outside) <= 1e-3 * worst_miss * units[worst];
+      const double outside = error_along(direction, std::not_fn(inside));
+      return std::abs(outside) <= 1e-3 * worst_error * units[worst];
     };
     fault.hint = hint_for(op_, input_, measurements, wrong_slice(input_.layout.shape, worst, holds_all_errors));
   }
 
  private:
-  /// dy·Δy when the input takes other values, and the op's others keep theirs.
+  /// dy·Δy when this input takes `values` and the op's other inputs are held fixed.
   Change change_with(const HostValues& values) const {
-    std::optional<Displacement> displacement;
-    if (input_.variable) displacement.emplace(subject_.variables()[*input_.variable].value, input_.values, values);
+    std::optional<Perturbation> perturbation;
+    if (input_.variable) perturbation.emplace(subject_.variables()[*input_.variable].value, input_.values, values);
     Change change;
     rerun(subject_, tape_,
           [&](std::size_t running, std::span<const ErasedTensor> /*inputs*/, ErasedTensor& result) {
@@ -80,29 +82,33 @@ class InputExaminer {
     return change;
   }
 
-  /// How far off backward's slope is along some elements of a direction.
-  double miss_along(HostValues direction, const ElementSet& moves) const {
+  /// The error of backward's directional derivative, over some elements of the direction.
+  double error_along(HostValues direction, const ElementSet& moves) const {
     for (std::size_t i = 0; i < direction.size(); ++i) direction[i] = moves(i) ? direction[i] : 0;
-    return probe_along(direction).numeric - slope_along(input_.contribution, direction).first;
+    return probe_along(direction).numeric - directional_derivative(input_.contribution, direction).first;
   }
 
-  /// Halves the tensor until one element is left, keeping the half in which the direction's slope is further off.
+  /// Bisects the tensor down to one element, keeping the half with the larger error.
   std::size_t bisect(const HostValues& direction) const {
-    const auto miss_in = [&](std::size_t first, std::size_t last) {
-      return miss_along(direction, [=](std::size_t i) { return i >= first && i < last; });
+    const auto error_in = [&](std::size_t first, std::size_t last) {
+      return error_along(direction, [=](std::size_t i) { return i >= first && i < last; });
     };
     std::size_t first = 0, last = direction.size();
-    for (double miss = miss_in(first, last); last - first > 1;) {
+    for (double error = error_in(first, last); last - first > 1;) {
       const std::size_t middle = (first + last) / 2;
-      const double left = miss_in(first, middle), right = miss - left;
-      (std::abs(left) >= std::abs(right) ? last : first) = middle;
-      miss = last == middle ? left : right;
+      const double left = error_in(first, middle), right = error - left;
+      if (std::abs(left) >= std::abs(right)) {
+        last = middle;
+      } else {
+        first = middle;
+      }
+      error = last == middle ? left : right;
     }
     return first;
   }
 
   /// All of a small tensor. Of a large one: a wrong element, some of its row and its column, and some others.
-  std::vector<std::size_t> telling_elements(const HostValues& direction) {
+  std::vector<std::size_t> elements_to_probe(const HostValues& direction) {
     constexpr Index kSmall = 256;
     const Shape& shape = input_.layout.shape;
     std::vector<std::size_t> elements;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks gradients against central differences.
+
 #include <functional>
 #include <optional>
 #include <string>
@@ -9,7 +11,6 @@
 #include "gradus/check/locate.hpp"
 #include "gradus/check/relative_error.hpp"
 
-// Checks gradients against central differences.
 namespace gradus {
 namespace check {
 
@@ -28,7 +29,7 @@ struct Options {
 namespace detail {
 
 /// The probes of one tensor.
-struct Tally {
+struct ProbeCounts {
   Index probes = 0, agreed = 0, wrong = 0, kinks = 0, rounded = 0, curved = 0;
   double error = 0;
 
@@ -41,7 +42,7 @@ struct Tally {
     if (probe.verdict == Verdict::kRounded) ++rounded;
     if (probe.verdict == Verdict::kCurved) ++curved;
     if (probe.verdict == Verdict::kWrong) ++wrong;
-    if (probe.verdict == Verdict::kAgrees && probe.numeric != 0) ++agreed;  // Two zeros show nothing.
+    if (probe.verdict == Verdict::kAgrees && probe.numeric != 0) ++agreed;  // 0 = 0 is no evidence.
     error = std::max(error, probe.error);
   }
 };
@@ -56,88 +57,90 @@ inline Change output_change(const check::Subject& subject, const Tape& tape) {
   return change;
 }
 
-inline Tally probe_variable(const check::Subject& subject, const Tape& tape, std::size_t variable,
-                            const check::Options& options) {
+inline ProbeCounts probe_variable(const check::Subject& subject, const Tape& tape, std::size_t variable,
+                                  const check::Options& options) {
   const ErasedTensor& tensor = subject.variables()[variable].value;
-  const HostValues base = read_values(tensor), units = step_units(base);
+  const HostValues base = read_values(tensor), units = step_scales(base);
   HostValues gradient = tape.gradients[variable];
   gradient.resize(base.size());
   const double largest = largest_magnitude(gradient);
   Rng rng = Rng{options.seed}.stream(subject.variables()[variable].name);
-  Tally tally;
+  ProbeCounts counts;
 
-  const auto decide = [&](const Line& line, double step, double slope, double scale) {
-    const Probe found = probe(line, step, slope, scale, options.tolerance);
+  const auto decide = [&](const Line& line, double step, double derivative, double scale) {
+    const Probe found = probe(line, step, derivative, scale, options.tolerance);
     if (found.verdict != Verdict::kCurved) return found;
     // A tiny element among large ones, under a logarithm for one, needs far shorter steps.
-    const Probe finer = probe(line, step * 0x1p-20, slope, scale, options.tolerance);
+    const Probe finer = probe(line, step * 0x1p-20, derivative, scale, options.tolerance);
     return finer.verdict == Verdict::kAgrees ? finer : found;
   };
   const auto probe_element = [&](std::size_t element) {
     if (units[element] == 0) return;
     const Line line = [&](double distance) {
       const double value = base[element] + distance;
-      const Displacement displacement(tensor, base, {&value, 1}, element);
+      const Perturbation perturbation(tensor, base, {&value, 1}, element);
       return output_change(subject, tape);
     };
-    tally.add(decide(line, kElementStep * units[element], gradient[element], largest));
+    counts.add(decide(line, kElementStep * units[element], gradient[element], largest));
   };
   if (std::ssize(base) <= options.small) {
     for (std::size_t element = 0; element < base.size(); ++element) probe_element(element);
-    return tally;
+    return counts;
   }
   const auto probe_direction = [&] {
     const HostValues direction = random_direction(units, rng);
     const Line line = [&](double distance) {
-      const Displacement displacement(tensor, base, moved(base, direction, distance));
+      const Perturbation perturbation(tensor, base, perturbed(base, direction, distance));
       return output_change(subject, tape);
     };
-    const auto [slope, scale] = slope_along(gradient, direction);
-    return decide(line, kDirectionStep, slope, scale);
+    const auto [derivative, scale] = directional_derivative(gradient, direction);
+    return decide(line, kDirectionStep, derivative, scale);
   };
   for (Index round = 0; round < options.directions; ++round) {
     Probe found = probe_direction();
     // Along one direction, the bends of several kinks may happen to cancel.
     if (found.verdict == Verdict::kWrong && probe_direction().verdict == Verdict::kKink)
       found.verdict = Verdict::kKink;
-    tally.add(found);
+    counts.add(found);
   }
   for (Index round = 0; round < options.samples; ++round)
     probe_element(round == 0 ? largest_element(gradient) : static_cast<std::size_t>(rng.below(std::ssize(base))));
-  return tally;
+  return counts;
 }
 
-/// `whole` is the norm of all the subject's gradients.
-inline void judge(check::Check& result, const Tally& tally, const HostValues& gradient, bool is_surrogate,
-                  double whole) {
+/// `total_norm` is the norm of all the subject's gradients.
+inline void set_status(check::Check& result, const ProbeCounts& counts, const HostValues& gradient,
+                       bool is_surrogate, double total_norm) {
   using enum check::Status;
-  // Such as that of a bias on attention's keys: 0 in exact arithmetic, and rounding on both sides.
-  const bool is_zero = tally.agreed + tally.curved + tally.kinks == 0 && norm_of(gradient) <= 1e-14 * whole;
-  result.probes = tally.probes;
-  result.kinks = tally.kinks;
-  if (tally.wrong > 0) {
+  // A gradient that is 0 in exact arithmetic, like that of a bias on attention's keys, is only rounding error.
+  const bool is_zero = counts.agreed + counts.curved + counts.kinks == 0 && norm_of(gradient) <= 1e-14 * total_norm;
+  result.probes = counts.probes;
+  result.kinks = counts.kinks;
+  if (counts.wrong > 0) {
     result.status = kFailed;
-    result.error = tally.error;
+    result.error = counts.error;
     if (gradient.empty()) result.note = "it changes the result, but gets no gradient";
   } else if (is_zero && gradient.empty()) {
     result.note = "it gets no gradient, and changes nothing";
   } else if (is_zero) {
     result.note =
         largest_magnitude(gradient) == 0 ? "its gradient is all zero" : "its gradient is zero but for rounding";
-  } else if (tally.rounded + tally.curved > 0) {
+  } else if (counts.rounded + counts.curved > 0) {
     result.status = kUnresolved;
-    result.error = tally.error;
-    result.unresolved = tally.rounded + tally.curved;
-    result.note = fmt::format("{} of {} probes are lost in {}", result.unresolved, tally.probes,
-                              tally.curved > 0 ? "curvature" : "rounding");
-  } else if (tally.agreed > 0) {
+    result.error = counts.error;
+    result.unresolved = counts.rounded + counts.curved;
+    result.note = fmt::format("{} of {} probes are lost in {}", result.unresolved, counts.probes,
+                              counts.curved > 0 ? "curvature" : "rounding");
+  } else if (counts.agreed > 0) {
     result.status = is_surrogate ? kSurrogate : kPassed;
-    result.error = tally.error;
+    result.error = counts.error;
     if (is_surrogate) result.note = "checked with its straight-through op relaxed";
-    if (tally.kinks > 0) result.note += fmt::format("{}{} at kinks skipped", is_surrogate ? "; " : "", tally.kinks);
+    if (counts.kinks > 0)
+      result.note += fmt::format("{}{} at kinks skipped", is_surrogate ? "; " : "", counts.kinks);
   } else {
     result.status = kUnresolved;
-    result.note = tally.kinks > 0 ? "it sits on a kink, where there is no slope" : "no probe met its gradient";
+    result.note =
+        counts.kinks > 0 ? "it sits on a kink, where there is no derivative" : "no probe met its gradient";
   }
 }
 
@@ -148,7 +151,7 @@ inline void check_accumulation(check::Report& report, const check::Subject& subj
   for (std::size_t i = 0; i < twice.gradients.size(); ++i) {
     check::Check& result = report.checks[i];
     if (result.status == check::Status::kUntested || result.status == check::Status::kFrozen) continue;
-    const double error = relative_error(twice.gradients[i], moved(once.gradients[i], once.gradients[i], 1));
+    const double error = relative_error(twice.gradients[i], perturbed(once.gradients[i], once.gradients[i], 1));
     if (error > tolerance)
       result = {result.name, result.shape, check::Status::kFailed,
                 error,       kNoValue,     "a second pass does not add to its gradient"};
@@ -170,8 +173,8 @@ inline void require_checkable(const check::Subject& subject, const check::Option
   require(any_needs_gradient, "gradcheck", "some tensor must need a gradient; mark it with requires_grad()");
 }
 
-/// What is to blame if there are no gradients to check.
-inline std::optional<check::Fault> broken_pass(const check::Subject& subject, const Tape& tape) {
+/// The fault if backward threw or the output is not finite, so that there are no gradients to check.
+inline std::optional<check::Fault> find_pass_failure(const check::Subject& subject, const Tape& tape) {
   if (tape.backward_error) {
     return check::Fault{.site = site_of(tape.ops[tape.backward_order.back()], subject),
                         .hint = fmt::format("its backward threw: {}", tape.backward_error->reason())};
@@ -194,7 +197,7 @@ inline std::optional<check::Fault> locate(const check::Subject& subject, const c
   }
   Locator locator(subject, accumulates, options.tolerance, Rng{options.seed}.stream("locate"));
   auto fault = locator.first_fault(suspects);
-  // Moving all at once can drown a fault that only a small parameter feels.
+  // Perturbing all tensors at once can hide a fault that affects only a small parameter.
   for (std::size_t i = 0; !fault && i < suspects.size(); ++i) fault = locator.first_fault({suspects[i]});
   return fault;
 }
@@ -211,7 +214,7 @@ inline Report gradcheck(const Subject& subject, const Options& options = {}) {
   const detail::Tape tape = detail::record_tape(subject, false);
   require(detail::holds_doubles(tape.output->layout), "gradcheck", "the function must return double; got {}",
           tape.output->layout.access->type);
-  Report report{.checks = {}, .fault = detail::broken_pass(subject, tape)};
+  Report report{.checks = {}, .fault = detail::find_pass_failure(subject, tape)};
   if (!report.fault) {
     const detail::Change again = detail::output_change(subject, tape);
     require(again.terms.value() <= again.noise, "gradcheck",
@@ -221,9 +224,9 @@ inline Report gradcheck(const Subject& subject, const Options& options = {}) {
   }
 
   const std::vector<bool> is_surrogate = detail::has_surrogate(tape, variables.size());
-  detail::RunningNorm whole;
+  detail::RunningNorm total_norm;
   for (const detail::HostValues& gradient : tape.gradients) {
-    if (detail::all_finite(gradient)) whole.add(detail::norm_of(gradient));
+    if (detail::all_finite(gradient)) total_norm.add(detail::norm_of(gradient));
   }
   for (std::size_t i = 0; i < variables.size(); ++i) {
     Check& result = report.checks.emplace_back(Check{variables[i].name, variables[i].value.shape});
@@ -235,15 +238,15 @@ inline Report gradcheck(const Subject& subject, const Options& options = {}) {
       result = {result.name,       result.shape,     Status::kFailed,
                 kInfinity<double>, detail::kNoValue, "its gradient is not finite"};
     } else {
-      detail::judge(result, detail::probe_variable(subject, tape, i, options), tape.gradients[i], is_surrogate[i],
-                    whole.value());
+      detail::set_status(result, detail::probe_variable(subject, tape, i, options), tape.gradients[i],
+                         is_surrogate[i], total_norm.value());
     }
     if (options.on_progress) options.on_progress(static_cast<Index>(i) + 1);
   }
-  const bool is_right_once = !report.fault && report.count(Status::kFailed) == 0;
-  if (is_right_once) detail::check_accumulation(report, subject, tape, options.tolerance);
+  const bool single_pass_agrees = !report.fault && report.count(Status::kFailed) == 0;
+  if (single_pass_agrees) detail::check_accumulation(report, subject, tape, options.tolerance);
   if (options.locates && !report.fault && report.count(Status::kFailed) > 0)
-    report.fault = detail::locate(subject, report, is_right_once, options);
+    report.fault = detail::locate(subject, report, single_pass_agrees, options);
   subject.rewind();
   return report;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Exports the autograd graph to Graphviz.
+
 #include <map>
 #include <string>
 #include <string_view>

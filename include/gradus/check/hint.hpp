@@ -1,12 +1,13 @@
 #pragma once
 
+// Recognises the usual mistakes in a backward function.
+
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "gradus/check/tape.hpp"
 
-// Recognises the usual mistakes in a backward function.
 namespace gradus::detail {
 
 /// What finite differences say that an op should add to one element of an input's gradient.
@@ -22,7 +23,7 @@ inline std::size_t transposed_element(std::size_t element, const Shape& shape) {
   return element - inside + inside % columns * rows + inside / columns;
 }
 
-/// Whether the op's result is the input's shape, stretched.
+/// Whether the input was broadcast to the result's shape.
 inline bool was_broadcast(const Shape& input, const Shape& result) {
   if (input.rank() > result.rank() || input.numel() >= result.numel()) return false;
   for (int axis = 1; axis <= input.rank(); ++axis) {

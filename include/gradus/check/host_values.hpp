@@ -1,5 +1,7 @@
 #pragma once
 
+// The checks work on plain numbers on the host, so they are compiled once for all types and devices.
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -12,7 +14,6 @@
 #include "gradus/core/types.hpp"
 #include "gradus/kernels/real.hpp"
 
-// The checks work on plain numbers on the host, so they are compiled once for all types and devices.
 namespace gradus::detail {
 
 /// A tensor's elements in row-major order. A gradient that never arrived is empty.
@@ -86,21 +87,21 @@ inline bool all_finite(std::span<const double> values) {
   return std::all_of(values.begin(), values.end(), [](double value) { return is_finite(value); });
 }
 
-/// √Σ x², summed in units of the largest x so far, so that no square overflows or underflows.
+/// √Σ x², scaled by the largest x so far, so that no square overflows or underflows.
 class RunningNorm {
  public:
   void add(double x) {
-    if (std::abs(x) > unit_) {
-      squares_ = 1 + squares_ * (unit_ / x) * (unit_ / x);
-      unit_ = std::abs(x);
+    if (std::abs(x) > scale_) {
+      squares_ = 1 + squares_ * (scale_ / x) * (scale_ / x);
+      scale_ = std::abs(x);
     } else if (x != 0) {
-      squares_ += std::abs(x) == unit_ ? 1 : (x / unit_) * (x / unit_);
+      squares_ += std::abs(x) == scale_ ? 1 : (x / scale_) * (x / scale_);
     }
   }
-  double value() const { return unit_ * std::sqrt(squares_); }
+  double value() const { return scale_ * std::sqrt(squares_); }
 
  private:
-  double unit_ = 0, squares_ = 0;
+  double scale_ = 0, squares_ = 0;
 };
 
 inline double norm_of(std::span<const double> values) {

@@ -1,5 +1,10 @@
 #pragma once
 
+// Finds the op whose backward is wrong.
+//
+// Perturbing the parameters changes every tensor in the graph. If an op's backward turns dy into the right
+// dx, then dy·Δy = Σ dx·Δx over its inputs, whatever all other ops do. So a few forward passes test every op.
+
 #include <deque>
 #include <map>
 #include <optional>
@@ -7,10 +12,6 @@
 
 #include "gradus/check/examine.hpp"
 
-// Finds the op whose backward is wrong.
-//
-// Move the parameters a little, and every tensor in the graph moves. If an op's backward turns dy into the right
-// dx, then dy·Δy = Σ dx·Δx over its inputs, whatever all other ops do. So a few forward passes test every op.
 namespace gradus::detail {
 
 class Locator {
@@ -20,12 +21,12 @@ class Locator {
 
   /// The first wrong op, in the order of backward, among those that the `suspects` reach.
   std::optional<check::Fault> first_fault(const std::vector<std::size_t>& suspects) {
-    motions_.clear();
+    targets_.clear();
     balances_.clear();
     for (const std::size_t variable : suspects) {
       const ErasedTensor& tensor = subject_.variables()[variable].value;
-      Motion& motion = motions_.emplace_back(Motion{&tensor, read_values(tensor), {}});
-      motion.direction = random_direction(step_units(motion.base), rng_);
+      PerturbedVariable& target = targets_.emplace_back(PerturbedVariable{&tensor, read_values(tensor), {}});
+      target.direction = random_direction(step_scales(target.base), rng_);
     }
     for (const std::size_t number : tape_.backward_order) {
       if (auto fault = non_finite_gradient(number)) return fault;
@@ -33,28 +34,28 @@ class Locator {
     }
     const auto last = source_of(*tape_.output, tape_.ops.size());
     if (tape_.output->is_recorded() || !last) return std::nullopt;
-    if (!tape_.ops[*last].result.is_recorded()) return explain_cut(*last);
+    if (!tape_.ops[*last].result.is_recorded()) return explain_detach(*last);
     return check::Fault{.site = site_of(tape_.ops[*last], subject_),
                         .hint = "stray detach: the function returns this op's result detached"};
   }
 
  private:
-  struct Motion {
+  struct PerturbedVariable {
     const ErasedTensor* tensor;
     HostValues base, direction;
   };
 
-  /// One op with the suspects moved.
+  /// Both sides of that equation for one op, with the suspects perturbed.
   struct Balance {
-    Change result, inputs;                   // dy·Δy, and Σ dx·Δx
-    std::optional<std::size_t> cut_input{};  // One that moved though the graph takes it for a constant
+    Change result, inputs;                        // dy·Δy, and Σ dx·Δx
+    std::optional<std::size_t> detached_input{};  // An input that changed, though autograd treats it as constant
   };
 
   const std::vector<Balance>& balances_at(double distance) {
     if (balances_.contains(distance)) return balances_.at(distance);
-    std::deque<Displacement> displacements;
-    for (const Motion& motion : motions_)
-      displacements.emplace_back(*motion.tensor, motion.base, moved(motion.base, motion.direction, distance));
+    std::deque<Perturbation> perturbations;
+    for (const PerturbedVariable& target : targets_)
+      perturbations.emplace_back(*target.tensor, target.base, perturbed(target.base, target.direction, distance));
     std::vector<Balance> balances(tape_.ops.size());
     rerun(subject_, tape_, [&](std::size_t number, std::span<const ErasedTensor> inputs, ErasedTensor& result) {
       const TapedOp& op = tape_.ops[number];
@@ -64,7 +65,7 @@ class Locator {
         const HostValues values = read_values(inputs[i]);
         balance.inputs.add(op.inputs[i].contribution, values, op.inputs[i].values);
         if (!op.inputs[i].is_recorded() || !op.result.is_recorded()) {
-          if (!balance.cut_input && values != op.inputs[i].values) balance.cut_input = i;
+          if (!balance.detached_input && values != op.inputs[i].values) balance.detached_input = i;
         }
       }
     });
@@ -100,7 +101,7 @@ class Locator {
                           position_of(element, op.inputs[i].layout.shape),
                           *bad,
                           InputExaminer(subject_, tape_, number, i, tolerance_, rng_)
-                              .probe_element(element, step_units(op.inputs[i].values))
+                              .probe_element(element, step_scales(op.inputs[i].values))
                               .numeric,
                           fmt::format("not finite: backward makes {} where the input is {:.7g}", *bad,
                                       op.inputs[i].values[element])};
@@ -118,24 +119,24 @@ class Locator {
     return source;
   }
 
-  /// Follows an input that moves outside the graph back to where it left it.
-  std::optional<check::Fault> explain_cut(std::size_t number) {
+  /// Traces a detached input back to where it left the graph.
+  std::optional<check::Fault> explain_detach(std::size_t number) {
     const std::vector<Balance>& balances = balances_at(kDirectionStep);
-    while (const auto cut = balances[number].cut_input) {
+    while (const auto detached = balances[number].detached_input) {
       const TapedOp& op = tape_.ops[number];
-      check::Fault fault{site_of(op, subject_), name_of(op, *cut)};
-      if (op.inputs[*cut].is_recorded()) {
+      check::Fault fault{site_of(op, subject_), name_of(op, *detached)};
+      if (op.inputs[*detached].is_recorded()) {
         fault.hint = "not recorded: this op ran under NoGrad, though the result depends on it";
         return fault;
       }
-      const auto source = source_of(op.inputs[*cut], number);
-      if (source && !tape_.ops[*source].result.is_recorded() && balances[*source].cut_input) {
+      const auto source = source_of(op.inputs[*detached], number);
+      if (source && !tape_.ops[*source].result.is_recorded() && balances[*source].detached_input) {
         number = *source;
         continue;
       }
       std::string origin = source ? fmt::format(" (the result of {})", tape_.ops[*source].call.op) : "";
       for (const Variable& variable : subject_.variables()) {
-        if (TapedTensor(variable.value).has_memory_of(op.inputs[*cut]))
+        if (TapedTensor(variable.value).has_memory_of(op.inputs[*detached]))
           origin = fmt::format(" ({})", variable.name);
       }
       fault.hint = fmt::format("stray detach: {}{} changes with the parameters, but is cut off from the graph",
@@ -148,15 +149,15 @@ class Locator {
   check::Fault explain(std::size_t number) {
     const TapedOp& op = tape_.ops[number];
     const Balance &ahead = balances_at(kDirectionStep)[number], &behind = balances_at(-kDirectionStep)[number];
-    check::Fault fault = explain_cut(number).value_or(check::Fault{site_of(op, subject_), "its inputs"});
+    check::Fault fault = explain_detach(number).value_or(check::Fault{site_of(op, subject_), "its inputs"});
     fault.analytic = (ahead.inputs.sum - behind.inputs.sum) / (2 * kDirectionStep);
     fault.numeric = (ahead.result.sum - behind.result.sum) / (2 * kDirectionStep);
-    if (ahead.cut_input) return fault;
+    if (ahead.detached_input) return fault;
 
     for (std::size_t i = 0; i < op.inputs.size(); ++i) {
       const TapedInput& input = op.inputs[i];
       if (input.contribution.empty() || !(input.producer || input.variable)) continue;
-      const HostValues direction = random_direction(step_units(input.values), rng_);
+      const HostValues direction = random_direction(step_scales(input.values), rng_);
       InputExaminer examiner(subject_, tape_, number, i, tolerance_, rng_);
       if (examiner.probe_along(direction).verdict != Verdict::kWrong) continue;
       fault.input = name_of(op, i);
@@ -170,7 +171,7 @@ class Locator {
   const Tape tape_;
   double tolerance_;
   Rng rng_;
-  std::vector<Motion> motions_;
+  std::vector<PerturbedVariable> targets_;
   std::map<double, std::vector<Balance>> balances_;  // By distance
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Identifies an op in a model, for error reports.
+
 #include <map>
 #include <span>
 #include <string>

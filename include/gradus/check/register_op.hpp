@@ -1,5 +1,7 @@
 #pragma once
 
+// Adds a user's op to those that `gradcheck --ops` checks.
+
 #include <algorithm>
 #include <string_view>
 #include <type_traits>
@@ -7,7 +9,6 @@
 
 #include "gradus/check/op_table/case.hpp"
 
-// Adds a user's op to those that `gradcheck --ops` checks.
 namespace gradus {
 namespace detail {
 
@@ -33,9 +34,9 @@ namespace check {
 /// The range that an op's inputs are drawn from.
 using Domain = detail::Domain;
 
-/// `op` and `twin` are lambdas without captures that read their inputs as x[0], x[1], ... In `shapes`, commas part
-/// the inputs and each letter stands for a random size: "a w, w" is a matrix and a row. The strings must be
-/// literals.
+/// `op` and `twin` are lambdas without captures that read their inputs as x[0], x[1], ... In `shapes`, commas
+/// separate the inputs and each letter stands for a random size: "a w, w" is a matrix and a row. The strings must
+/// be literals.
 template <Floating T, Device D, std::default_initializable Op, std::default_initializable Twin = std::nullptr_t>
 void register_op(const char* name, const char* shapes, Domain domain, Op /*op*/, Twin /*twin*/ = {}) {
   require(

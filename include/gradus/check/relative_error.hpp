@@ -1,5 +1,7 @@
 #pragma once
 
+// The relative error between two lists of values.
+
 #include <algorithm>
 #include <cmath>
 #include <span>

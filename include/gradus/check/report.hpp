@@ -1,5 +1,7 @@
 #pragma once
 
+// What the checks return.
+
 #include <algorithm>
 #include <limits>
 #include <optional>
@@ -10,7 +12,6 @@
 #include "gradus/check/op_site.hpp"
 #include "gradus/check/table.hpp"
 
-// What the checks return.
 namespace gradus {
 namespace detail {
 
@@ -45,11 +46,11 @@ struct Check {
   double error = detail::kNoValue;   ///< Relative to the size of the tensor's gradient
   double cosine = detail::kNoValue;  ///< Between the two gradients of a comparison
   std::string note{};
-  /// The slopes that gradcheck measured, those of them that it could not decide, and those that sat on a kink.
+  /// The derivatives that gradcheck measured, those of them that it could not decide, and those that sat on a kink.
   Index probes = 0, unresolved = 0, kinks = 0;
 };
 
-/// The op to blame.
+/// The op whose backward is wrong.
 struct Fault {
   OpSite site;
   std::string input{};             ///< The one whose gradient is wrong: a parameter's name, or "input 0".

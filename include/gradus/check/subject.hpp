@@ -1,5 +1,7 @@
 #pragma once
 
+// What a check runs: a function and its input tensors, type-erased.
+
 #include <functional>
 #include <initializer_list>
 #include <string>
@@ -11,14 +13,14 @@
 namespace gradus {
 namespace detail {
 
-/// A tensor whose gradient is in question.
+/// A tensor whose gradient is checked.
 struct Variable {
   std::string name;
   ErasedTensor value;
   ErasedTensor live;  // See nn::Parameter.
   nn::Role role;
   /// Drops the gradient, and returns a function that puts it back.
-  std::function<std::function<void()>()> set_gradient_aside;
+  std::function<std::function<void()>()> stash_gradient;
 };
 
 struct Output {
@@ -31,7 +33,7 @@ Variable as_variable(const std::string& name, const Tensor<T, D>& x) {
   require(x.defined(), "check", "{} must be defined; got a default-constructed tensor", name);
   require(x.is_leaf(), "check", "{} must be a leaf; got the result of an op, so use detach().requires_grad()",
           name);
-  const auto set_aside = [x]() -> std::function<void()> {
+  const auto stash = [x]() -> std::function<void()> {
     const auto earlier = x.has_grad() ? x.grad() : Tensor<T, D>{};
     x.zero_grad();
     return [x, earlier] {
@@ -39,7 +41,7 @@ Variable as_variable(const std::string& name, const Tensor<T, D>& x) {
       if (earlier.defined()) Internals::node(x)->add(earlier, true);
     };
   };
-  return {name, erased(x), {}, nn::Role::kOther, set_aside};
+  return {name, erased(x), {}, nn::Role::kOther, stash};
 }
 
 template <Floating T, Device D>
@@ -130,14 +132,15 @@ class Subject {
 
 namespace detail {
 
-/// One forward and one backward pass of a subject, from clean gradients. It puts everything back when it ends.
+/// One forward and one backward pass of a subject, from zero gradients. The destructor restores the gradients and
+/// buffers.
 class Pass {
  public:
   /// One that `accumulates` adds to the gradients of an enclosing pass.
   explicit Pass(const check::Subject& subject, bool accumulates = false)
       : subject_(subject), output_(subject.run()) {
     for (const Variable& variable : subject.variables()) {
-      if (!accumulates) put_back_.push_back(variable.set_gradient_aside());
+      if (!accumulates) restore_.push_back(variable.stash_gradient());
     }
     // Equal weights would hide every gradient that sums to zero. These are exact in bf16.
     Rng rng = Rng{}.stream("weights");
@@ -149,7 +152,7 @@ class Pass {
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
   ~Pass() {
-    for (auto undo = put_back_.rbegin(); undo != put_back_.rend(); ++undo) (*undo)();
+    for (auto undo = restore_.rbegin(); undo != restore_.rend(); ++undo) (*undo)();
     subject_.rewind();
   }
 
@@ -161,7 +164,7 @@ class Pass {
     std::vector<HostValues> gradients;
     for (const Variable& variable : subject_.variables()) {
       const Node* node = variable.value.node;
-      gradients.push_back(node == nullptr ? HostValues{} : read_values(node->gradient_so_far()));
+      gradients.push_back(node == nullptr ? HostValues{} : read_values(node->accumulated_gradient()));
     }
     return gradients;
   }
@@ -172,7 +175,7 @@ class Pass {
   const check::Subject& subject_;
   GradMode recording_{true};
   Output output_;
-  std::vector<std::function<void()>> put_back_;
+  std::vector<std::function<void()>> restore_;
 };
 
 }  // namespace detail

@@ -1,5 +1,7 @@
 #pragma once
 
+// Aligned, coloured text tables for the reports.
+
 #include <algorithm>
 #include <cmath>
 #include <string>

@@ -1,5 +1,7 @@
 #pragma once
 
+// A record of every op in one pass of a subject, and a way to run the subject again beside that record.
+
 #include <functional>
 #include <map>
 #include <optional>
@@ -9,10 +11,9 @@
 #include "gradus/check/op_site.hpp"
 #include "gradus/check/subject.hpp"
 
-// A record of every op in one pass of a subject, and a way to run the subject again beside that record.
 namespace gradus::detail {
 
-/// An op of this name has a value of its own, and claims the gradient of its input.
+/// An op of this name is a straight-through estimator: its gradient is a surrogate, not its true derivative.
 inline constexpr std::string_view kStraightThrough = "straight_through";
 
 struct TapedTensor {
@@ -95,7 +96,7 @@ class TapeRecorder final : Observer {
     if (!number) return;
     tape_.backward_order.push_back(*number);
     if (!keeps_values_) return;
-    tape_.ops[*number].gradient = read_values(node.gradient_so_far());
+    tape_.ops[*number].gradient = read_values(node.accumulated_gradient());
     for_each_gradient(node, [](TapedInput& input, HostValues now) { input.earlier_gradient = std::move(now); });
   }
 
@@ -112,7 +113,7 @@ class TapeRecorder final : Observer {
     const auto& nodes = node.record->inputs;
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       if (nodes[i] && &*std::find(nodes.begin(), nodes.end(), nodes[i]) == &nodes[i])
-        visit(tape_.ops[*number_of(node)].inputs[i], read_values(nodes[i]->gradient_so_far()));
+        visit(tape_.ops[*number_of(node)].inputs[i], read_values(nodes[i]->accumulated_gradient()));
     }
   }
 
@@ -151,8 +152,8 @@ inline check::OpSite site_of(const TapedOp& op, const check::Subject& subject) {
   return site_of(op.call, parameters);
 }
 
-/// While it lives, pairs each op that runs with its entry on a tape. A straight-through op's result moves with its
-/// input, which relaxes the function into the one whose true gradient is the surrogate.
+/// Within its scope, matches each op that runs with its entry on a tape. A straight-through op's result is shifted
+/// by the change in its input, so that the surrogate is the true gradient of the relaxed function.
 class Rerun final : Observer {
  public:
   using Visitor =
@@ -163,10 +164,10 @@ class Rerun final : Observer {
  private:
   void after_forward(const OpCall& call, std::span<const ErasedTensor> inputs, ErasedTensor& result) override {
     if (!visitor_ && call.op != kStraightThrough) return;
-    const auto namesakes = tape_.ops_by_name.find(call.op);
+    const auto same_name = tape_.ops_by_name.find(call.op);
     const std::size_t occurrence = seen_[call.op]++;
-    if (namesakes == tape_.ops_by_name.end() || occurrence >= namesakes->second.size()) return;
-    const std::size_t number = namesakes->second[occurrence];
+    if (same_name == tape_.ops_by_name.end() || occurrence >= same_name->second.size()) return;
+    const std::size_t number = same_name->second[occurrence];
     const TapedOp& op = tape_.ops[number];
     if (op.call.input_shapes != call.input_shapes || op.inputs.size() != inputs.size()) return;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The caching allocator behind every tensor, and its memory statistics.
+
 #include <bit>
 #include <mutex>
 #include <unordered_map>
@@ -17,7 +19,7 @@ struct MemoryStats {
   Index new_blocks = 0;  ///< Requests that the cache could not serve.
 };
 
-/// Keeps freed blocks by size, so that a repeated training step asks the system for nothing.
+/// Caches freed blocks by size, so that a repeated training step makes no system allocations.
 class CachingAllocator {
  public:
   /// Where blocks come from. `allocate` returns null when there is no room.
@@ -29,8 +31,8 @@ class CachingAllocator {
     void (*guard)(void* block, Index usable, Index bytes);
   };
 
-  /// Until it is closed, a pool gathers every block that is allocated or freed. Those then serve nobody else for as
-  /// long as it lives, because a recorded graph has their addresses.
+  /// A private pool for a captured graph, whose kernels hold raw addresses. Blocks that are allocated or freed
+  /// before `close` are reserved for the pool until it is destroyed.
   class Pool {
    public:
     explicit Pool(CachingAllocator& owner) : owner_(owner) {
@@ -44,7 +46,7 @@ class CachingAllocator {
       close();
       const std::lock_guard lock(owner_.mutex_);
       std::erase_if(owner_.pool_of_, [this](const auto& member) { return member.second == this; });
-      for (const auto& [bytes, blocks] : spare_)
+      for (const auto& [bytes, blocks] : free_blocks_)
         owner_.cache_[bytes].insert(owner_.cache_[bytes].end(), blocks.begin(), blocks.end());
     }
 
@@ -56,7 +58,7 @@ class CachingAllocator {
    private:
     friend CachingAllocator;
     CachingAllocator& owner_;
-    std::unordered_map<Index, std::vector<void*>> spare_;
+    std::unordered_map<Index, std::vector<void*>> free_blocks_;
   };
 
   CachingAllocator(Source source, Index limit) : source_(source), limit_(limit) {}
@@ -64,11 +66,11 @@ class CachingAllocator {
   void* allocate(Index requested) {
     const Index bytes = block_size(requested);
     const std::lock_guard lock(mutex_);
-    const bool pool_has_one = open_pool_ != nullptr && !open_pool_->spare_[bytes].empty();
-    std::vector<void*>& spare = pool_has_one ? open_pool_->spare_[bytes] : cache_[bytes];
-    if (spare.empty()) spare.push_back(new_block(bytes));
-    void* block = spare.back();
-    spare.pop_back();
+    const bool pool_has_block = open_pool_ != nullptr && !open_pool_->free_blocks_[bytes].empty();
+    std::vector<void*>& free_blocks = pool_has_block ? open_pool_->free_blocks_[bytes] : cache_[bytes];
+    if (free_blocks.empty()) free_blocks.push_back(new_block(bytes));
+    void* block = free_blocks.back();
+    free_blocks.pop_back();
     if (open_pool_ != nullptr) pool_of_.emplace(block, open_pool_);
     stats_.in_use += bytes;
     stats_.peak = detail::larger(stats_.peak, stats_.in_use);
@@ -82,14 +84,14 @@ class CachingAllocator {
     const std::lock_guard lock(mutex_);
     if (open_pool_ != nullptr) pool_of_.emplace(block, open_pool_);
     const auto member = pool_of_.find(block);
-    (member == pool_of_.end() ? cache_ : member->second->spare_)[bytes].push_back(block);
+    (member == pool_of_.end() ? cache_ : member->second->free_blocks_)[bytes].push_back(block);
     stats_.in_use -= bytes;
   }
 
   /// Returns unused blocks to the system.
   void empty_cache() {
     const std::lock_guard lock(mutex_);
-    release_spare_blocks();
+    release_cached_blocks();
   }
 
   /// Beyond this many reserved bytes, allocation throws OutOfMemory.
@@ -125,7 +127,7 @@ class CachingAllocator {
     const auto attempt = [&] { return stats_.reserved + bytes <= limit_ ? source_.allocate(bytes) : nullptr; };
     void* block = attempt();
     if (block == nullptr) {
-      release_spare_blocks();
+      release_cached_blocks();
       block = attempt();
     }
     if (block == nullptr) {
@@ -138,12 +140,12 @@ class CachingAllocator {
     return block;
   }
 
-  void release_spare_blocks() {
-    if (open_pool_ != nullptr) return;  // Freeing waits for the device, which a recording cannot.
-    for (auto& [bytes, spare] : cache_) {
-      for (void* block : spare) source_.release(block);
-      stats_.reserved -= bytes * static_cast<Index>(spare.size());
-      spare.clear();
+  void release_cached_blocks() {
+    if (open_pool_ != nullptr) return;  // Freeing synchronizes, which graph capture forbids.
+    for (auto& [bytes, free_blocks] : cache_) {
+      for (void* block : free_blocks) source_.release(block);
+      stats_.reserved -= bytes * static_cast<Index>(free_blocks.size());
+      free_blocks.clear();
     }
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The version, the Index type, and the macros and integer helpers that host and device code share.
+
 #include <cstdint>
 
 #define GRADUS_VERSION "0.1.0"
@@ -12,7 +14,7 @@
 #endif
 
 #ifdef __NVCC__
-#pragma nv_diag_suppress 1675  // It does not know `#pragma GCC unroll`, but hands it on to the host compiler.
+#pragma nv_diag_suppress 1675  // nvcc passes `#pragma GCC unroll` on to the host compiler.
 #pragma nv_diag_suppress 3189  // A line may start with a variable called `module`.
 #endif
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Records and replays random draws, so that `recompute` sees the same random numbers twice.
+
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -8,8 +10,7 @@
 
 namespace gradus::detail {
 
-/// While it lives, lists this thread's draws from any Rng, or repeats such a list. That gives the second run of a
-/// recomputed function the random numbers of the first.
+/// Within its scope, records this thread's draws from any Rng, or replays an earlier record.
 class DrawLog {
  public:
   struct Draw {
@@ -17,24 +18,24 @@ class DrawLog {
     Index first, count;
   };
 
-  explicit DrawLog(const std::vector<Draw>* to_repeat)
-      : to_repeat_(to_repeat), outer_(std::exchange(current(), this)) {}
+  explicit DrawLog(const std::vector<Draw>* to_replay)
+      : to_replay_(to_replay), outer_(std::exchange(current(), this)) {}
   DrawLog(const DrawLog&) = delete;
   DrawLog& operator=(const DrawLog&) = delete;
   ~DrawLog() { current() = outer_; }
 
   /// The first counter that a generator is to use for a draw.
   static Index first_counter(Draw draw) {
-    DrawLog* repeater = current();
-    while (repeater != nullptr && repeater->to_repeat_ == nullptr) repeater = repeater->outer_;
-    if (repeater != nullptr && repeater->next_ < repeater->to_repeat_->size()) {
-      const Draw& earlier = (*repeater->to_repeat_)[repeater->next_];
+    DrawLog* replayer = current();
+    while (replayer != nullptr && replayer->to_replay_ == nullptr) replayer = replayer->outer_;
+    if (replayer != nullptr && replayer->next_ < replayer->to_replay_->size()) {
+      const Draw& earlier = (*replayer->to_replay_)[replayer->next_];
       if (earlier.key == draw.key && earlier.count == draw.count) {
         draw = earlier;
-        ++repeater->next_;
+        ++replayer->next_;
       }
     }
-    for (DrawLog* log = current(); log != repeater; log = log->outer_) log->draws.push_back(draw);
+    for (DrawLog* log = current(); log != replayer; log = log->outer_) log->draws.push_back(draw);
     return draw.first;
   }
 
@@ -46,7 +47,7 @@ class DrawLog {
     return log;
   }
 
-  const std::vector<Draw>* to_repeat_;
+  const std::vector<Draw>* to_replay_;
   std::size_t next_ = 0;
   DrawLog* outer_;
 };

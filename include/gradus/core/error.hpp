@@ -1,5 +1,7 @@
 #pragma once
 
+// The library's exceptions, and `require` and `fail`, which throw them.
+
 #include "gradus/core/fmt.hpp"
 
 #include <stdexcept>
@@ -8,7 +10,7 @@
 
 namespace gradus {
 
-/// All that the library throws. The message reads `[op] rule; got actual values`.
+/// The base of every exception in the library. The message reads `[op] rule; got actual values`.
 class Error : public std::runtime_error {
  public:
   [[gnu::cold, gnu::noinline]] Error(std::string_view op, std::string_view reason)
@@ -40,8 +42,8 @@ template <class... Args>
 }
 
 template <class... Args>
-void require(bool rule_holds, std::string_view op, fmt::format_string<const Args&...> reason, const Args&... args) {
-  if (!rule_holds) fail<Args...>(op, reason, args...);
+void require(bool condition, std::string_view op, fmt::format_string<const Args&...> reason, const Args&... args) {
+  if (!condition) fail<Args...>(op, reason, args...);
 }
 
 namespace detail {

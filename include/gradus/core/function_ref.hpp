@@ -1,10 +1,12 @@
 #pragma once
 
+// A non-owning reference to a callable.
+
 #include <concepts>
 
 namespace gradus::detail {
 
-/// A borrowed callable. Unlike std::function it never allocates, and it keeps its callers out of templates.
+/// Unlike std::function it never allocates. Unlike a template parameter, it lets the callee be compiled once.
 template <class... Args>
 class FunctionRef {
  public:

@@ -1,11 +1,12 @@
 #pragma once
 
+// The arithmetic of shapes and strides behind views and broadcasting.
+
 #include <optional>
 #include <span>
 
 #include "gradus/core/shape.hpp"
 
-// The arithmetic of shapes and strides behind views and broadcasting.
 namespace gradus::detail {
 
 /// An axis as a number in [0, rank + extra), or an error naming `op`.
@@ -46,7 +47,7 @@ inline bool is_row_major(const Shape& shape, const Strides& strides) {
   return true;
 }
 
-/// NumPy's rule: align the last axes, and stretch sizes of 1.
+/// NumPy's rule: align the last axes, and broadcast sizes of 1.
 inline Shape broadcast_shapes(const char* op, const Shape& a, const Shape& b) {
   Shape shape = a.rank() >= b.rank() ? a : b;
   for (int back = 1; back <= std::min(a.rank(), b.rank()); ++back) {
@@ -61,11 +62,11 @@ inline void require_broadcasts_to(const char* op, const Shape& from, const Shape
   require(broadcast_shapes(op, from, to) == to, op, "{} does not broadcast to {}", from, to);
 }
 
-/// The strides that read `shape` as if it had `rank` axes: a stretched axis has stride 0.
+/// The strides that read `shape` as if it had `rank` axes: a broadcast axis has stride 0.
 inline Strides broadcast_strides(const Shape& shape, const Strides& strides, int rank) {
-  Strides stretched = Strides::filled(rank, 0);
-  for (int back = 1; back <= shape.rank(); ++back) stretched[-back] = shape[-back] == 1 ? 0 : strides[-back];
-  return stretched;
+  Strides result = Strides::filled(rank, 0);
+  for (int back = 1; back <= shape.rank(); ++back) result[-back] = shape[-back] == 1 ? 0 : strides[-back];
+  return result;
 }
 
 /// `requested` with its -1, if any, replaced so that it holds as many elements as `from`.
@@ -82,7 +83,7 @@ inline Shape resolve_reshape(const Shape& from, const Shape& requested) {
   return shape;
 }
 
-/// Drops axes of size 1 and merges neighbours that every operand walks as one, leaving at least one axis.
+/// Drops axes of size 1, and merges adjacent axes that are contiguous in every operand. At least one axis remains.
 inline void coalesce(Shape& shape, std::span<Strides* const> operands) {
   int rank = 0;
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -103,7 +104,7 @@ inline void coalesce(Shape& shape, std::span<Strides* const> operands) {
   for (Strides* strides : operands) truncate(*strides);
 }
 
-/// Strides that show the same elements in the same order as `to`, if any do.
+/// Strides that view the same elements with shape `to`, or nullopt if the reshape needs a copy.
 inline std::optional<Strides> reshaped_strides(Shape from, Strides strides, const Shape& to) {
   if (is_row_major(from, strides)) return row_major_strides(to);
   coalesce(from, std::array{&strides});

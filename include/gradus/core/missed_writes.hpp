@@ -1,5 +1,7 @@
 #pragma once
 
+// Detects reads from an alias that an out-of-place `+=` has left stale.
+
 #include <memory>
 #include <vector>
 
@@ -7,8 +9,8 @@
 
 namespace gradus::detail {
 
-/// When a gradient has to flow, `h += y` gives h new memory, and h's aliases miss a write that they would see under
-/// NoGrad. Each block of memory lists the writes that it has missed, so that reading there is an error.
+/// When autograd is recording, `h += y` gives h new storage, so h's aliases miss a write that they would see under
+/// NoGrad. Each storage lists the writes that it missed, and reading those regions is an error.
 class MissedWrites {
  public:
   /// `op` has put the new values of `region` into the memory that `successor` belongs to.
@@ -33,17 +35,17 @@ class MissedWrites {
     }
   }
 
-  /// A write here is missed in turn by the memory that has the newer values.
-  void outdate_successors(const Region& region) {
+  /// A write to the old storage makes the new storage stale.
+  void invalidate_successors(const Region& region) {
     for (const Write& write : writes_) {
       if (overlap(write.region, region)) write.source->is_overwritten = true;
     }
   }
 
-  /// A write that replaces all that was missed, as when a buffer is filled again, makes this memory current.
+  /// Overwriting a whole stale region, as when a buffer is refilled, makes it valid again.
   void overwrite(const Region& region) {
-    require_current(region, source_ == nullptr);  // A successor would outdate itself.
-    outdate_successors(region);
+    require_current(region, source_ == nullptr);  // A successor would invalidate itself.
+    invalidate_successors(region);
     std::erase_if(writes_, [&](const Write& write) { return covers(region, write.region); });
   }
 

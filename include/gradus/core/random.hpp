@@ -1,5 +1,7 @@
 #pragma once
 
+// A counter-based random number generator that gives the same numbers on every device.
+
 #include <cstdint>
 #include <string_view>
 
@@ -48,7 +50,7 @@ struct RandomKey {
   }
 };
 
-/// A seed, a stream and a counter. Copying one copies its future.
+/// A seed, a stream and a counter. A copy produces the same sequence.
 class Rng {
  public:
   explicit Rng(std::uint64_t seed = 0) : key_{detail::mix64(seed)} {}
@@ -66,7 +68,7 @@ class Rng {
   RandomKey key() const { return key_; }
   Index counter() const { return detail::DrawLog::first_counter({key_.value, counter_, 0}); }
 
-  /// Sets aside `count` counters and returns the first.
+  /// Reserves `count` counters and returns the first.
   Index reserve(Index count) {
     detail::note_host_event();
     const Index first = detail::DrawLog::first_counter({key_.value, counter_, count});

@@ -1,11 +1,12 @@
 #pragma once
 
+// Which elements of a block of memory a view shows, and whether two views share any.
+
 #include <map>
 #include <numeric>
 
 #include "gradus/core/layout.hpp"
 
-// Which elements of a block of memory a view shows, and whether two views share any.
 namespace gradus::detail {
 
 struct Region {
@@ -29,19 +30,20 @@ inline bool can_reach(Index distance, std::map<Index, Index> steps_by_stride) {
   if (steps_by_stride.empty()) return distance == 0;
   const auto [stride, steps] = *steps_by_stride.rbegin();
   steps_by_stride.erase(stride);
-  Index rest = 0, divisor = stride;
-  for (const auto& [shorter, its_steps] : steps_by_stride) {
-    rest += shorter * its_steps;
-    divisor = std::gcd(divisor, shorter);
+  Index rest = 0, stride_gcd = stride;
+  for (const auto& [shorter, shorter_steps] : steps_by_stride) {
+    rest += shorter * shorter_steps;
+    stride_gcd = std::gcd(stride_gcd, shorter);
   }
-  if (distance % divisor != 0) return false;
+  if (distance % stride_gcd != 0) return false;
   for (Index i = smaller(steps, distance / stride); i >= 0 && distance - i * stride <= rest; --i) {
     if (can_reach(distance - i * stride, steps_by_stride)) return true;
   }
   return false;
 }
 
-/// They meet if steps forward from a's first element and back from b's last can cover the distance between those.
+/// Two regions overlap if steps forward from a's first element and back from b's last can add up to the distance
+/// between those two elements.
 inline bool overlap(const Region& a, const Region& b) {
   if (a.shape.numel() == 0 || b.shape.numel() == 0 || a.last() < b.offset || b.last() < a.offset) return false;
   std::map<Index, Index> steps_by_stride;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Shape, Strides and Axes: short lists of integers, one for each axis.
+
 #include <algorithm>
 #include <array>
 #include <concepts>

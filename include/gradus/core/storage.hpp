@@ -1,5 +1,7 @@
 #pragma once
 
+// The memory that a tensor and its views share, with its version counter.
+
 #include <atomic>
 #include <memory>
 
@@ -8,8 +10,8 @@
 
 namespace gradus::detail {
 
-/// Advances around each run of a recomputed function. Storage and nodes note it when they are made, which tells
-/// what the function made from what it captured.
+/// A logical clock that ticks before and after each run of a recomputed function. Storage and nodes record it on
+/// creation, which tells the function's own tensors from those that it captured.
 inline std::atomic<Index> recompute_clock{0};
 
 /// The block of memory behind a tensor and its views.
@@ -38,8 +40,9 @@ class Storage {
   std::shared_ptr<Storage> shadow;
   Index shadow_version = -1;
 
-  std::unique_ptr<MissedWrites> missed_writes;  // Null unless a compound assignment has left or made this memory.
-  const Index made_at = recompute_clock.load(std::memory_order_relaxed);
+  std::unique_ptr<MissedWrites>
+      missed_writes;  // Null unless an out-of-place `+=` replaced or created this storage.
+  const Index created_at = recompute_clock.load(std::memory_order_relaxed);
 
  private:
   CachingAllocator* allocator_ = nullptr;

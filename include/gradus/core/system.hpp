@@ -1,5 +1,7 @@
 #pragma once
 
+// The CPU and memory limits of this process, and aligned allocation. Every Linux-only call is in this file.
+
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -18,7 +20,6 @@
 
 #include "gradus/core/config.hpp"
 
-// What the operating system allows this process. Every Linux-only call is in this file.
 namespace gradus::detail {
 
 inline std::string read_system_file(const std::string& path) {
@@ -45,31 +46,31 @@ class ControlGroups {
       return ratio(number(read_system_file(folder + "/cpu.cfs_quota_us")),
                    number(read_system_file(folder + "/cpu.cfs_period_us")));
     };
-    return std::min({tightest("", "0::", version2), tightest("/cpu", ":cpu,cpuacct:", version1),
-                     tightest("/cpu", ":cpu:", version1)});
+    return std::min({smallest_limit("", "0::", version2), smallest_limit("/cpu", ":cpu,cpuacct:", version1),
+                     smallest_limit("/cpu", ":cpu:", version1)});
   }
 
   double memory_bytes() const {
     const auto limit_in = [](const char* file) {
       return [file](const std::string& folder) { return number(read_system_file(folder + file)); };
     };
-    return std::min(tightest("", "0::", limit_in("/memory.max")),
-                    tightest("/memory", ":memory:", limit_in("/memory.limit_in_bytes")));
+    return std::min(smallest_limit("", "0::", limit_in("/memory.max")),
+                    smallest_limit("/memory", ":memory:", limit_in("/memory.limit_in_bytes")));
   }
 
  private:
-  static constexpr double kNone = std::numeric_limits<double>::infinity();
+  static constexpr double kNoLimit = std::numeric_limits<double>::infinity();
 
   /// "max", -1 and a missing file all mean no limit.
   static double number(const std::string& text) {
     const double value = std::strtod(text.c_str(), nullptr);
-    return value > 0 ? value : kNone;
+    return value > 0 ? value : kNoLimit;
   }
-  static double ratio(double quota, double period) { return period == kNone ? kNone : quota / period; }
+  static double ratio(double quota, double period) { return period == kNoLimit ? kNoLimit : quota / period; }
 
-  /// A limit binds every group below it, so walk from our own group up to the root.
+  /// A group inherits its ancestors' limits, so walk from this process's group up to the root.
   template <std::invocable<std::string> Limit>
-  double tightest(const char* controller, const std::string& tag, Limit limit) const {
+  double smallest_limit(const char* controller, const std::string& tag, Limit limit) const {
     std::string group;
     if (const std::size_t found = membership_.find(tag); found != std::string::npos) {
       const std::size_t start = found + tag.size();

@@ -1,5 +1,7 @@
 #pragma once
 
+// Keeps version counters correct when a captured graph is replayed.
+
 #include <algorithm>
 #include <memory>
 #include <set>
@@ -9,23 +11,23 @@
 
 namespace gradus::detail {
 
-/// The storage whose versions a recorded step depends on. A replay skips the host code that counts writes and
-/// refreshes bf16 copies, so it has to do that bookkeeping from this list.
+/// The storage that a captured step writes, or whose bf16 copy it reads. A replay skips the host code that bumps
+/// versions and refreshes bf16 copies, so Replay does that from these lists.
 class TouchedStorage {
  public:
-  /// Collects this thread's notes while it lives.
+  /// Within its scope, this thread's `note_*` calls add to `list`.
   class Watch {
    public:
-    explicit Watch(TouchedStorage& list) : before_(std::exchange(current(), &list)) {}
+    explicit Watch(TouchedStorage& list) : previous_(std::exchange(current(), &list)) {}
     Watch(const Watch&) = delete;
     Watch& operator=(const Watch&) = delete;
     ~Watch() {
-      const auto has_died = [](const auto& storage) { return storage.expired(); };
-      std::erase_if(std::exchange(current(), before_)->written_, has_died);
+      const auto is_expired = [](const auto& storage) { return storage.expired(); };
+      std::erase_if(std::exchange(current(), previous_)->written_, is_expired);
     }
 
    private:
-    TouchedStorage* before_;
+    TouchedStorage* previous_;
   };
 
   static void note_write(const std::shared_ptr<Storage>& storage) {
@@ -36,15 +38,15 @@ class TouchedStorage {
     if (current() != nullptr) current()->shadowed_.insert(storage);
   }
 
-  /// A bf16 copy that was current stays so: the step's optimiser writes both.
-  void count_writes() const {
+  /// An up-to-date bf16 copy stays up to date, since the optimiser writes both.
+  void bump_versions() const {
     for (const auto& weak : written_) {
       const auto storage = weak.lock();
       if (storage && storage->shadow_version == storage->version++) ++storage->shadow_version;
     }
   }
 
-  /// Whether weights have changed behind the step's back.
+  /// Whether weights were modified outside the captured step.
   bool has_stale_shadow() const {
     return std::any_of(shadowed_.begin(), shadowed_.end(), [](const auto& weak) {
       const auto storage = weak.lock();

@@ -1,5 +1,7 @@
 #pragma once
 
+// The element types of a tensor, as concepts, and the type that each one is computed in.
+
 #include <concepts>
 #include <cstdint>
 #include <limits>

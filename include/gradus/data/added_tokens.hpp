@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds a tokenizer's added tokens in text.
+
 #include <algorithm>
 #include <array>
 #include <concepts>
@@ -47,7 +49,7 @@ class AddedTokens {
     return found;
   }
 
-  /// Hands over the tokens, and the text between them, in order.
+  /// Calls `on_token` for each token and `on_text` for the text between them, in order.
   template <std::invocable<std::string_view> OnText, std::invocable<TokenId> OnToken>
   void split(std::string_view text, OnText on_text, OnToken on_token) const {
     std::size_t done = 0;

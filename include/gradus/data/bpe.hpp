@@ -1,5 +1,8 @@
 #pragma once
 
+// Byte-pair encoding: a word starts as its bytes, and neighbours join in the order in which the merges were
+// learned.
+
 #include <algorithm>
 #include <array>
 #include <functional>
@@ -11,9 +14,6 @@
 #include "gradus/data/added_tokens.hpp"
 #include "gradus/data/merge_table.hpp"
 #include "gradus/data/splitter.hpp"
-
-// Byte-pair encoding: a word starts as its bytes, and neighbours join in the order in which the merges were
-// learned.
 
 namespace gradus::detail {
 
@@ -53,7 +53,7 @@ class WordMerger {
       const TokenId id = model.of_byte[static_cast<unsigned char>(byte)];
       if (id != kNoToken) symbols_.push_back({id, end() - 1, end() + 1});
     }
-    for (Position left = 0; left < end(); ++left) offer(model, left);
+    for (Position left = 0; left < end(); ++left) queue_merge(model, left);
     while (!queue_.empty()) {
       std::pop_heap(queue_.begin(), queue_.end(), std::greater{});
       const std::uint64_t best = queue_.back();
@@ -75,7 +75,7 @@ class WordMerger {
 
   Position end() const { return static_cast<Position>(symbols_.size()); }
 
-  void offer(const BpeModel& model, Position left) {
+  void queue_merge(const BpeModel& model, Position left) {
     if (left >= end()) return;
     Symbol& symbol = symbols_[left];
     symbol.with_next =
@@ -86,13 +86,13 @@ class WordMerger {
   }
 
   void join(const BpeModel& model, Position left) {
-    Symbol &kept = symbols_[left], &gone = symbols_[kept.next];
+    Symbol &kept = symbols_[left], &removed = symbols_[kept.next];
     kept.id = kept.with_next.joined;
-    kept.next = gone.next;
-    gone.with_next = {};
+    kept.next = removed.next;
+    removed.with_next = {};
     if (kept.next < end()) symbols_[kept.next].previous = left;
-    offer(model, kept.previous);
-    offer(model, left);
+    queue_merge(model, kept.previous);
+    queue_merge(model, left);
   }
 
   std::vector<Symbol> symbols_;

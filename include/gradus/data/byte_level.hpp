@@ -1,12 +1,12 @@
 #pragma once
 
+// tokenizer.json spells each byte as one visible character. Bytes that are visible in Latin-1 stand for themselves,
+// and the other 68 take the characters from U+0100 on, in order.
+
 #include <array>
 #include <optional>
 #include <string>
 #include <string_view>
-
-// tokenizer.json spells each byte as one visible character. Bytes that are visible in Latin-1 stand for themselves,
-// and the other 68 take the characters from U+0100 on, in order.
 
 namespace gradus::detail {
 
@@ -20,7 +20,7 @@ inline constexpr std::array<unsigned, 256> kCharacterOfByte = [] {
   return characters;
 }();
 
-inline std::string spell_bytes(std::string_view bytes) {
+inline std::string byte_level_encode(std::string_view bytes) {
   std::string text;
   for (const char byte : bytes) {
     const unsigned character = kCharacterOfByte[static_cast<unsigned char>(byte)];
@@ -31,7 +31,7 @@ inline std::string spell_bytes(std::string_view bytes) {
 }
 
 /// The inverse, for valid UTF-8. Nothing if some character stands for no byte.
-inline std::optional<std::string> unspell_bytes(std::string_view text) {
+inline std::optional<std::string> byte_level_decode(std::string_view text) {
   static constexpr auto kByteOfCharacter = [] {
     std::array<int, 256 + 68> bytes{};
     bytes.fill(-1);

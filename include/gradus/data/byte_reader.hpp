@@ -1,5 +1,7 @@
 #pragma once
 
+// A file's bytes in pieces, decompressed if its name says so.
+
 #ifdef GRADUS_WITH_ZLIB
 #include <zlib.h>
 #endif
@@ -15,8 +17,6 @@
 
 #include "gradus/core/function_ref.hpp"
 #include "gradus/io/file.hpp"
-
-// A file's bytes in pieces, decompressed if its name says so.
 
 namespace gradus::detail {
 

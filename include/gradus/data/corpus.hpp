@@ -1,13 +1,13 @@
 #pragma once
 
+// From files to the token streams of training and validation.
+
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "gradus/data/token_file.hpp"
 #include "gradus/data/tokenize.hpp"
-
-// From files to the token streams of training and validation.
 
 namespace gradus {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The BPE encoder: splits text into words, and merges each word into tokens.
+
 #include <bit>
 #include <cstring>
 #include <memory>
@@ -10,7 +12,7 @@
 
 namespace gradus::detail {
 
-/// Turns text into ids, on one thread. It remembers the ids of recent short words.
+/// Turns text into ids, on one thread. It caches the ids of recent short words.
 class Encoder {
  public:
   static constexpr std::size_t kLargestCache = std::size_t{1} << 17;
@@ -26,7 +28,7 @@ class Encoder {
         text, [&](std::string_view word) { append_word(word, ids); }, [&](TokenId id) { ids.push_back(id); });
   }
 
-  /// Hands over the words and the added tokens, in order.
+  /// Calls `on_word` for each word and `on_token` for each added token, in order.
   template <std::invocable<std::string_view> OnWord, std::invocable<TokenId> OnToken>
   void split(std::string_view text, OnWord on_word, OnToken on_token) {
     if (!splitters_.empty()) {
@@ -87,7 +89,11 @@ class Encoder {
       const std::size_t last = level.match.first > level.done ? level.match.first : level.match.last;
       const std::string_view piece = level.text.substr(level.done, last - level.done);
       level.done = last;
-      levels_.size() == splitters_.size() ? on_word(piece) : levels_.push_back({piece});
+      if (levels_.size() == splitters_.size()) {
+        on_word(piece);
+      } else {
+        levels_.push_back({piece});
+      }
     }
   }
 
@@ -101,7 +107,12 @@ class Encoder {
     if (word.size() > 15) return merger_.append(*model_, word, ids);
     std::array<std::uint64_t, 2> key{0, std::uint64_t{word.size()} << 56};
     for (std::size_t i = 0; i < word.size(); ++i) {
-      (i < 8 ? key[0] : key[1]) |= std::uint64_t{static_cast<unsigned char>(word[i])} << i % 8 * 8;
+      const std::uint64_t bits = std::uint64_t{static_cast<unsigned char>(word[i])} << i % 8 * 8;
+      if (i < 8) {
+        key[0] |= bits;
+      } else {
+        key[1] |= bits;
+      }
     }
     constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;
     CachedWord& slot = cache_[((key[0] * kOdd >> 7 ^ key[0] ^ key[1]) * kOdd >> 47) & (cache_.size() - 1)];

@@ -107,8 +107,8 @@ struct ShardName {
   bool is_padded() const { return digits > std::to_string(number).size(); }
 };
 
-/// A sentence on each series of numbered files that lacks some. Years and the like are no series: that takes
-/// leading zeros, a total, or the name of a split.
+/// A warning for each series of numbered files that has gaps. A series needs leading zeros, a total or a split's
+/// name, so that years are not taken for shard numbers.
 inline std::vector<std::string> missing_shards(const std::vector<io::Path>& files) {
   std::map<std::string, std::map<Index, ShardName>> all_series;
   for (const io::Path& file : files) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds the files below a data folder. It follows links, and passes over what Gradus itself wrote there.
+// Finds the files below a data folder. It follows links, and skips what Gradus itself wrote there.
 
 #include <algorithm>
 #include <set>
@@ -26,10 +26,10 @@ inline void require_finished(const io::Path& folder) {
 class FolderWalk {
  public:
   explicit FolderWalk(const io::Path& root) {
-    for (visit(root, {}); !waiting_.empty();) {
-      const Waiting next = std::move(waiting_.back());
-      waiting_.pop_back();
-      visit(next.folder, next.above);
+    for (visit(root, {}); !pending_.empty();) {
+      const PendingFolder next = std::move(pending_.back());
+      pending_.pop_back();
+      visit(next.folder, next.ancestors);
     }
     std::ranges::sort(files);
     std::ranges::sort(outputs);
@@ -40,9 +40,9 @@ class FolderWalk {
   std::vector<io::Path> repeats;  ///< Links to a folder that was read under another name
 
  private:
-  struct Waiting {
+  struct PendingFolder {
     io::Path folder;
-    std::vector<io::Path> above;  // The real paths of the folders that lead to it
+    std::vector<io::Path> ancestors;  // The real paths of the folders that lead to it
   };
 
   static bool is_output(const io::Path& path) {
@@ -60,16 +60,16 @@ class FolderWalk {
     return has_name && is_run_folder(path.parent_path());
   }
 
-  void visit(const io::Path& folder, std::vector<io::Path> above) {
+  void visit(const io::Path& folder, std::vector<io::Path> ancestors) {
     const io::Path real = canonical(folder);
-    for (const io::Path& outer : above) {
+    for (const io::Path& outer : ancestors) {
       if (std::ranges::mismatch(real, outer).in1 == real.end()) {
         reject_file(folder, "this link leads back to {}, so the folders form a loop", real.string());
       }
     }
     if (!seen_.insert(real).second) return repeats.push_back(folder);
     require_finished(folder);
-    above.push_back(real);
+    ancestors.push_back(real);
     const std::vector<io::Path> entries = entries_of(folder);
     for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
       if (is_hidden(*entry)) continue;
@@ -77,15 +77,15 @@ class FolderWalk {
       if (is_output(*entry) || is_part_of_run(*entry)) {
         outputs.push_back(*entry);
       } else if (is_directory(*entry)) {
-        // Links wait for the real folders, so that a folder is read under its own name.
-        waiting_.insert(is_symlink(*entry) ? waiting_.begin() : waiting_.end(), {*entry, above});
+        // Links are visited last, so that a folder is read under its real name.
+        pending_.insert(is_symlink(*entry) ? pending_.begin() : pending_.end(), {*entry, ancestors});
       } else if (is_regular_file(*entry) && file_size(*entry) > 0) {
         files.push_back(*entry);
       }
     }
   }
 
-  std::vector<Waiting> waiting_;
+  std::vector<PendingFolder> pending_;
   std::set<io::Path> seen_;
 };
 

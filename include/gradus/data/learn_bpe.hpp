@@ -1,5 +1,7 @@
 #pragma once
 
+// Trains a byte-level BPE tokenizer on text files.
+
 #include <vector>
 
 #include "gradus/data/merge_learner.hpp"
@@ -12,17 +14,17 @@ namespace detail {
 inline constexpr Index kLearningSampleBytes = 100'000'000;
 inline constexpr std::size_t kLongestLearnedWord = 256, kLearnedWordBytes = 6'000'000;
 
-/// Drops the rarest words, and of those the longest, until the rest have `most_bytes`.
-inline void keep_commonest(WordMap<Index>& counts, std::size_t most_bytes) {
+/// Drops the rarest words, and of those the longest, until the rest have `max_bytes`.
+inline void keep_most_frequent(WordMap<Index>& counts, std::size_t max_bytes) {
   std::vector<WordMap<Index>::iterator> order;
   std::size_t bytes = 0;
   for (auto word = counts.begin(); word != counts.end(); ++word) bytes += order.emplace_back(word)->first.size();
-  if (bytes <= most_bytes) return;
+  if (bytes <= max_bytes) return;
   std::sort(order.begin(), order.end(), [](const auto& a, const auto& b) {
     if (a->second != b->second) return a->second < b->second;
     return a->first.size() != b->first.size() ? a->first.size() > b->first.size() : a->first < b->first;
   });
-  for (auto word = order.begin(); bytes > most_bytes; ++word) {
+  for (auto word = order.begin(); bytes > max_bytes; ++word) {
     bytes -= (*word)->first.size();
     counts.erase(*word);
   }
@@ -72,7 +74,7 @@ inline Tokenizer learn_bpe(const std::vector<io::Path>& files, Index size, const
   require(size >= 257 && size <= 1'000'000, "bpe", "a learned vocabulary must have 257 to 1000000 ids; got {}",
           size);
   detail::WordMap<Index> counts = detail::count_words(files, options);
-  detail::keep_commonest(counts, detail::kLearnedWordBytes);
+  detail::keep_most_frequent(counts, detail::kLearnedWordBytes);
   detail::MergeLearner learner(std::exchange(counts, {}));
   return Tokenizer::from_json(detail::tokenizer_json(learner.learn(static_cast<std::size_t>(size - 1))), "bpe");
 }

@@ -1,12 +1,13 @@
 #pragma once
 
+// A tokenizer that we learn, and its tokenizer.json.
+
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "gradus/data/tokenizer_json.hpp"
 
-// A tokenizer that we learn, and its tokenizer.json.
 namespace gradus::detail {
 
 /// The 256 bytes, and then what each merge makes.
@@ -22,10 +23,10 @@ struct LearnedTokens {
 /// With GPT-2's words, and one more id for the end of a text.
 inline std::string tokenizer_json(const LearnedTokens& learned) {
   Json vocab, merges = Json::array();
-  for (std::size_t id = 0; id < learned.tokens.size(); ++id) vocab[spell_bytes(learned.tokens[id])] = id;
+  for (std::size_t id = 0; id < learned.tokens.size(); ++id) vocab[byte_level_encode(learned.tokens[id])] = id;
   vocab[std::string(kEndOfText)] = learned.tokens.size();
   for (const auto& [left, right] : learned.merges) {
-    merges.push_back(spell_bytes(learned.tokens[left]) + " " + spell_bytes(learned.tokens[right]));
+    merges.push_back(byte_level_encode(learned.tokens[left]) + " " + byte_level_encode(learned.tokens[right]));
   }
   return fmt::format(
       R"({{"version":"1.0","added_tokens":[{{"id":{0},"content":"{1}","special":true,"normalized":false,)"

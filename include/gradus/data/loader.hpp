@@ -1,5 +1,7 @@
 #pragma once
 
+// The data loader: shuffled batches of token windows for training.
+
 #include <bit>
 #include <span>
 #include <vector>

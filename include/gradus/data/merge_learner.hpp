@@ -1,5 +1,7 @@
 #pragma once
 
+// Learns BPE merges from word counts.
+
 #include <queue>
 #include <unordered_map>
 #include <vector>
@@ -18,7 +20,8 @@ class MergeLearner {
       Word& word = words_.emplace_back(Word{{}, count});
       word.ids.reserve(text.size());
       for (const char byte : text) word.ids.push_back(static_cast<unsigned char>(byte));
-      for (std::size_t i = 1; i < text.size(); ++i) gain(pair_of(word.ids[i - 1], word.ids[i]), words_.size() - 1);
+      for (std::size_t i = 1; i < text.size(); ++i)
+        add_pair(pair_of(word.ids[i - 1], word.ids[i]), words_.size() - 1);
     }
   }
 
@@ -51,14 +54,14 @@ class MergeLearner {
     bool has_grown = false;
   };
 
-  void gain(TokenPair pair, std::size_t word) {
+  void add_pair(TokenPair pair, std::size_t word) {
     Occurrences& seen = pairs_[pair];
     seen.count += words_[word].count;
     if (seen.words.empty() || seen.words.back() != word) seen.words.push_back(static_cast<std::uint32_t>(word));
     if (!std::exchange(seen.has_grown, true)) grown_.push_back(pair);
   }
 
-  void lose(TokenPair pair, std::size_t word) { pairs_[pair].count -= words_[word].count; }
+  void remove_pair(TokenPair pair, std::size_t word) { pairs_[pair].count -= words_[word].count; }
 
   /// A count in the queue may be too high, and is corrected when it reaches the top.
   std::optional<TokenPair> take_best() {
@@ -85,14 +88,14 @@ class MergeLearner {
         ids[kept++] = ids[at];
         continue;
       }
-      lose(pair_of(left, right), word);
+      remove_pair(pair_of(left, right), word);
       if (kept > 0) {
-        lose(pair_of(ids[kept - 1], left), word);
-        gain(pair_of(ids[kept - 1], joined), word);
+        remove_pair(pair_of(ids[kept - 1], left), word);
+        add_pair(pair_of(ids[kept - 1], joined), word);
       }
       if (++at + 1 < ids.size()) {
-        lose(pair_of(right, ids[at + 1]), word);
-        gain(pair_of(joined, ids[at + 1]), word);
+        remove_pair(pair_of(right, ids[at + 1]), word);
+        add_pair(pair_of(joined, ids[at + 1]), word);
       }
       ids[kept++] = joined;
     }

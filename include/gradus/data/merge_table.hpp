@@ -1,5 +1,7 @@
 #pragma once
 
+// The hash table of BPE merges.
+
 #include <bit>
 #include <cstdint>
 #include <vector>
@@ -22,7 +24,7 @@ struct Merge {
 /// What each pair of tokens becomes. Encoding spends much of its time here, so it is one flat, half-empty array.
 class MergeTable {
  public:
-  explicit MergeTable(std::size_t most = 0) : slots_(std::bit_ceil(2 * most + 1)) {}
+  explicit MergeTable(std::size_t capacity = 0) : slots_(std::bit_ceil(2 * capacity + 1)) {}
 
   void set(TokenPair pair, Merge merge) { slots_[place(pair)] = {pair, merge}; }
 

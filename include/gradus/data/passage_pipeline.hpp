@@ -1,5 +1,7 @@
 #pragma once
 
+// Processes the passages of text files in parallel, with results in file order.
+
 #include <atomic>
 #include <future>
 #include <limits>
@@ -30,13 +32,13 @@ class PassagePipeline {
   PassagePipeline(const data::ReadOptions& options, Work work, Finish finish)
       : options_(options), work_(work), finish_(finish) {}
 
-  /// More could not be kept busy by one reader, and each has a cache.
+  /// One reader cannot feed more than 32 workers, and each worker has a cache.
   static std::size_t workers() { return static_cast<std::size_t>(std::min(cpu::threads(), 32)); }
 
-  /// Stops after the passage that reaches `most_bytes`.
+  /// Stops after the passage that reaches `max_bytes`.
   void run(const std::vector<io::Path>& files, const data::Tokenizer& tokenizer,
-           Index most_bytes = std::numeric_limits<Index>::max()) {
-    struct Enough {};
+           Index max_bytes = std::numeric_limits<Index>::max()) {
+    struct LimitReached {};
     Index total = 0, done = 0;
     for (const io::Path& file : files) total += stored_size(file);
     PassageReader reader(options_, tokenizer);
@@ -44,18 +46,18 @@ class PassagePipeline {
       for (const io::Path& file : files) {
         const Index size = stored_size(file);
         reader.read(file, [&](Passage& passage, double share) {
-          most_bytes -= std::ssize(passage.text);
+          max_bytes -= std::ssize(passage.text);
           if (add(std::move(passage)) && options_.on_progress) {
             options_.on_progress(done + static_cast<Index>(share * static_cast<double>(size)), total);
           }
-          if (most_bytes <= 0) throw Enough{};
+          if (max_bytes <= 0) throw LimitReached{};
         });
         done += size;
       }
-    } catch (const Enough&) {
+    } catch (const LimitReached&) {
       return drain();
     } catch (const Error&) {
-      if (!is_finishing_) drain();  // A passage before this point may have a fault of its own.
+      if (!is_finishing_) drain();  // An earlier passage's error comes first.
       throw;
     }
     drain();
@@ -70,24 +72,27 @@ class PassagePipeline {
     next_.back().passages.push_back(std::move(passage));
     next_weight_ += weight;
     if (next_weight_ < kPassageBytes * std::clamp<std::size_t>(8 * workers(), 32, 128)) return false;
-    hand_over();
+    submit_batch();
     return true;
   }
 
-  void hand_over() {
+  void submit_batch() {
     is_finishing_ = true;
     if (running_.valid()) running_.get();
     const std::vector<Chunk> finished = std::exchange(current_, std::exchange(next_, {}));
     next_weight_ = 0;
     const auto policy = workers() > 1 && !current_.empty() ? std::launch::async : std::launch::deferred;
     running_ = std::async(policy, [this] { work_on_batch(); });
-    for (const Chunk& chunk : finished) chunk.error ? std::rethrow_exception(chunk.error) : finish_(chunk);
+    for (const Chunk& chunk : finished) {
+      if (chunk.error) std::rethrow_exception(chunk.error);
+      finish_(chunk);
+    }
     is_finishing_ = false;
   }
 
   void drain() {
-    hand_over();
-    hand_over();
+    submit_batch();
+    submit_batch();
   }
 
   void work_on_batch() {

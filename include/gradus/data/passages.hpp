@@ -1,5 +1,7 @@
 #pragma once
 
+// Cuts files into passages that can be tokenized apart from each other.
+
 #include <functional>
 #include <optional>
 #include <string>
@@ -9,8 +11,6 @@
 #include "gradus/data/read_options.hpp"
 #include "gradus/data/sources.hpp"
 #include "gradus/data/text_reader.hpp"
-
-// Cuts files into passages that can be tokenized apart from each other.
 
 namespace gradus::detail {
 
@@ -31,15 +31,15 @@ struct Passage {
 
   /// Replaces a JSON object with one of its fields.
   void take_field(const std::string& field) {
-    const io::Path blamed = place();
-    text = with_json(text, blamed, [&](const Json& object) {
+    const io::Path location = place();
+    text = with_json(text, location, [&](const Json& object) {
       const auto value = object.find(field);
       if (value == object.end()) {
         std::string names;
         for (const auto& item : object.items()) names += (names.empty() ? "" : ", ") + item.key();
-        reject_file(blamed, "there is no field '{}'; choose one with --text-field from: {:.200}", field, names);
+        reject_file(location, "there is no field '{}'; choose one with --text-field from: {:.200}", field, names);
       }
-      if (!value->is_string()) reject_file(blamed, "'{}' must be a string; got {}", field, value->type_name());
+      if (!value->is_string()) reject_file(location, "'{}' must be a string; got {}", field, value->type_name());
       return value->get<std::string>();
     });
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Tokenizes a corpus once, into a folder that training maps.
+
 #include <sys/file.h>
 
 #include <cmath>
@@ -10,8 +12,6 @@
 #include "gradus/data/shard_writer.hpp"
 #include "gradus/data/tokenize.hpp"
 #include "gradus/io/staged_files.hpp"
-
-// Tokenizes a corpus once, into a folder that training maps.
 
 namespace gradus {
 
@@ -65,7 +65,8 @@ class PreparedFolder {
   }
 
  private:
-  /// Shards have llm.c's header and no mark of ours. So the proof is the whole set: our names, and a tokenizer.
+  /// Shards have llm.c's header and no Gradus signature, so they are recognised by their names and the
+  /// tokenizer.json beside them.
   static bool is_prepared_file(const io::Path& file) {
     const auto is_shard = [](const io::Path& path) {
       const std::string name = path.filename().string();
@@ -104,7 +105,7 @@ inline data::Prepared prepare_into(const PreparedFolder& folder, const std::vect
   if (validation_files.empty()) {
     prepared.validation_tokens =
         fraction ? std::min<Index>(std::llround(*fraction * static_cast<double>(tokens)), tokens - 1)
-                 : usual_validation_size(tokens);
+                 : default_validation_size(tokens);
     train.move_tail(prepared.validation_tokens, validation);
   } else {
     const data::TextCounts more = tokenize_documents(validation_files, reading, true,

@@ -1,5 +1,7 @@
 #pragma once
 
+// The options for reading text and token files.
+
 #include <functional>
 #include <optional>
 #include <string>
@@ -23,7 +25,8 @@ struct ReadOptions {
   bool detects_json = false;  ///< A file of any name is read as JSON if it starts like it.
   bool allows_nul = false;    ///< NUL bytes in a text file mostly mean that it is UTF-16, or no text.
   Index token_bits = 0;       ///< Of token files with no header: 16 or 32. With 0 it is 16, if they look like that.
-  /// Hears of each group of text files: its documents, and how many of those were records of JSON or Parquet.
+  /// Called for each group of text files, with the number of documents and how many of those were JSON or Parquet
+  /// records.
   std::function<void(Index documents, Index records)> on_read{};
 };
 

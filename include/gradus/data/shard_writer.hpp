@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes token ids to shard files.
+
 #include <array>
 #include <optional>
 #include <span>
@@ -34,7 +36,7 @@ class ShardWriter {
     }
   }
 
-  /// Hands the last `count` ids to another writer.
+  /// Moves the last `count` ids to another writer.
   void move_tail(Index count, ShardWriter& other) {
     std::vector<Index> ids;
     for (Index first = size_ - count; first < size_; first += std::ssize(ids)) {

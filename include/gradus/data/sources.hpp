@@ -15,9 +15,9 @@ namespace gradus::detail {
 
 /// 0 for a pipe.
 inline Index stored_size(const io::Path& path) {
-  std::error_code problem;
-  const std::uintmax_t size = std::filesystem::file_size(path, problem);
-  return problem ? 0 : static_cast<Index>(size);
+  std::error_code error;
+  const std::uintmax_t size = std::filesystem::file_size(path, error);
+  return error ? 0 : static_cast<Index>(size);
 }
 
 /// "a.txt", or "a.txt and 2 more"
@@ -39,8 +39,8 @@ struct Sources {
   std::vector<io::Path> test_files{};  ///< Of either kind. They are never trained on.
   std::vector<std::string> remarks{};  ///< For the user: what was left out, and what seems to be missing
 
-  /// A file trains, whatever its name. A folder stands for the files below it, in the order of their names, and in
-  /// the splits that their names say; docs/data.md has the rules.
+  /// A file that is named directly is training data. A folder stands for the files below it, sorted by name and
+  /// assigned to splits by name; docs/data.md has the rules.
   static Sources find(const std::vector<io::Path>& paths) {
     Sources sources;
     std::vector<io::Path> named;
@@ -86,8 +86,10 @@ struct Sources {
     for (const char* archive : {".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z"}) is_packed |= content == archive;
     if (is_packed) detail::reject_file(path, "unpack it first; only text and JSON Lines may be in a .gz or .zst");
     const bool is_text = !detail::is_token_file(path);
-    if (split == Split::kTrain) (is_text ? texts : token_files).push_back(path);
-    if (split == Split::kValidation) (is_text ? validation_texts : validation_token_files).push_back(path);
+    Paths& training = is_text ? texts : token_files;
+    Paths& validation = is_text ? validation_texts : validation_token_files;
+    if (split == Split::kTrain) training.push_back(path);
+    if (split == Split::kValidation) validation.push_back(path);
     if (split == Split::kTest) test_files.push_back(path);
   }
 
@@ -120,8 +122,12 @@ struct Sources {
     std::array<Paths, 4> by_split;
     const auto in = [&](Split split) -> Paths& { return by_split.at(static_cast<std::size_t>(split)); };
     for (const io::Path& file : files) {
-      (detail::is_metadata(file) ? metadata : data).push_back(file);
-      if (!detail::is_metadata(file)) in(detail::split_of(file.lexically_relative(folder))).push_back(file);
+      if (detail::is_metadata(file)) {
+        metadata.push_back(file);
+      } else {
+        data.push_back(file);
+        in(detail::split_of(file.lexically_relative(folder))).push_back(file);
+      }
     }
     if (!tokenizer && std::ranges::any_of(data, detail::is_token_file) && exists(folder / "tokenizer.json")) {
       tokenizer = folder / "tokenizer.json";
@@ -133,8 +139,8 @@ struct Sources {
       with_split.insert(with_split.end(), in(split).begin(), in(split).end());
       splits += in(split).empty() ? 0 : 1;
     }
-    // Among plain texts these words are common, as in a program's sources. So there they count only if all have
-    // one.
+    // Words such as "test" are common in the names of plain text files, as in a program's sources. There they mark
+    // splits only if every file has one.
     const bool is_prose = std::ranges::all_of(data, detail::is_plain_text);
     const bool has_tokens =
         std::ranges::any_of(with_split, detail::is_token_file) && in(Split::kTest) != with_split;

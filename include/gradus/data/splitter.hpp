@@ -1,5 +1,7 @@
 #pragma once
 
+// The regular expressions that cut text into words before BPE.
+
 #ifdef GRADUS_WITH_PCRE2
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -12,8 +14,6 @@
 #include <string_view>
 
 #include "gradus/core/error.hpp"
-
-// The regular expressions that cut text into words before BPE.
 
 namespace gradus::detail {
 
@@ -56,11 +56,11 @@ class Splitter {
  public:
   explicit Splitter(std::string_view pattern) {
     const std::string text = with_unicode_spaces(pattern);
-    int problem = 0;
+    int error_code = 0;
     std::size_t offset = 0;
     constexpr std::uint32_t kOptions = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
-    code_.reset(pcre2_compile(units(text), text.size(), kOptions, &problem, &offset, nullptr), pcre2_code_free);
-    if (!code_) fail("tokenizer", "the pattern '{:.80}' is not valid: {}", pattern, describe(problem));
+    code_.reset(pcre2_compile(units(text), text.size(), kOptions, &error_code, &offset, nullptr), pcre2_code_free);
+    if (!code_) fail("tokenizer", "the pattern '{:.80}' is not valid: {}", pattern, describe(error_code));
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
   }
   Splitter(const Splitter& other) : code_(other.code_) {}
@@ -79,9 +79,9 @@ class Splitter {
  private:
   static PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
 
-  static std::string describe(int problem) {
+  static std::string describe(int error_code) {
     std::array<PCRE2_UCHAR, 256> message{};
-    pcre2_get_error_message(problem, message.data(), message.size());
+    pcre2_get_error_message(error_code, message.data(), message.size());
     return reinterpret_cast<const char*>(message.data());
   }
 

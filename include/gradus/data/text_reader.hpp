@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads text files in any encoding as UTF-8.
+
 #include <iconv.h>
 
 #include <algorithm>
@@ -41,7 +43,7 @@ class TextDecoder {
     const std::size_t valid = valid_utf8_length(text);  // glibc lets numbers past U+10FFFF through.
     const bool is_beyond_unicode = valid < text.size();
     text.resize(valid);
-    tidy(text);
+    normalise(text);
     if (is_beyond_unicode) reject_file(path_, "line {} is not valid {}; check --encoding", line_, encoding_);
     offset_ += input_.size() - unread;
     if (is_invalid) {
@@ -55,7 +57,7 @@ class TextDecoder {
   }
 
  private:
-  void tidy(std::string& text) {
+  void normalise(std::string& text) {
     if (!text.empty() && std::exchange(is_at_start_, false) && text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
     if (follows_cr_ || text.find('\r') != std::string::npos) unify_line_ends(text);
     for (std::size_t at = 0; (at = text.find('\n', at)) != std::string::npos; ++at) ++line_;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens token files. llm.c's start with 256 int32, [magic, version, count, 0...], and nanoGPT's have no header.
+
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -7,8 +9,6 @@
 #include <string>
 
 #include "gradus/data/token_stream.hpp"
-
-// llm.c's token files start with 256 int32, [magic, version, count, 0...]. nanoGPT's have no header.
 
 namespace gradus {
 
@@ -38,8 +38,8 @@ std::string packed_ids(std::span<const Id> ids, Index width) {
   return bytes;
 }
 
-/// Whether bytes read as numbers of `Wide`'s size have small upper parts throughout, under lower parts that are
-/// often larger. A real stream of narrower ids has no such rhythm.
+/// Whether the bytes, read as `Wide`, all have a small upper half, and mostly a larger lower half. A stream of
+/// narrower ids does not have that pattern.
 template <std::unsigned_integral Wide>
 bool looks_like_ids_of(std::string_view bytes) {
   constexpr std::size_t kLowBits = sizeof(Wide) * 4;

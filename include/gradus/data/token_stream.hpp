@@ -1,5 +1,7 @@
 #pragma once
 
+// TokenStream: token ids in memory-mapped files.
+
 #include <algorithm>
 #include <cstring>
 #include <memory>
@@ -24,12 +26,16 @@ struct TokenRun {
 
   Index operator[](Index position) const {
     std::uint32_t id = 0;
-    width == 2 ? std::memcpy(&id, data + position * 2, 2) : std::memcpy(&id, data + position * 4, 4);
+    if (width == 2) {
+      std::memcpy(&id, data + position * 2, 2);
+    } else {
+      std::memcpy(&id, data + position * 4, 4);
+    }
     return id;
   }
 };
 
-inline Index usual_validation_size(Index tokens) { return std::min(tokens - tokens * 9 / 10, Index{1} << 20); }
+inline Index default_validation_size(Index tokens) { return std::min(tokens - tokens * 9 / 10, Index{1} << 20); }
 
 }  // namespace detail
 
@@ -115,7 +121,7 @@ struct Corpus {
 
 /// Holds out the last tenth, up to 2^20 tokens.
 inline Corpus split_corpus(const TokenStream& tokens) {
-  const Index boundary = tokens.size() - detail::usual_validation_size(tokens.size());
+  const Index boundary = tokens.size() - detail::default_validation_size(tokens.size());
   return {tokens.slice(0, boundary), tokens.slice(boundary, tokens.size())};
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
+// Tokenizes files of any size on all threads, in bounded memory.
+
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "gradus/data/passage_pipeline.hpp"
-
-// Tokenizes files of any size on all threads, in bounded memory.
 
 namespace gradus {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The public Tokenizer class, compatible with Hugging Face's tokenizer.json.
+
 #include <map>
 #include <memory>
 #include <optional>

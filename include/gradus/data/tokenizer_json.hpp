@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the tokenizer.json of Hugging Face's `tokenizers`, for byte-level BPE.
+
 #include <span>
 #include <string>
 #include <utility>
@@ -8,8 +10,6 @@
 #include "gradus/data/bpe.hpp"
 #include "gradus/data/byte_level.hpp"
 #include "gradus/io/json.hpp"
-
-// Reads the tokenizer.json of Hugging Face's `tokenizers`, for byte-level BPE.
 
 namespace gradus::detail {
 
@@ -120,7 +120,7 @@ class TokenizerReader {
     const bool ignores_merges = bpe.value("ignore_merges", false);
     for (const auto& [spelling, value] : vocab) {
       const TokenId id = ids_[spelling] = claim(value);
-      const std::optional<std::string> bytes = unspell_bytes(spelling);
+      const std::optional<std::string> bytes = byte_level_decode(spelling);
       model_.tokens[id] = bytes.value_or(spelling);
       if (bytes && bytes->size() == 1) model_.of_byte[static_cast<unsigned char>(bytes->front())] = id;
       if (bytes && ignores_merges) model_.whole_words[*bytes] = id;

@@ -1,5 +1,7 @@
 #pragma once
 
+// UTF-8 validation, and the repair of invalid or incomplete sequences.
+
 #include <cstdint>
 #include <cstring>
 #include <string>

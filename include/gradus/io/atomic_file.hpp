@@ -1,5 +1,7 @@
 #pragma once
 
+// Atomic file writes: to a temporary name, then fsync and rename.
+
 #include <string_view>
 
 #include "gradus/io/file.hpp"
@@ -8,15 +10,15 @@ namespace gradus {
 
 namespace detail {
 
-/// Where a file or folder waits until it is whole.
+/// The temporary name of a file or folder that is being written.
 inline io::Path partial_path(const io::Path& path) {
   return path.parent_path() / ("." + path.filename().string() + ".partial");
 }
 
 inline void create_folder(const io::Path& folder) {
-  std::error_code problem;
-  std::filesystem::create_directories(folder, problem);
-  if (problem) fail_to_write(folder, problem.message());
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail_to_write(folder, error.message());
 }
 
 /// Renames in a way that survives a power cut.

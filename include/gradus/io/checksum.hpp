@@ -1,5 +1,7 @@
 #pragma once
 
+// A fast, non-cryptographic 64-bit checksum.
+
 #include <array>
 #include <cstring>
 #include <string>
@@ -10,11 +12,10 @@
 
 namespace gradus::detail {
 
-/// Notices damage and change, at the speed of memory. It is no defence against forgery. Stored runs hold its
-/// values, so they must never change.
+/// Detects corruption, not tampering. Stored runs hold its values, so the algorithm must never change.
 class Checksum {
  public:
-  /// Where one piece ends and the next begins counts too.
+  /// The result also depends on how the data is split into pieces.
   void add(std::string_view piece) {
     std::array<std::uint64_t, 4> lanes{value_, piece.size(), 2, 3};
     const auto absorb = [&lanes](const char* bytes, std::size_t count) {

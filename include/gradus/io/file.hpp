@@ -1,5 +1,7 @@
 #pragma once
 
+// Open and memory-mapped files, with errors that name the path.
+
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -82,10 +84,10 @@ class File {
   int descriptor() const { return descriptor_; }
   const io::Path& path() const { return path_; }
 
-  /// Returns how many bytes came; 0 at the end.
-  std::size_t read(char* target, std::size_t most) const {
+  /// Returns the number of bytes read; 0 at the end of the file.
+  std::size_t read(char* target, std::size_t max_bytes) const {
     ssize_t count = 0;
-    while ((count = ::read(descriptor_, target, most)) < 0) {
+    while ((count = ::read(descriptor_, target, max_bytes)) < 0) {
       if (errno != EINTR) reject_file(path_, "{}", last_system_error());
     }
     return static_cast<std::size_t>(count);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses JSON files, with limits on size and depth, and errors that name the file.
+
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
@@ -36,7 +38,7 @@ inline bool nests_too_deeply(std::string_view text) {
   return depth > kMaxJsonDepth;
 }
 
-/// Parses a JSON object and gives it to `interpret`. Any fault in it, a missing key included, is blamed on `path`.
+/// Parses a JSON object and gives it to `interpret`. Every error, a missing key included, names `path`.
 template <std::invocable<const Json&> Interpret>
 auto with_json(std::string_view text, const io::Path& path, Interpret interpret) {
   if (text.size() > kMaxJsonBytes) reject_file(path, "JSON is limited to 100 MB; got {} bytes", text.size());

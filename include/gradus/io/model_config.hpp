@@ -1,14 +1,14 @@
 #pragma once
 
+// A model's config.json. GPT-2 with GELU and Llama with SwiGLU are written as `transformers` knows them. All other
+// models get the type "gradus", which other loaders refuse.
+
 #include <string>
 #include <vector>
 
 #include "gradus/io/json.hpp"
 #include "gradus/nn/gpt_config.hpp"
 #include "gradus/nn/variant.hpp"
-
-// A model's config.json. GPT-2 with GELU and Llama with SwiGLU are written as `transformers` knows them. All other
-// models get the type "gradus", which other loaders refuse.
 
 namespace gradus::detail {
 
@@ -144,15 +144,15 @@ class ConfigReader {
 
   bool has(const std::string& key) const { return json_.contains(key) && !json_.at(key).is_null(); }
 
-  Index count(const char* key, Index usual) const {
-    if (!has(key)) return usual;
+  Index count(const char* key, Index fallback) const {
+    if (!has(key)) return fallback;
     if (json_.at(key) == 0) reject_file(path_, "{} must not be 0", key);
     return json_count(json_.at(key), key, path_);
   }
 
-  double number(const char* key, double usual) const {
+  double number(const char* key, double fallback) const {
     if (has(key) && !json_.at(key).is_number()) reject_file(path_, "{} must be a number", key);
-    return has(key) ? json_.at(key).get<double>() : usual;
+    return has(key) ? json_.at(key).get<double>() : fallback;
   }
 
   /// A setting that we do not implement is refused by name.

@@ -1,5 +1,7 @@
 #pragma once
 
+// A Gpt as a Hugging Face folder: config.json and model.safetensors, or the shards of that.
+
 #include <map>
 #include <optional>
 #include <set>
@@ -10,8 +12,6 @@
 #include "gradus/io/weight_names.hpp"
 #include "gradus/nn/ffn/dsmfn_config.hpp"
 #include "gradus/nn/gpt.hpp"
-
-// A Gpt as a Hugging Face folder: config.json and model.safetensors, or the shards of that.
 
 namespace gradus {
 
@@ -75,7 +75,7 @@ struct ModelExtras {
   std::map<std::string, std::string> files{};  ///< More files by name, such as tokenizer.json.
 };
 
-/// A new folder appears whole. In an existing one, each file is replaced whole.
+/// A new folder is created atomically. In an existing one, each file is replaced atomically.
 template <Floating T, Device D>
 void save_model(const nn::Gpt<T, D>& model, const Path& folder, const ModelExtras& extras = {}) {
   const Path target = folder.has_filename() ? folder : folder.parent_path();

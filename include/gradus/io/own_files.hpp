@@ -75,7 +75,7 @@ inline bool is_run_folder(const io::Path& folder) {
          std::ranges::any_of(entries_of(folder / "checkpoints"), is_checkpoint);
 }
 
-/// The files of a run that Gradus wrote, but for its copy of the default corpus.
+/// The files of a run that Gradus wrote, except its copy of the default corpus.
 inline std::vector<io::Path> own_files_of_run(const io::Path& folder) {
   std::vector<io::Path> files;
   const auto add = [&](const io::Path& file, const Proof& proof) {

@@ -26,7 +26,7 @@ struct Signature {
   }
 };
 
-/// A link is the user's, whatever it points to.
+/// A symbolic link always counts as the user's file.
 inline bool is_own(const io::Path& path, const Proof& proof) {
   return is_regular_file(symlink_status(path)) && proof(path);
 }
@@ -60,7 +60,7 @@ inline io::Path link_target(io::Path path) {
   return path;
 }
 
-/// A pipe, a terminal or a device, which takes bytes and keeps its name.
+/// A pipe, a terminal or a device, which is written directly and never replaced.
 inline bool is_stream(const io::Path& path) {
   std::error_code missing;
   return std::filesystem::is_other(path, missing);

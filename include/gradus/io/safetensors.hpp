@@ -1,5 +1,7 @@
 #pragma once
 
+// Tensors, modules and optimisers in safetensors files.
+
 #include <cmath>
 #include <memory>
 #include <set>
@@ -9,8 +11,6 @@
 #include "gradus/io/safetensors_format.hpp"
 #include "gradus/nn/parameter.hpp"
 #include "gradus/ops/cast.hpp"
-
-// Tensors, modules and optimisers in safetensors files.
 
 namespace gradus {
 
@@ -201,7 +201,7 @@ class SafetensorsWriter {
     for (const auto& entry : state) std::visit([&](const auto& tensor) { add(entry.name, tensor); }, entry.value);
   }
 
-  /// The file appears whole or not at all.
+  /// Writes the file atomically.
   void save(const Path& path, Metadata metadata = {}) {
     stored_.metadata = std::move(metadata);
     stored_.metadata.emplace("format", "pt");  // transformers refuses a file without it.

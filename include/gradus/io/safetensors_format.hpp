@@ -1,5 +1,7 @@
 #pragma once
 
+// A safetensors file: the header's length as 8 bytes, the header as JSON, and then the tensors' bytes with no gaps.
+
 #include <algorithm>
 #include <bit>
 #include <map>
@@ -10,8 +12,6 @@
 #include "gradus/io/atomic_file.hpp"
 #include "gradus/io/checksum.hpp"
 #include "gradus/io/json.hpp"
-
-// A safetensors file: the header's length as 8 bytes, the header as JSON, and then the tensors' bytes with no gaps.
 
 namespace gradus {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the index of a model whose weights are split over several safetensors files.
+
 #include <set>
 #include <string>
 

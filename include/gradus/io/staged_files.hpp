@@ -1,6 +1,6 @@
 #pragma once
 
-// Replaces several files of a folder as one step. Until the new ones are all whole, the old ones stay as they are.
+// Replaces several files of a folder atomically. The old files stay until all the new ones are complete.
 
 #include <algorithm>
 #include <sstream>
@@ -11,8 +11,8 @@
 
 namespace gradus::detail {
 
-/// The new files grow in a hidden folder, which is renamed once they are whole. From then on, `finish` can complete
-/// the replacement after any crash. The caller must hold a lock on the folder.
+/// The new files are written to a hidden folder, which is renamed once they are complete. From then on, `finish`
+/// can resume the replacement after a crash. The caller must hold a lock on the folder.
 class StagedFiles {
  public:
   explicit StagedFiles(io::Path folder) : folder_(std::move(folder)) {
@@ -39,35 +39,35 @@ class StagedFiles {
       if (!exists(path() / name)) obsolete += name.string() + "\n";
     }
     io::write_file(path() / kObsoleteList, obsolete);
-    move_into_place(path(), folder_ / kWhole);
+    move_into_place(path(), folder_ / kCompleteFolder);
     finish(folder_);
   }
 
   /// Whether a replacement was interrupted, so that old and new files are mixed.
-  static bool is_unfinished(const io::Path& folder) { return exists(folder / kWhole); }
+  static bool is_unfinished(const io::Path& folder) { return exists(folder / kCompleteFolder); }
 
   static void finish(const io::Path& folder) {
     if (!is_unfinished(folder)) return;
-    const io::Path whole = folder / kWhole;
-    if (exists(whole / kObsoleteList)) {
-      std::istringstream names{std::string(MappedFile(whole / kObsoleteList).bytes())};
+    const io::Path complete = folder / kCompleteFolder;
+    if (exists(complete / kObsoleteList)) {
+      std::istringstream names{std::string(MappedFile(complete / kObsoleteList).bytes())};
       for (std::string name; std::getline(names, name);) std::filesystem::remove(folder / name);
-      std::filesystem::remove(whole / kObsoleteList);
+      std::filesystem::remove(complete / kObsoleteList);
     }
-    for (const io::Path& name : names_in(whole)) {
+    for (const io::Path& name : names_in(complete)) {
       const io::Path subfolder = name.parent_path();
-      if (!exists(whole / name)) continue;  // It went with its subfolder.
+      if (!exists(complete / name)) continue;  // It went with its subfolder.
       if (exists(folder / subfolder)) {
-        move_file(whole / name, folder / name);
+        move_file(complete / name, folder / name);
       } else {
-        move_into_place(whole / subfolder, folder / subfolder);
+        move_into_place(complete / subfolder, folder / subfolder);
       }
     }
-    std::filesystem::remove_all(whole);
+    std::filesystem::remove_all(complete);
   }
 
  private:
-  static constexpr const char *kWhole = ".gradus-whole", *kObsoleteList = ".obsolete";
+  static constexpr const char *kCompleteFolder = ".gradus-whole", *kObsoleteList = ".obsolete";
 
   static std::vector<io::Path> names_in(const io::Path& folder) {
     std::vector<io::Path> names;

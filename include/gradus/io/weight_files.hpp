@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds a model's tensors in its safetensors file or shards.
+
 #include <map>
 #include <set>
 #include <string>
@@ -26,16 +28,16 @@ class WeightFiles {
       const io::Safetensors& file = files_.emplace_back(folder / file_name);
       file.verify_checksum_if_any();
       for (const std::string& name : file.names()) {
-        if (!places_.emplace(name, files_.size() - 1).second) reject_file(path_, "two shards hold '{}'", name);
+        if (!file_index_.emplace(name, files_.size() - 1).second) reject_file(path_, "two shards hold '{}'", name);
       }
     }
   }
 
-  bool contains(const std::string& name) const { return places_.contains(name); }
+  bool contains(const std::string& name) const { return file_index_.contains(name); }
 
   const io::Safetensors& holding(const std::string& name) const {
     if (!contains(name)) reject_file(path_, "there is no tensor called '{}'", name);
-    return files_[places_.at(name)];
+    return files_[file_index_.at(name)];
   }
 
   /// Tied weights may be stored under either name, or under both.
@@ -48,7 +50,7 @@ class WeightFiles {
   }
 
   void reject_all_but(const std::set<std::string>& used) const {
-    for (const auto& [name, place] : places_) {
+    for (const auto& [name, place] : file_index_) {
       if (used.contains(name) || is_derived_table(name)) continue;
       reject_file(files_[place].path(), "config.json describes a model with no place for the tensor '{}'", name);
     }
@@ -57,7 +59,7 @@ class WeightFiles {
  private:
   io::Path path_;
   std::vector<io::Safetensors> files_;
-  std::map<std::string, std::size_t> places_;
+  std::map<std::string, std::size_t> file_index_;
 };
 
 /// The q, k and v of `state` that GPT-2 stores as the one tensor `stored_name`.

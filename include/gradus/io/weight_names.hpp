@@ -1,10 +1,10 @@
 #pragma once
 
+// The name and layout of each of a Gpt's tensors in a Hugging Face file.
+
 #include <string>
 #include <string_view>
 #include <utility>
-
-// Where each of a Gpt's tensors lies in a Hugging Face file.
 
 namespace gradus::detail {
 
@@ -22,20 +22,21 @@ inline WeightPlace gpt2_place(std::string name) {
       place.third = static_cast<int>(std::string_view("qkv").find(projection[1]));
   }
   using Renaming = std::pair<std::string_view, std::string_view>;
-  for (const auto& [ours, theirs] : {Renaming{"embed_tokens", "wte"},
-                                     {"embed_positions", "wpe"},
-                                     {"layers.", "h."},
-                                     {"input_layernorm", "ln_1"},
-                                     {"post_attention_layernorm", "ln_2"},
-                                     {"self_attn", "attn"},
-                                     {"q_proj", "c_attn"},
-                                     {"k_proj", "c_attn"},
-                                     {"v_proj", "c_attn"},
-                                     {"o_proj", "c_proj"},
-                                     {"up_proj", "c_fc"},
-                                     {"down_proj", "c_proj"},
-                                     {"norm.", "ln_f."}}) {
-    if (const std::size_t at = name.find(ours); at != std::string::npos) name.replace(at, ours.size(), theirs);
+  for (const auto& [gradus_name, gpt2_name] : {Renaming{"embed_tokens", "wte"},
+                                               {"embed_positions", "wpe"},
+                                               {"layers.", "h."},
+                                               {"input_layernorm", "ln_1"},
+                                               {"post_attention_layernorm", "ln_2"},
+                                               {"self_attn", "attn"},
+                                               {"q_proj", "c_attn"},
+                                               {"k_proj", "c_attn"},
+                                               {"v_proj", "c_attn"},
+                                               {"o_proj", "c_proj"},
+                                               {"up_proj", "c_fc"},
+                                               {"down_proj", "c_proj"},
+                                               {"norm.", "ln_f."}}) {
+    if (const std::size_t at = name.find(gradus_name); at != std::string::npos)
+      name.replace(at, gradus_name.size(), gpt2_name);
   }
   place.name = std::move(name);
   return place;

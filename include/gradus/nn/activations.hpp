@@ -1,5 +1,7 @@
 #pragma once
 
+// Captures and replaces a model's intermediate activations by name, as PyTorch's forward hooks do.
+
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -21,8 +23,8 @@ class Activations {
   /// Keeps the matching activations of each run. After a backward pass they have their gradients.
   Activations& capture(std::string pattern) { return add({std::move(pattern), nullptr}); }
 
-  /// The model goes on with `change(activation)`, which must have the same shape. Gradients flow through it, and a
-  /// capture holds the changed value.
+  /// The model continues with `change(activation)`, which must have the same shape. Gradients flow through it, and
+  /// a capture holds the changed value.
   Activations& replace(std::string pattern, std::function<Value(const Value&)> change) {
     require(change != nullptr, "activations", "the replacement for '{}' must not be empty", pattern);
     return add({std::move(pattern), std::move(change)});
@@ -43,10 +45,10 @@ class Activations {
     }
   }
 
-  /// Of the latest pass that reached it.
+  /// The activation from the latest forward pass that computed it.
   const Value& operator[](std::string_view name) const {
     const auto found = std::ranges::find(captured_, name, &Captured::name);
-    if (found == captured_.end()) fail("activations", "'{}' was not captured; got {}", name, listed(names()));
+    if (found == captured_.end()) fail("activations", "'{}' was not captured; got {}", name, join_names(names()));
     return found->value;
   }
 
@@ -78,7 +80,7 @@ class Activations {
 
     bool wants(std::string_view name) const override {
       const std::string path = path_of(name);
-      if (std::ranges::count(offered_, path) == 0) offered_.push_back(path);
+      if (std::ranges::count(seen_names_, path) == 0) seen_names_.push_back(path);
       return std::ranges::any_of(owner_.rules_, [&](const Rule& rule) { return rule.matches(path); });
     }
 
@@ -90,8 +92,9 @@ class Activations {
 
     void require_all_matched() const {
       for (const Rule& rule : owner_.rules_) {
-        if (std::ranges::any_of(offered_, [&](const std::string& name) { return rule.matches(name); })) continue;
-        fail("activations", "no activation matches '{}'; the model offered {}", rule.pattern, listed(offered_));
+        if (std::ranges::any_of(seen_names_, [&](const std::string& name) { return rule.matches(name); })) continue;
+        fail("activations", "no activation matches '{}'; the model offered {}", rule.pattern,
+             join_names(seen_names_));
       }
     }
 
@@ -101,14 +104,14 @@ class Activations {
     }
 
     Activations& owner_;
-    mutable std::vector<std::string> offered_;
+    mutable std::vector<std::string> seen_names_;
   };
 
-  static std::string listed(const std::vector<std::string>& names) {
-    constexpr std::size_t kMost = 12;
+  static std::string join_names(const std::vector<std::string>& names) {
+    constexpr std::size_t kMaxShown = 12;
     std::string text = names.empty() ? "none" : names.front();
-    for (std::size_t i = 1; i < std::min(names.size(), kMost); ++i) text += ", " + names[i];
-    return names.size() > kMost ? text + fmt::format(" and {} more", names.size() - kMost) : text;
+    for (std::size_t i = 1; i < std::min(names.size(), kMaxShown); ++i) text += ", " + names[i];
+    return names.size() > kMaxShown ? text + fmt::format(" and {} more", names.size() - kMaxShown) : text;
   }
 
   Activations& add(Rule rule) {
@@ -117,18 +120,18 @@ class Activations {
   }
 
   Value apply(const std::string& name, Value value) {
-    const detail::Unobserved outside_the_model;
-    bool keeps = false;
+    const detail::Unobserved unobserved;
+    bool captures = false;
     for (const Rule& rule : rules_) {
       if (!rule.matches(name)) continue;
-      keeps = keeps || !rule.change;
+      captures = captures || !rule.change;
       if (!rule.change) continue;
       const Value changed = rule.change(value);
       require(changed.shape() == value.shape(), "activations", "the replacement for {} must be {}; got {}", name,
               value.shape(), changed.shape());
       value = changed;
     }
-    if (!keeps) return value;
+    if (!captures) return value;
     if (value.needs_grad()) value.retain_grad();
     std::erase_if(captured_, [&](const Captured& entry) { return entry.name == name; });
     captured_.push_back({name, value});

@@ -1,5 +1,7 @@
 #pragma once
 
+// One transformer block, with pre-normalisation and residual connections.
+
 #include <memory>
 
 #include "gradus/autograd/recompute.hpp"
@@ -8,7 +10,7 @@
 
 namespace gradus::nn {
 
-/// One transformer layer: attention mixes the positions, then the feedforward layer works on each by itself.
+/// Attention mixes the positions, then the feedforward layer transforms each position independently.
 template <Floating T, Device D = Cpu>
 class Block : public Module<T, D> {
  public:
@@ -34,8 +36,8 @@ class Block : public Module<T, D> {
   Tensor<Wide<T>, D> take_auxiliary_loss() const {
     const auto first = attention->take_auxiliary_loss(), second = ffn->take_auxiliary_loss();
     if (first.defined() && second.defined()) return first.reshape({}) + second.reshape({});
-    const auto& only = first.defined() ? first : second;
-    return only.defined() ? only.reshape({}) : only;
+    const auto& loss = first.defined() ? first : second;
+    return loss.defined() ? loss.reshape({}) : loss;
   }
 
   /// As the call operator, but keeping only x for backward.

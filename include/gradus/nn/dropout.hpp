@@ -1,11 +1,13 @@
 #pragma once
 
+// The Dropout layer.
+
 #include "gradus/nn/module.hpp"
 #include "gradus/ops/dropout.hpp"
 
 namespace gradus::nn {
 
-/// Dropout in training mode, and nothing in eval mode. Its counter is saved with the module.
+/// Dropout in training mode, and the identity in eval mode. Its counter is saved with the module.
 template <Floating T, Device D = Cpu>
 class Dropout : public Module<T, D> {
  public:

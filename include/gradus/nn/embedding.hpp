@@ -1,11 +1,13 @@
 #pragma once
 
+// The Embedding layer.
+
 #include "gradus/nn/module.hpp"
 #include "gradus/ops/index.hpp"
 
 namespace gradus::nn {
 
-/// A vector for each id.
+/// A lookup table with one vector for each id.
 template <Floating T, Device D = Cpu>
 class Embedding : public Module<T, D> {
  public:

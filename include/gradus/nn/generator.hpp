@@ -1,5 +1,7 @@
 #pragma once
 
+// Autoregressive generation.
+
 #include <vector>
 
 #include "gradus/nn/gpt.hpp"
@@ -15,19 +17,20 @@ class Generator {
       : model_(model), tokens_(std::move(prompt)), options_(options), rng_(rng) {
     require(!tokens_.empty(), "generate", "the prompt must have at least one token");
     options.check();
-    first_ = detail::larger(std::ssize(tokens_) - model.config().context, 0);
+    window_start_ = detail::larger(std::ssize(tokens_) - model.config().context, 0);
   }
 
   Index next() {
     const Inference inference(model_);
     const Index context = model_.config().context, count = std::ssize(tokens_);
-    // Cached keys belong to their positions, so a full window cannot slide. It restarts from its later half.
-    if (count - first_ > context) {
-      first_ = count - detail::ceil_div(context, 2);
+    // Cached keys depend on their positions, so a full window cannot slide. Restart from its second half.
+    if (count - window_start_ > context) {
+      window_start_ = count - detail::ceil_div(context, 2);
       cache_ = {};
     }
-    const auto unseen = std::span<const Index>(tokens_).subspan(static_cast<std::size_t>(first_ + cache_.length));
-    const auto stream = model_.hidden(Tensor<Index, D>::from({1, std::ssize(unseen)}, unseen), &cache_);
+    const auto uncached =
+        std::span<const Index>(tokens_).subspan(static_cast<std::size_t>(window_start_ + cache_.length));
+    const auto stream = model_.hidden(Tensor<Index, D>::from({1, std::ssize(uncached)}, uncached), &cache_);
     const auto logits = cast<float>(model_.logits_of(stream.select(1, -1))).to_vector();
     return tokens_.emplace_back(sample(logits, options_, rng_));
   }
@@ -35,7 +38,7 @@ class Generator {
  private:
   Gpt<T, D> model_;
   std::vector<Index> tokens_;
-  Index first_ = 0;  // The first token that the model still sees
+  Index window_start_ = 0;  // The first token that the model still sees
   KvCache<T, D> cache_;
   Sampling options_;
   Rng rng_;

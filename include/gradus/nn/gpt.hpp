@@ -1,5 +1,7 @@
 #pragma once
 
+// The GPT model, in the Llama or the GPT-2 layout.
+
 #include <optional>
 #include <vector>
 
@@ -24,7 +26,8 @@ class Gpt : public Module<T, D> {
 
   Gpt(const GptConfig& config, const Init& init);
 
-  /// The final, normalised stream: [batch, time, dim]. With a cache, the ids continue the tokens that it holds.
+  /// The final hidden states, after the norm: [batch, time, dim]. With a cache, the ids continue the tokens that it
+  /// holds.
   Tensor<T, D> hidden(const Ids& ids, KvCache<T, D>* cache = nullptr) const { return run(ids, cache, nullptr); }
 
   /// [..., dim] gives the logits [..., vocab].
@@ -34,8 +37,8 @@ class Gpt : public Module<T, D> {
     return logits_of(hidden(ids, cache));
   }
 
-  /// Cross-entropy in nats, without ever holding all the logits. In training mode, each target that is not ignored
-  /// also bears the auxiliary losses: a mean holds them once, and a sum once for each target.
+  /// Cross-entropy in nats, without materialising all the logits. In training mode, the auxiliary losses are added
+  /// for each target that is not ignored: once in a mean, and once for each target in a sum.
   Tensor<Wide<T>, D> loss(const Ids& ids, const Ids& targets, CrossEntropyOptions options = {}) const;
 
   /// Call before each update. Returns true if later passes will do different work.
@@ -50,7 +53,8 @@ class Gpt : public Module<T, D> {
     for (Sublayer<T, D>* sublayer : sublayers()) sublayer->on_load();
   }
 
-  /// Keeps only each block's input, and runs the block again in backward: far less memory for a third more work.
+  /// Activation checkpointing: keeps only each block's input, and reruns the block in backward. It saves most of
+  /// the memory, for a third more compute.
   void set_recompute(bool enabled) { recomputes_ = enabled; }
 
   const GptConfig& config() const& { return config_; }
@@ -63,8 +67,8 @@ class Gpt : public Module<T, D> {
   Norm<T, D> final_norm() const&& { return norm_; }
 
  private:
-  /// Adds the blocks' auxiliary losses to `extras`, unless that is null.
-  Tensor<T, D> run(const Ids& ids, KvCache<T, D>* cache, std::vector<Tensor<Wide<T>, D>>* extras) const;
+  /// Adds the blocks' auxiliary losses to `auxiliary_losses`, unless that is null.
+  Tensor<T, D> run(const Ids& ids, KvCache<T, D>* cache, std::vector<Tensor<Wide<T>, D>>* auxiliary_losses) const;
 
   std::vector<Sublayer<T, D>*> sublayers() const {
     std::vector<Sublayer<T, D>*> all;
@@ -106,7 +110,8 @@ Gpt<T, D>::Gpt(const GptConfig& config, const Init& init)
 }
 
 template <Floating T, Device D>
-Tensor<T, D> Gpt<T, D>::run(const Ids& ids, KvCache<T, D>* cache, std::vector<Tensor<Wide<T>, D>>* extras) const {
+Tensor<T, D> Gpt<T, D>::run(const Ids& ids, KvCache<T, D>* cache,
+                            std::vector<Tensor<Wide<T>, D>>* auxiliary_losses) const {
   require(ids.rank() == 2, "gpt", "ids must be [batch, time]; got {}", ids.shape());
   const Index start = cache == nullptr ? 0 : cache->length, end = start + ids.size(1);
   require(end <= config_.context, "gpt", "a sequence must fit the context of {}; got {} tokens", config_.context,
@@ -117,19 +122,19 @@ Tensor<T, D> Gpt<T, D>::run(const Ids& ids, KvCache<T, D>* cache, std::vector<Te
   auto x = tokens_(ids);
   if (positions_) x = x + (*positions_)(arange<Index, D>(start, end));
   x = dropout_(tap("embeddings", x));
-  // Backward would repeat a block without the activations that were replaced in it.
+  // No recomputation under nn::Activations: the rerun would miss the replaced activations.
   const bool recomputes = recomputes_ && is_grad_enabled() && detail::Taps<Wide<T>, D>::current() == nullptr;
   Positions<T, D> positions{.rope = rope_.defined() ? rope_.slice(0, start, end) : rope_};
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     if (cache != nullptr) positions.cache = &cache->layers[layer];
     const Block<T, D>& block = blocks_[layer];
     if (recomputes) {
-      const auto result = block.recomputed(x, positions, extras != nullptr);
+      const auto result = block.recomputed(x, positions, auxiliary_losses != nullptr);
       x = result.value;
-      if (extras != nullptr) extras->push_back(result.extra);
+      if (auxiliary_losses != nullptr) auxiliary_losses->push_back(result.extra);
     } else {
       x = block(x, positions);
-      if (extras != nullptr) extras->push_back(block.take_auxiliary_loss());
+      if (auxiliary_losses != nullptr) auxiliary_losses->push_back(block.take_auxiliary_loss());
     }
   }
   if (cache != nullptr) cache->length = end;
@@ -145,17 +150,17 @@ Tensor<T, D> Gpt<T, D>::logits_of(const Tensor<T, D>& stream) const {
 
 template <Floating T, Device D>
 Tensor<Wide<T>, D> Gpt<T, D>::loss(const Ids& ids, const Ids& targets, CrossEntropyOptions options) const {
-  std::vector<Tensor<Wide<T>, D>> extras;
-  const auto stream = run(ids, nullptr, &extras);
+  std::vector<Tensor<Wide<T>, D>> auxiliary_losses;
+  const auto stream = run(ids, nullptr, &auxiliary_losses);
   const ModuleScope scope("lm_head");
   auto total = linear_cross_entropy(stream, head_.weight, targets, options, config_.vocab);
-  for (const auto& extra : extras) {
-    if (!extra.defined() || !this->is_training()) continue;
+  for (const auto& auxiliary : auxiliary_losses) {
+    if (!auxiliary.defined() || !this->is_training()) continue;
     if (options.reduce == Reduce::kMean) {
-      total = total + extra;
+      total = total + auxiliary;
     } else {
       const auto counts = cast<Wide<T>>(targets != options.ignore_index);
-      total = total + extra * (options.reduce == Reduce::kSum ? sum(counts) : counts);
+      total = total + auxiliary * (options.reduce == Reduce::kSum ? sum(counts) : counts);
     }
   }
   return total;

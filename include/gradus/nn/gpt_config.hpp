@@ -1,5 +1,7 @@
 #pragma once
 
+// The hyperparameters of a Gpt, with their defaults and checks.
+
 #include <cmath>
 #include <string>
 
@@ -8,7 +10,7 @@
 
 namespace gradus::nn {
 
-/// A 0 means "choose for me". A model's `config()` has every choice filled in.
+/// A 0 selects the default. A model's `config()` has every value filled in.
 struct GptConfig {
   /// "llama": RMSNorm, RoPE, no biases. "gpt2": LayerNorm, learned positions, biases.
   std::string arch = "llama";
@@ -16,9 +18,9 @@ struct GptConfig {
   Index context = 128;
   Index layers = 4;
   Index dim = 128;
-  Index heads = 0;     ///< Heads of 64 numbers, or of 32 in a model narrower than 256.
-  Index kv_heads = 0;  ///< As many as `heads`.
-  Index hidden = 0;    ///< The feedforward variant's usual width.
+  Index heads = 0;     ///< By default, heads of size 64, or 32 in a model narrower than 256.
+  Index kv_heads = 0;  ///< By default, as many as `heads`.
+  Index hidden = 0;    ///< The feedforward width. The default depends on the variant.
   /// A registered variant, with options as "name:key=value:key=value".
   std::string ffn = "dsmfn";
   std::string attention = "standard";
@@ -35,11 +37,11 @@ struct GptConfig {
   /// Projections into the residual stream start smaller, so that its size does not grow with depth.
   double residual_deviation() const { return init_deviation / std::sqrt(2.0 * static_cast<double>(layers)); }
 
-  /// Checked, and with every choice made but the variants' own.
+  /// A validated copy with the defaults filled in, except those that depend on a variant.
   GptConfig with_defaults() const {
     constexpr Index kLargest = Index{1} << 24;
-    const auto check = [](const char* name, Index value, Index least, Index most) {
-      require(value >= least && value <= most, "gpt", "{} must be in [{}, {}]; got {}", name, least, most, value);
+    const auto check = [](const char* name, Index value, Index low, Index high) {
+      require(value >= low && value <= high, "gpt", "{} must be in [{}, {}]; got {}", name, low, high, value);
     };
     require(arch == "llama" || is_gpt2(), "gpt", "arch must be llama or gpt2; got '{}'", arch);
     check("vocab", vocab, 1, kLargest);
@@ -67,7 +69,7 @@ struct GptConfig {
     require(full.kv_heads > 0 && full.heads % full.kv_heads == 0, "gpt",
             "heads must be a multiple of kv_heads; got {} and {}", full.heads, full.kv_heads);
     require(is_gpt2() || full.head_dim() % 2 == 0, "gpt",
-            "RoPE turns pairs, so dim / heads must be even; got {} / {}", dim, full.heads);
+            "RoPE rotates pairs of dimensions, so dim / heads must be even; got {} / {}", dim, full.heads);
     return full;
   }
 };

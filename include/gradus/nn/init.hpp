@@ -1,5 +1,7 @@
 #pragma once
 
+// Init: names a module and seeds its initial weights.
+
 #include <string>
 #include <string_view>
 

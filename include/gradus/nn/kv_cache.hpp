@@ -1,5 +1,7 @@
 #pragma once
 
+// The key-value cache for generation.
+
 #include <utility>
 #include <vector>
 

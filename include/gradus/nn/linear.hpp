@@ -1,5 +1,7 @@
 #pragma once
 
+// Linear layers, single and stacked.
+
 #include <cmath>
 #include <optional>
 #include <vector>
@@ -49,8 +51,8 @@ class Linear : public Module<T, D> {
   }
 };
 
-/// Linear layers with one input. Each keeps its name and its parameters, which lie together so that one product
-/// gives all the outputs side by side.
+/// Linear layers that share an input, such as q, k and v. Each keeps its name and its parameters, which are
+/// adjacent in memory so that one matmul computes all the outputs.
 template <Floating T, Device D = Cpu>
 class StackedLinear {
  public:
@@ -65,11 +67,12 @@ class StackedLinear {
     for (const Part& part : layout) total += part.out;
     const auto weights = Weights::empty({total, in}), biases = Weights::empty({total});
     for (const Part& part : layout) {
-      const Linear<T, D> apart(in, part.out, part.init, options);
-      const auto moved = [&](const Weights& whole, const Weights& values) {
+      const Linear<T, D> separate(in, part.out, part.init, options);
+      const auto copy_into = [&](const Weights& whole, const Weights& values) {
         return values.defined() ? whole.slice(0, start, start + part.out).copy_(values.detach()) : values;
       };
-      parts.emplace_back(moved(weights, apart.weight), moved(biases, apart.bias), part.init, options.role);
+      parts.emplace_back(copy_into(weights, separate.weight), copy_into(biases, separate.bias), part.init,
+                         options.role);
       start += part.out;
     }
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// The base class of layers and models, like torch.nn.Module.
+
 #include <algorithm>
 #include <memory>
 #include <string>
@@ -11,15 +13,15 @@
 
 namespace gradus::nn {
 
-/// Knows a layer's parameters, buffers and parts by name. Like a tensor it is a handle: copies are the same module.
-/// P is the type of the parameters, so float and bf16 layers can be parts of one another.
+/// Holds named parameters, buffers and submodules. Like a tensor it is a handle: copies are the same module.
+/// P is the type of the parameters, so float and bf16 layers can be nested in one another.
 template <std::floating_point P, Device D>
 class ModuleOf {
  public:
   ModuleOf() = default;
   explicit ModuleOf(const Init& init) : name_(init.name()) {}
 
-  /// What its Init called it.
+  /// The name from its Init.
   const std::string& name() const { return name_; }
 
   /// With dotted names, such as "layers.0.mlp.up_proj.weight". A shared one appears once, under its first name.
@@ -72,19 +74,19 @@ class ModuleOf {
  protected:
   /// Registers a parameter, marks it as needing a gradient, and returns it.
   Tensor<P, D> add_parameter(Parameter<P, D> parameter) {
-    claim(parameter.name);
+    reserve_name(parameter.name);
     return members_->parameters.emplace_back(std::move(parameter)).value.requires_grad();
   }
 
   /// Registers a tensor that is saved and not trained.
   template <Element T>
   Tensor<T, D> add_buffer(const std::string& name, const Tensor<T, D>& value) {
-    claim(name);
+    reserve_name(name);
     members_->buffers.push_back({name, value});
     return value;
   }
 
-  /// Registers parts, each under its Init's name, or its position if it has none.
+  /// Registers submodules, each under its Init's name, or its position if it has none.
   template <std::derived_from<ModuleOf>... Parts>
   void add(const Parts&... parts) {
     (add_as(parts.ModuleOf::name_.empty() ? std::to_string(members_->parts.size()) : parts.ModuleOf::name_, parts),
@@ -92,11 +94,11 @@ class ModuleOf {
   }
 
   void add_as(const std::string& name, const ModuleOf& part) {
-    claim(name);
+    reserve_name(name);
     members_->parts.emplace_back(name, part.members_);
   }
 
-  /// One of this module's or a direct part's own parameters, to change what it asks of an optimiser.
+  /// A parameter of this module or of a direct submodule, to change its optimiser settings.
   static Parameter<P, D>& settings_of(const ModuleOf& module, std::string_view name) {
     for (auto& candidate : module.members_->parameters) {
       if (candidate.name == name) return candidate;
@@ -116,7 +118,7 @@ class ModuleOf {
     detail::TrainFlag mode;
   };
 
-  void claim(const std::string& name) {
+  void reserve_name(const std::string& name) {
     auto& names = members_->names;
     require(std::find(names.begin(), names.end(), name) == names.end(), "module",
             "members need distinct names; got '{}' twice", name);
@@ -138,8 +140,8 @@ class ModuleOf {
 template <Floating T, Device D = Cpu>
 using Module = ModuleOf<Wide<T>, D>;
 
-/// Puts a module in eval mode and turns this thread's recording off, while it lives. Threads that
-/// share a module may each have one.
+/// Within its scope, puts a module in eval mode and disables gradients on this thread. Threads that share a module
+/// may each have one.
 template <std::floating_point P, Device D>
 class Inference {
  public:
@@ -153,7 +155,7 @@ class Inference {
  private:
   using Members = typename ModuleOf<P, D>::Members;
 
-  /// A part that is already in eval mode stays so afterwards.
+  /// A submodule that is already in eval mode stays so afterwards.
   void pause(Members& members) {  // NOLINT(misc-no-recursion): as deep as the modules nest
     paused_.emplace_back(&members)->mode.pause();
     for (const auto& part : members.parts) pause(*part.second);

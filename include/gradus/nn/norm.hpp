@@ -1,5 +1,7 @@
 #pragma once
 
+// The LayerNorm and RMSNorm layers.
+
 #include "gradus/nn/module.hpp"
 #include "gradus/ops/norm.hpp"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Named parameters and saved state, as modules give them to optimisers and checkpoints.
+
 #include <optional>
 #include <string>
 #include <variant>
@@ -11,27 +13,28 @@ namespace gradus::nn {
 
 /// What a parameter is, which decides its optimiser group.
 enum class Role {
-  kMatrix,     ///< A hidden layer's matrix: Muon's business.
+  kMatrix,     ///< A hidden layer's matrix, which Muon updates.
   kEmbedding,  ///< A table with a row for each token or position.
   kOther,      ///< Gains, biases and very small matrices.
 };
 
-/// A trainable tensor, and what its layer asks of an optimiser.
+/// A trainable tensor, with its optimiser settings.
 template <std::floating_point P, Device D = Cpu>
 struct Parameter {
   // Not an aggregate: g++ 12 crashes on a list of them if one member's default reads another.
-  Parameter(std::string its_name, const Tensor<P, D>& tensor)
-      : Parameter(std::move(its_name), tensor, tensor.rank() == 2 ? Role::kMatrix : Role::kOther) {}
-  Parameter(std::string its_name, const Tensor<P, D>& tensor, Role its_role, std::optional<double> own_adam_lr = {})
-      : name(std::move(its_name)), value(tensor), role(its_role), adam_lr(own_adam_lr) {}
+  Parameter(std::string parameter_name, const Tensor<P, D>& tensor)
+      : Parameter(std::move(parameter_name), tensor, tensor.rank() == 2 ? Role::kMatrix : Role::kOther) {}
+  Parameter(std::string parameter_name, const Tensor<P, D>& tensor, Role parameter_role,
+            std::optional<double> parameter_adam_lr = {})
+      : name(std::move(parameter_name)), value(tensor), role(parameter_role), adam_lr(parameter_adam_lr) {}
 
   std::string name;
   Tensor<P, D> value;
   Role role;
   /// If set, every optimiser trains this parameter with Adam at this rate and without weight decay.
   std::optional<double> adam_lr;
-  /// If defined, [rows, 1] or [1, columns] of 0 and 1. Where it is 0, a step changes nothing and drops the
-  /// momentum.
+  /// An optional mask of active rows, [rows, 1], or columns, [1, columns]. Where it is 0, a step leaves the weights
+  /// unchanged and zeros the momentum.
   Tensor<P, D> live;
 };
 
@@ -48,7 +51,7 @@ struct StateEntry {
 template <std::floating_point P, Device D = Cpu>
 using State = std::vector<StateEntry<P, D>>;
 
-/// The parameters that should have a gradient and have none: something cuts them off from the loss.
+/// The parameters that need a gradient but have none, because they are disconnected from the loss.
 template <std::floating_point P, Device D>
 std::vector<std::string> missing_gradients(const Parameters<P, D>& parameters) {
   std::vector<std::string> names;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The registry of feedforward and attention variants, which a GptConfig selects by name.
+
 #include <map>
 #include <memory>
 #include <string>
@@ -100,7 +102,7 @@ void register_variant(const std::string& name) {
   }
 }
 
-/// The config that a model would have: checked, and with every choice made.
+/// The config that a model would have: validated, with every default filled in.
 template <Floating T = float, Device D = Cpu>
 GptConfig resolve(const GptConfig& given) {
   const auto& registered = detail::variants<T, D>();

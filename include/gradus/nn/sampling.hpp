@@ -1,5 +1,7 @@
 #pragma once
 
+// Samples a token from logits, with temperature, top-k and top-p.
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>

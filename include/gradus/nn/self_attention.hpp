@@ -1,5 +1,7 @@
 #pragma once
 
+// The standard self-attention layer.
+
 #include <tuple>
 
 #include "gradus/nn/dropout.hpp"
@@ -53,18 +55,18 @@ class SelfAttention : public Attention<T, D> {
   /// [batch, time, heads + 2·kv_heads, head_dim] gives [batch, time, heads, head_dim].
   virtual Tensor<T, D> attend(const Tensor<T, D>& qkv, LayerCache<T, D>* cache) {
     const Index time = qkv.size(1);
-    const bool shows_weights = is_tapped<T, D>("weights");
-    if (cache == nullptr && !shows_weights) return packed_attention(qkv, kv_heads, attention_options(time, time));
+    const bool exposes_weights = is_tapped<T, D>("weights");
+    if (cache == nullptr && !exposes_weights) return packed_attention(qkv, kv_heads, attention_options(time, time));
     auto [q, k, v] = unpack_qkv(qkv, kv_heads);
     if (cache != nullptr) std::tie(k, v) = cache->append(k, v);
     const auto options = attention_options(time, k.size(2));
-    return (shows_weights ? attend_in_the_open(q, k, v, options) : attention(q, k, v, options)).transpose(1, 2);
+    return (exposes_weights ? attend_unfused(q, k, v, options) : attention(q, k, v, options)).transpose(1, 2);
   }
 
  private:
-  /// The fused op never holds all the weights at once.
-  static Tensor<T, D> attend_in_the_open(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tensor<T, D>& v,
-                                         const AttentionOptions<T, D>& o) {
+  /// The fused op never materialises the attention weights, so capturing them needs the composed one.
+  static Tensor<T, D> attend_unfused(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tensor<T, D>& v,
+                                     const AttentionOptions<T, D>& o) {
     const auto wide = [](const Tensor<T, D>& x) { return x.defined() ? cast<Wide<T>>(x) : Tensor<Wide<T>, D>{}; };
     return cast<T>(detail::Taps<Wide<T>, D>::current()->attend(
         wide(q), wide(k), wide(v), {o.causal, o.mask, wide(o.bias), o.scale, o.dropout, o.rng}));

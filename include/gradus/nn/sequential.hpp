@@ -1,5 +1,7 @@
 #pragma once
 
+// Sequential, and the activation functions as layers.
+
 #include <functional>
 #include <vector>
 

@@ -1,13 +1,14 @@
 #pragma once
 
+// The two interfaces of a transformer block. A variant derives from one of them, has a constructor
+// `(const GptConfig&, const Variant&, const Init&)`, and is registered by name.
+
 #include "gradus/nn/gpt_config.hpp"
 #include "gradus/nn/kv_cache.hpp"
 #include "gradus/nn/module.hpp"
 #include "gradus/nn/tap.hpp"
 #include "gradus/nn/variant.hpp"
 
-// The two interfaces of a transformer block. A variant derives from one of them, has a constructor
-// `(const GptConfig&, const Variant&, const Init&)`, and is registered by name.
 namespace gradus::nn {
 
 /// How far training has come.
@@ -27,7 +28,7 @@ class Sublayer : public Module<T, D> {
   Sublayer& operator=(const Sublayer&) = delete;
   virtual ~Sublayer() = default;
 
-  /// Hide this to declare options. They are kept in a saved model's config.json.
+  /// Redefine this to declare options. They are kept in a saved model's config.json.
   static std::vector<Option> options() { return {}; }
 
   /// Runs before every update. A resumed run restores only tensors, so derive all else from `progress`.
@@ -46,7 +47,7 @@ class Ffn : public Sublayer<T, D> {
  public:
   using Sublayer<T, D>::Sublayer;
 
-  /// The width when the config leaves it open. Hide this to choose another.
+  /// The default hidden width. Redefine this to choose another.
   static Index usual_hidden(Index dim, const Variant& /*variant*/) { return 4 * dim; }
 
   /// x is the normalised input, [..., dim], and `stream` the residual stream that it came from.
@@ -60,7 +61,7 @@ class Ffn : public Sublayer<T, D> {
   Tensor<T, D> operator()(const Tensor<T, D>& x) { return forward(x, x); }
 };
 
-/// What attention knows about where its tokens are.
+/// The position information that attention needs.
 template <Floating T, Device D = Cpu>
 struct Positions {
   Tensor<Wide<T>, D> rope{};  ///< The rows of the RoPE table for these tokens; undefined in the GPT-2 layout.

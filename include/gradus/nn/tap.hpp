@@ -1,11 +1,12 @@
 #pragma once
 
+// How a layer exposes its activations to nn::Activations. Outside Activations::run, a tap costs one branch.
+
 #include <string_view>
 
 #include "gradus/ops/attention.hpp"
 #include "gradus/ops/cast.hpp"
 
-// How a layer offers its activations to nn::Activations. While nobody listens, each costs one branch.
 namespace gradus {
 namespace detail {
 
@@ -20,7 +21,7 @@ class Taps : public Observer {
   virtual bool wants(std::string_view name) const = 0;
   virtual Value visit(std::string_view name, const Value& value) = 0;
 
-  /// Attention with its weights in the open. It is virtual so that only programs which listen compile it.
+  /// Unfused attention that exposes its weights. It is virtual so that only users of nn::Activations compile it.
   virtual Value attend(const Value& q, const Value& k, const Value& v, const AttentionOptions<P, D>& options) = 0;
 };
 

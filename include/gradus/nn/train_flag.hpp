@@ -1,5 +1,7 @@
 #pragma once
 
+// A module's thread-safe train/eval flag.
+
 #include <atomic>
 #include <concepts>
 

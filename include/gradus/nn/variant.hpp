@@ -1,5 +1,7 @@
 #pragma once
 
+// A layer variant's name and options, parsed from text.
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -75,9 +77,9 @@ class Variant {
   Index integer(std::string_view key, Index least, Index most) const {
     const std::string& digits = text(key);
     Index value = 0;
-    const auto [end, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-    require(problem == std::errc{} && end == digits.data() + digits.size() && value >= least && value <= most,
-            name_, "{} must be a whole number in [{}, {}]; got '{}'", key, least, most, digits);
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    require(error == std::errc{} && end == digits.data() + digits.size() && value >= least && value <= most, name_,
+            "{} must be a whole number in [{}, {}]; got '{}'", key, least, most, digits);
     return value;
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Activation functions: sigmoid, softplus, ReLU and its variants, SiLU and GELU.
+
 #include "gradus/kernels/activation.hpp"
 #include "gradus/ops/elementwise.hpp"
 
@@ -31,14 +33,14 @@ struct Softplus {
 
 template <std::floating_point A>
 struct LeakyRelu {
-  A leak;
+  A negative_slope;
   template <Real R>
   GRADUS_HOST_DEVICE R value(R x) const {
     return x * derivative(x);
   }
   template <Real R>
   GRADUS_HOST_DEVICE R derivative(R x) const {
-    return select(x > R(0), R(1), R(leak));
+    return select(x > R(0), R(1), R(negative_slope));
   }
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The arithmetic operators, pow, maximum and minimum, with broadcasting.
+
 #include "gradus/ops/elementwise.hpp"
 
 namespace gradus {
@@ -15,7 +17,7 @@ struct Affine {
   }
 };
 
-/// All arithmetic between a tensor and a number but division. Its gradient needs nothing saved.
+/// Implements +, - and * between a tensor and a scalar. Backward needs no saved tensors.
 template <Numeric T, Device D>
 Tensor<T, D> affine(const char* op, const Tensor<T, D>& x, Wide<T> scale, Wide<T> shift) {
   return record(op, map<T>(op, Affine<Wide<T>>{scale, shift}, x), inputs(x), [scale](const auto& dy, auto dx) {

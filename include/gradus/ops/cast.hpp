@@ -1,5 +1,7 @@
 #pragma once
 
+// Conversions of a tensor's element type and device.
+
 #include "gradus/autograd/tensor.hpp"
 
 namespace gradus {

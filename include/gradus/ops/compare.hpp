@@ -1,8 +1,9 @@
 #pragma once
 
+// Comparisons give tensors of bool, which carry no gradient.
+
 #include "gradus/ops/elementwise.hpp"
 
-// Comparisons give tensors of bool, which carry no gradient.
 namespace gradus {
 namespace detail {
 
@@ -24,7 +25,7 @@ struct Equal {
     return indicator<R>(a == b);
   }
 };
-struct Unequal {
+struct NotEqual {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R a, R b) {
     return indicator<R>(a != b);
@@ -51,7 +52,7 @@ auto compare(const A& a, const B& b) {
     // The number is rounded as the tensor's elements were, so that x == 0.1 finds a stored 0.1.
     using T = typename std::conditional_t<AnyTensor<A>, A, B>::value_type;
     using Rounded = std::conditional_t<Floating<T>, T, Index>;
-    using Functor = Value<Bound<Op, Wide<T>, AnyTensor<B>>>;
+    using Functor = Value<BindScalar<Op, Wide<T>, AnyTensor<B>>>;
     if constexpr (AnyTensor<A>) {
       return map<bool>("compare", Functor{{Op{}, static_cast<Rounded>(b)}}, a);
     } else {
@@ -89,7 +90,7 @@ requires Operands<A, B> auto operator==(const A& a, const B& b) {
 
 template <class A, class B>
 requires Operands<A, B> auto operator!=(const A& a, const B& b) {
-  return detail::compare<detail::Unequal>(a, b);
+  return detail::compare<detail::NotEqual>(a, b);
 }
 
 template <Device D>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Tensor factories: full, zeros, ones, arange, linspace and eye.
+
 #include <cmath>
 #include <cstdint>
 #include <utility>
@@ -41,7 +43,7 @@ Tensor<T, D> ones_like(const Tensor<T, D>& x) {
 namespace detail {
 
 template <Numeric T, Scalar Step>
-struct Progression {
+struct ArangeKernel {
   T* y;
   Step start, step;
   GRADUS_HOST_DEVICE void operator()(Index i) const {
@@ -52,9 +54,9 @@ struct Progression {
 };
 
 template <Numeric T, Device D, Scalar Step>
-Tensor<T, D> progression(Index count, Step start, Step step) {
+Tensor<T, D> arithmetic_sequence(Index count, Step start, Step step) {
   auto y = Tensor<T, D>::empty({count});
-  D::for_each(count, 1, Progression<T, Step>{y.mutable_data(), start, step});
+  D::for_each(count, 1, ArangeKernel<T, Step>{y.mutable_data(), start, step});
   return y;
 }
 
@@ -75,7 +77,7 @@ Tensor<T, D> arange(Index start, Index stop, Index step = 1) {
     require(std::in_range<T>(start) && std::in_range<T>(last), "arange", "the values must fit in {}; got {} to {}",
             type_name<T>(), start, last);
   }
-  return detail::progression<T, D>(static_cast<Index>(steps) + 1, start, step);
+  return detail::arithmetic_sequence<T, D>(static_cast<Index>(steps) + 1, start, step);
 }
 
 /// The same for numbers that need not be whole. With an integer T, start and step must be.
@@ -88,9 +90,9 @@ Tensor<T, D> arange(Start start, Stop stop, Step step = 1) {
     const double count = std::ceil((to - from) / by);
     require(detail::is_finite(count) && detail::is_finite(by) && count < 0x1p62, "arange",
             "the range must be finite and not too long; got {} to {} by {}", from, to, by);
-    return detail::progression<T, D>(static_cast<Index>(std::max(count, 0.0)), from, by);
+    return detail::arithmetic_sequence<T, D>(static_cast<Index>(std::max(count, 0.0)), from, by);
   } else {
-    const auto whole = [&]<Scalar S>(S number) {
+    const auto to_integer = [&]<Scalar S>(S number) {
       if constexpr (!std::integral<S>) {
         require(number == std::floor(double{number}) && std::abs(double{number}) < 0x1p63, "arange",
                 "a tensor of {} needs whole numbers; got {} to {} by {}. For fractions, call arange<float>",
@@ -98,8 +100,8 @@ Tensor<T, D> arange(Start start, Stop stop, Step step = 1) {
       }
       return static_cast<Index>(number);
     };
-    if constexpr (std::integral<Stop>) return arange<T, D>(whole(start), whole(stop), whole(step));
-    return arange<T, D>(whole(start), whole(by > 0 ? std::ceil(to) : std::floor(to)), whole(step));
+    if constexpr (std::integral<Stop>) return arange<T, D>(to_integer(start), to_integer(stop), to_integer(step));
+    return arange<T, D>(to_integer(start), to_integer(by > 0 ? std::ceil(to) : std::floor(to)), to_integer(step));
   }
 }
 
@@ -116,8 +118,8 @@ requires(!std::integral<Stop>) Tensor<T, D> arange(Stop stop) {
 /// `count` evenly spaced values, both ends included.
 template <Floating T = float, Device D = Cpu>
 Tensor<T, D> linspace(double first, double last, Index count) {
-  auto y =
-      detail::progression<T, D>(count, first, (last - first) / static_cast<double>(detail::larger(count - 1, 1)));
+  auto y = detail::arithmetic_sequence<T, D>(count, first,
+                                             (last - first) / static_cast<double>(detail::larger(count - 1, 1)));
   if (count > 1) detail::Internals::view(y, {}, {}, count - 1).fill_(last);  // The steps' rounding may miss it.
   return y;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Dropout, and the on-device random generator that it uses.
+
 #include "gradus/autograd/rerun.hpp"
 #include "gradus/kernels/dropout.hpp"
 #include "gradus/ops/arithmetic.hpp"
@@ -15,7 +17,7 @@ class DeviceRng {
   RandomKey key() const { return key_; }
   const Tensor<Index, D>& counter() const { return counter_; }
 
-  /// Sets aside `count` counters and returns the first.
+  /// Reserves `count` counters and returns the first.
   Tensor<Index, D> reserve(Index count) const {
     detail::note_counter(counter_);
     auto first = counter_.clone();

@@ -1,8 +1,5 @@
 #pragma once
 
-#include "gradus/kernels/derivative.hpp"
-#include "gradus/ops/summation.hpp"
-
 // Turns a functor into a differentiable op on every device and type.
 //
 //   unary:   value(x), and derivative(x) = d value / dx
@@ -14,6 +11,10 @@
 // and right_is_flat(a, b) keep that input's gradient 0 even under an infinite or NaN incoming one.
 //
 // The functions may be static, or read the functor's fields. Backward through a functor with no derivative throws.
+
+#include "gradus/kernels/derivative.hpp"
+#include "gradus/ops/summation.hpp"
+
 namespace gradus {
 namespace detail {
 
@@ -53,7 +54,7 @@ struct BinaryBackward {
 
 /// A binary functor with a plain number on one side.
 template <class Op, Scalar A, bool kNumberIsLeft>
-struct Bound {
+struct BindScalar {
   Op op;
   A number;
 
@@ -121,12 +122,12 @@ Tensor<T, D> binary(const char* name, const Tensor<T, D>& a, const Tensor<T, D>&
 
 template <class Op, Numeric T, Device D>
 Tensor<T, D> binary(const char* name, const Tensor<T, D>& a, detail::ScalarFor<T> auto b, Op op = {}) {
-  return unary(name, a, detail::Bound<Op, Wide<T>, false>{op, static_cast<Wide<T>>(b)});
+  return unary(name, a, detail::BindScalar<Op, Wide<T>, false>{op, static_cast<Wide<T>>(b)});
 }
 
 template <class Op, Numeric T, Device D>
 Tensor<T, D> binary(const char* name, detail::ScalarFor<T> auto a, const Tensor<T, D>& b, Op op = {}) {
-  return unary(name, b, detail::Bound<Op, Wide<T>, true>{op, static_cast<Wide<T>>(a)});
+  return unary(name, b, detail::BindScalar<Op, Wide<T>, true>{op, static_cast<Wide<T>>(a)});
 }
 
 namespace detail {

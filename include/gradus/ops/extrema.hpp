@@ -1,15 +1,16 @@
 #pragma once
 
+// The largest and smallest elements. NaN counts as the largest, and ties go to the lower index.
+
 #include "gradus/ops/compare.hpp"
 #include "gradus/ops/index.hpp"
 #include "gradus/ops/reduce.hpp"
 
-// The largest and smallest elements. NaN counts as the largest, and ties go to the lower index.
 namespace gradus {
 namespace detail {
 
 template <Element T, Device D>
-Tensor<Index, D> best_indices(const char* op, const Tensor<T, D>& x, Index k, Index axis, bool largest) {
+Tensor<Index, D> topk_indices(const char* op, const Tensor<T, D>& x, Index k, Index axis, bool largest) {
   const Lines lines = Lines::along(x.shape(), checked_axis(op, axis, x.shape()));
   require(k >= 0 && k <= lines.size, op, "the axis must hold the {} elements asked for; got axis {} of {}", k, axis,
           x.shape());
@@ -18,19 +19,20 @@ Tensor<Index, D> best_indices(const char* op, const Tensor<T, D>& x, Index k, In
   return indices;
 }
 
-/// Negation turns the smallest into the largest and keeps a NaN, which must win either way.
+/// Negation turns argmin into argmax and keeps a NaN, which both must return.
 template <Numeric T, Device D>
-Tensor<Index, D> best_index(const char* op, const Tensor<T, D>& x, Index axis, bool keepdim, bool largest) {
+Tensor<Index, D> extreme_index(const char* op, const Tensor<T, D>& x, Index axis, bool keepdim, bool largest) {
   const bool negates = Floating<T> && !largest;
-  const auto index = best_indices(op, negates ? -x.detach() : x, 1, axis, largest || negates);
+  const auto index = topk_indices(op, negates ? -x.detach() : x, 1, axis, largest || negates);
   return keepdim ? index : index.squeeze(axis);
 }
 
-/// The others get 0 even of an infinite share. As in PyTorch, a NaN result makes every gradient NaN.
-struct WinnersShare {
+/// Elements other than the extreme get 0, even if `grad` is infinite. As in PyTorch, a NaN result makes every
+/// gradient NaN.
+struct ExtremeBackward {
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R x, R best, R share) const {
-    return select(x == best, share, select(is_nan(best), best, R(0)));
+  GRADUS_HOST_DEVICE R operator()(R x, R best, R grad) const {
+    return select(x == best, grad, select(is_nan(best), best, R(0)));
   }
 };
 
@@ -40,15 +42,16 @@ Tensor<T, D> extreme(const char* op, const Tensor<T, D>& x, const Axes& axes, bo
   const Reduction reduction(op, x.shape(), axes, keepdim);
   auto best = x.detach();
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (reduction.kept[axis] != x.size(axis)) best = gather(best, axis, best_index(op, best, axis, true, largest));
+    if (reduction.kept[axis] != x.size(axis))
+      best = gather(best, axis, extreme_index(op, best, axis, true, largest));
   }
   if (best.shape() == x.shape()) best = best.clone();
   if constexpr (Floating<T>) {
     return record(op, best.reshape(reduction.result), inputs(x),
                   [x = Saved(x), best = Saved(best)](const auto& dy, auto dx) {
-                    const auto winners = cast<Wide<T>>(*x == *best);
-                    const auto share = cast<Wide<T>>(dy).reshape(best->shape()) / sum_to(winners, best->shape());
-                    dx += map<T>("backward", WinnersShare{}, *x, *best, share);
+                    const auto is_extreme = cast<Wide<T>>(*x == *best);
+                    const auto grad = cast<Wide<T>>(dy).reshape(best->shape()) / sum_to(is_extreme, best->shape());
+                    dx += map<T>("backward", ExtremeBackward{}, *x, *best, grad);
                   });
   } else {
     return best.reshape(reduction.result);
@@ -69,12 +72,12 @@ Tensor<T, D> min(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdim = fa
 
 template <Numeric T, Device D>
 Tensor<Index, D> argmax(const Tensor<T, D>& x, Index axis, bool keepdim = false) {
-  return detail::best_index("argmax", x, axis, keepdim, true);
+  return detail::extreme_index("argmax", x, axis, keepdim, true);
 }
 
 template <Numeric T, Device D>
 Tensor<Index, D> argmin(const Tensor<T, D>& x, Index axis, bool keepdim = false) {
-  return detail::best_index("argmin", x, axis, keepdim, false);
+  return detail::extreme_index("argmin", x, axis, keepdim, false);
 }
 
 /// The position in the flattened tensor.
@@ -97,7 +100,7 @@ struct Ranked {
 /// The k largest or smallest along an axis, in order.
 template <Numeric T, Device D>
 Ranked<T, D> topk(const Tensor<T, D>& x, Index k, Index axis = -1, bool largest = true) {
-  const auto indices = detail::best_indices("topk", x, k, axis, largest);
+  const auto indices = detail::topk_indices("topk", x, k, axis, largest);
   return {gather(x, axis, indices), indices};
 }
 

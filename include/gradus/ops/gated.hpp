@@ -1,12 +1,13 @@
 #pragma once
 
+// Gated activations. The input holds the gate values and then the up values, as one stacked product gives them.
+
 #include <type_traits>
 
 #include "gradus/kernels/activation.hpp"
 #include "gradus/kernels/gated.hpp"
 #include "gradus/ops/reduce.hpp"
 
-// Gated activations. The input holds the gate values and then the up values, as one stacked product gives them.
 namespace gradus {
 
 /// How branches join: side by side, or added up.
@@ -39,16 +40,16 @@ Tensor<T, D> gate(const char* op, const Tensor<T, D>& gate_up, const Tensor<Wide
 
   return record(op, std::move(y), inputs(gate_up, weights, mask),
                 [=](const auto& dy, auto dgate_up, auto dweights, auto dmask) {
-                  const auto slopes = dense(dy);
-                  auto weight_slopes = dweights ? Tensor<A, D>::empty(dweights.shape()) : Tensor<A, D>{};
-                  const GatedBackward<Activation, T> kernel{layout(), slopes.data(), dgate_up.destination(),
-                                                            dweights ? weight_slopes.mutable_data() : nullptr};
+                  const auto grad_output = dense(dy);
+                  auto grad_weights = dweights ? Tensor<A, D>::empty(dweights.shape()) : Tensor<A, D>{};
+                  const GatedBackward<Activation, T> kernel{layout(), grad_output.data(), dgate_up.destination(),
+                                                            dweights ? grad_weights.mutable_data() : nullptr};
                   if (dmask) {
                     dmask += rows_with_column_sums<A, D>(rows, hidden, kernel).reshape(dmask.shape());
                   } else {
                     D::template rows<A>(rows, hidden, kernel);
                   }
-                  dweights += std::move(weight_slopes);
+                  dweights += std::move(grad_weights);
                 });
 }
 

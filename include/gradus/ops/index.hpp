@@ -1,10 +1,11 @@
 #pragma once
 
+// Indexing: gather, index_select, index_sum and embedding. Gradients of a repeated index add up.
+
 #include "gradus/autograd/shadow.hpp"
 #include "gradus/kernels/select.hpp"
 #include "gradus/ops/summation.hpp"
 
-// Choosing elements by index. In the gradient, a repeated index adds up.
 namespace gradus {
 namespace detail {
 
@@ -21,10 +22,10 @@ template <Floating T, Device D>
 Tensor<T, D> scatter_lines(const Tensor<T, D>& y, int axis, const Tensor<Index, D>& indices, const Shape& shape) {
   const Lines lines = Lines::along(shape, axis);
   const auto sums = zeros<Wide<T>, D>(shape);
-  const Index picks = y.shape()[axis];
-  D::for_each(
-      lines.count(), picks,
-      ScatterLine<T>{sums.mutable_data(), indices.data(), dense(y).data(), lines, picks, indices.rank() == 1});
+  const Index index_count = y.shape()[axis];
+  D::for_each(lines.count(), index_count,
+              ScatterLine<T>{sums.mutable_data(), indices.data(), dense(y).data(), lines, index_count,
+                             indices.rank() == 1});
   return cast<T>(sums);
 }
 
@@ -32,10 +33,10 @@ template <Element T, Device D>
 Tensor<T, D> gather_lines(const char* op, const Tensor<T, D>& x, int axis, const Tensor<Index, D>& indices) {
   const Lines lines = Lines::along(x.shape(), axis);
   const auto list = checked_indices(indices, {op, lines.size});
-  const Index picks = list.shape()[list.rank() == 1 ? 0 : axis];
-  auto y = Tensor<T, D>::empty(x.shape().with(axis, picks));
-  D::for_each(lines.count(), picks,
-              Gather<T>{dense(x).data(), list.data(), y.mutable_data(), lines, picks, list.rank() == 1});
+  const Index index_count = list.shape()[list.rank() == 1 ? 0 : axis];
+  auto y = Tensor<T, D>::empty(x.shape().with(axis, index_count));
+  D::for_each(lines.count(), index_count,
+              Gather<T>{dense(x).data(), list.data(), y.mutable_data(), lines, index_count, list.rank() == 1});
   return record(op, std::move(y), inputs(x), [axis, list = Saved(list)](const auto& dy, auto dx) {
     dx += scatter_lines(dy, axis, *list, dx.shape());
   });

@@ -1,10 +1,11 @@
 #pragma once
 
+// Joining, splitting and padding.
+
 #include <vector>
 
 #include "gradus/ops/creation.hpp"
 
-// Joining, splitting and padding.
 namespace gradus {
 namespace detail {
 
@@ -24,13 +25,17 @@ Shape joined_shape(const char* op, const std::vector<Tensor<T, D>>& parts, Index
 /// Gives each part its slice of the gradient.
 template <Element T, Device D>
 Tensor<T, D> record_join(Tensor<T, D> whole, const std::vector<Tensor<T, D>>& parts, Index axis) {
-  std::vector<Index> edges{0};
-  for (const auto& part : parts) edges.push_back(edges.back() + part.size(axis));
-  return record_list("cat", std::move(whole), parts, [axis, edges](const auto& dy, const auto& grads) {
-    const bool can_share_out = Internals::is_exclusive(dy);
+  std::vector<Index> offsets{0};
+  for (const auto& part : parts) offsets.push_back(offsets.back() + part.size(axis));
+  return record_list("cat", std::move(whole), parts, [axis, offsets](const auto& dy, const auto& grads) {
+    const bool can_adopt = Internals::is_exclusive(dy);
     for (std::size_t i = 0; i < grads.size(); ++i) {
-      auto slice = dy.slice(axis, edges[i], edges[i + 1]);
-      can_share_out&& slice.is_contiguous() ? grads[i].adopt(std::move(slice)) : grads[i] += std::move(slice);
+      auto slice = dy.slice(axis, offsets[i], offsets[i + 1]);
+      if (can_adopt && slice.is_contiguous()) {
+        grads[i].adopt(std::move(slice));
+      } else {
+        grads[i] += std::move(slice);
+      }
     }
   });
 }
@@ -121,10 +126,10 @@ Tensor<T, D> pad(const Tensor<T, D>& x, const std::vector<Index>& amounts, Value
     const Index start = detail::larger(-before, 0), stop = y.size(axis) - detail::larger(-after, 0);
     require(start <= stop, "pad", "cannot crop more than there is; got {} and {} on axis {} of {}", before, after,
             axis, x.shape());
-    const auto filler = [&](Index size) {
+    const auto padding = [&](Index size) {
       return full<T, D>(y.shape().with(axis, detail::larger(size, 0)), value);
     };
-    y = cat({filler(before), y.slice(axis, start, stop), filler(after)}, axis);
+    y = cat({padding(before), y.slice(axis, start, stop), padding(after)}, axis);
   }
   return y;
 }

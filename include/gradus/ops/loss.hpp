@@ -1,9 +1,10 @@
 #pragma once
 
+// Elementwise losses. They are computed and returned in the wide type.
+
 #include "gradus/ops/activation.hpp"
 #include "gradus/ops/reduce.hpp"
 
-// Elementwise losses. They are computed and returned in the wide type.
 namespace gradus {
 
 enum class Reduce { kMean, kSum, kNone };
@@ -25,11 +26,12 @@ struct SquaredError {
   }
 };
 
-/// -(y·ln p + (1 - y)·ln(1 - p)). As in PyTorch, the logarithms stop at -100, so that 0 and 1 give finite results.
+/// -(y·ln p + (1 - y)·ln(1 - p)). As in PyTorch, the logarithms are clamped at -100, so that 0 and 1 give finite
+/// results.
 struct BinaryCrossEntropy {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R p, R y) {
-    return (y - R(1)) * floored(log1p(-p)) - y * floored(log(p));
+    return (y - R(1)) * clamp_log(log1p(-p)) - y * clamp_log(log(p));
   }
   template <Real R>
   GRADUS_HOST_DEVICE static R left_derivative(R p, R y) {
@@ -37,12 +39,12 @@ struct BinaryCrossEntropy {
   }
   template <Real R>
   GRADUS_HOST_DEVICE static R right_derivative(R p, R /*y*/) {
-    return floored(log1p(-p)) - floored(log(p));
+    return clamp_log(log1p(-p)) - clamp_log(log(p));
   }
 
  private:
   template <Real R>
-  GRADUS_HOST_DEVICE static R floored(R logarithm) {
+  GRADUS_HOST_DEVICE static R clamp_log(R logarithm) {
     return maximum(logarithm, R(-100));
   }
 };
@@ -66,7 +68,7 @@ struct LogisticLoss {
 template <class Loss, Floating T, Device D>
 Tensor<Wide<T>, D> elementwise_loss(const char* op, const Tensor<T, D>& x, const Tensor<T, D>& target,
                                     Reduce reduce) {
-  // Broadcasting [n, 1] against [n] would give a loss that runs and means nothing.
+  // Broadcasting [n, 1] against [n] would silently give a wrong loss.
   require(x.shape() == target.shape(), op, "the input and the target must have one shape; got {} and {}", x.shape(),
           target.shape());
   const auto losses = binary<Loss>(op, cast<Wide<T>>(x), cast<Wide<T>>(target));

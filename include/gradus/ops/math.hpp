@@ -1,8 +1,9 @@
 #pragma once
 
+// Elementwise mathematics. The step functions sign, floor, ceil and round have no gradient.
+
 #include "gradus/ops/elementwise.hpp"
 
-// Elementwise mathematics. The step functions sign, floor, ceil and round have no gradient.
 namespace gradus {
 namespace detail {
 
@@ -46,7 +47,7 @@ struct Sqrt {
   }
 };
 
-struct InverseSqrt {
+struct Rsqrt {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
     return R(1) / sqrt(x);
@@ -213,7 +214,7 @@ Tensor<T, D> sqrt(const Tensor<T, D>& x) {
 
 template <Floating T, Device D>
 Tensor<T, D> rsqrt(const Tensor<T, D>& x) {
-  return unary<detail::InverseSqrt>("rsqrt", x);
+  return unary<detail::Rsqrt>("rsqrt", x);
 }
 
 template <Floating T, Device D>

@@ -1,5 +1,7 @@
 #pragma once
 
+// The matrix product, with broadcasting over batch axes.
+
 #include "gradus/ops/summation.hpp"
 
 namespace gradus {
@@ -28,7 +30,7 @@ Matrix<const T> as_matrix(const Tensor<T, D>& x) {
 
 /// [..., m, k] times [..., k, n], outside the graph.
 template <Floating T, Device D>
-Tensor<T, D> batched_product(const Tensor<T, D>& a, const Tensor<T, D>& b) {
+Tensor<T, D> batched_matmul(const Tensor<T, D>& a, const Tensor<T, D>& b) {
   const Index m = a.size(-2), k = a.size(-1), n = b.size(-1);
   const auto batch_of = [](const Shape& shape) { return shape.without(-1).without(-1); };
   const Shape batch = broadcast_shapes("matmul", batch_of(a.shape()), batch_of(b.shape()));
@@ -37,10 +39,11 @@ Tensor<T, D> batched_product(const Tensor<T, D>& a, const Tensor<T, D>& b) {
   };
   auto c = Tensor<T, D>::empty(matrices(m, n));
   // Against a single matrix, the whole batch is one tall matrix.
-  const Index tall = b.rank() == 2 ? batch.numel() : 1, count = b.rank() == 2 ? 1 : batch.numel();
-  const auto left = gemm_ready(stretched(a, matrices(m, k)).reshape({count, tall * m, k}));
+  const Index folded_batch = b.rank() == 2 ? batch.numel() : 1, count = b.rank() == 2 ? 1 : batch.numel();
+  const auto left = gemm_ready(stretched(a, matrices(m, k)).reshape({count, folded_batch * m, k}));
   const auto right = gemm_ready(b.rank() == 2 ? b : stretched(b, matrices(k, n)).reshape({count, k, n}));
-  D::gemm(Gemm<T, T>{tall * m, n, k, as_matrix(left), as_matrix(right), {c.mutable_data(), n, 1, m * n}, count});
+  D::gemm(Gemm<T, T>{
+      folded_batch * m, n, k, as_matrix(left), as_matrix(right), {c.mutable_data(), n, 1, m * n}, count});
   return c;
 }
 
@@ -55,15 +58,15 @@ Tensor<T, D> matmul(const Tensor<T, D>& a, const Tensor<T, D>& b) {  // NOLINT(m
   if (b.rank() == 1) return matmul(a, b.unsqueeze(1)).squeeze(-1);
   if (a.rank() == 1) return matmul(a.unsqueeze(0), b).squeeze(-2);
 
-  return record("matmul", detail::batched_product(a, b), inputs(a, b),
+  return record("matmul", detail::batched_matmul(a, b), inputs(a, b),
                 [a = Saved(a), b = Saved(b)](const auto& dc, auto da, auto db) {
-                  using detail::batched_product, detail::sum_to;
-                  if (da) da += sum_to(batched_product(dc, b->transpose()), da.shape());
+                  using detail::batched_matmul, detail::sum_to;
+                  if (da) da += sum_to(batched_matmul(dc, b->transpose()), da.shape());
                   if (db && b->rank() == 2) {
-                    db += batched_product(a->flatten(0, -2).transpose(),
-                                          dc.flatten(0, -2));  // The product sums over the batch.
+                    db += batched_matmul(a->flatten(0, -2).transpose(),
+                                         dc.flatten(0, -2));  // The product sums over the batch.
                   } else if (db) {
-                    db += sum_to(batched_product(a->transpose(), dc), db.shape());
+                    db += sum_to(batched_matmul(a->transpose(), dc), db.shape());
                   }
                 });
 }

@@ -1,9 +1,10 @@
 #pragma once
 
+// Random tensors. Element i depends only on the generator's key and on its counter plus i.
+
 #include "gradus/kernels/random.hpp"
 #include "gradus/ops/cast.hpp"
 
-// Random tensors. Element i depends only on the generator's key and on its counter plus i.
 namespace gradus {
 namespace detail {
 

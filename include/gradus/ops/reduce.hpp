@@ -1,17 +1,18 @@
 #pragma once
 
+// Reductions take one axis or a list. An empty list means all axes.
+
 #include "gradus/kernels/squares.hpp"
 #include "gradus/ops/arithmetic.hpp"
 #include "gradus/ops/math.hpp"
 
-// Reductions take one axis or a list. An empty list means all axes.
 namespace gradus {
 namespace detail {
 
-/// A reduction's result shape, with its axes kept as 1 and as the user asked for it.
+/// A reduction's output shape: `kept` with the reduced axes as 1, and `result` as `keepdim` says.
 struct Reduction {
   Shape kept, result;
-  Index count = 1;  // The elements behind each result
+  Index count = 1;  // Input elements for each output element
 
   Reduction(const char* op, const Shape& shape, const Axes& axes, bool keepdim) : kept(shape) {
     Shape reduced = Shape::filled(shape.rank(), axes.rank() == 0 ? 1 : 0);
@@ -25,7 +26,7 @@ struct Reduction {
   }
 };
 
-struct Quotient {
+struct DivideBy {
   double divisor;
   template <Real R>
   GRADUS_HOST_DEVICE R operator()(R x) const {
@@ -36,16 +37,16 @@ struct Quotient {
 template <Floating T, Device D>
 Tensor<T, D> divided_sum(const char* op, const Tensor<T, D>& x, const Reduction& reduction, double divisor) {
   const auto sums = wide_sum_to(x, reduction.kept).reshape(reduction.result);
-  return record(op, divisor == 1 ? cast<T>(sums) : map<T>(op, Quotient{divisor}, sums), inputs(x),
+  return record(op, divisor == 1 ? cast<T>(sums) : map<T>(op, DivideBy{divisor}, sums), inputs(x),
                 [kept = reduction.kept, divisor](const auto& dy, auto dx) {
-                  dx += stretched((divisor == 1 ? dy : map<T>("backward", Quotient{divisor}, dy)).reshape(kept),
+                  dx += stretched((divisor == 1 ? dy : map<T>("backward", DivideBy{divisor}, dy)).reshape(kept),
                                   dx.shape());
                 });
 }
 
 }  // namespace detail
 
-/// A read-only view of x stretched to `shape`.
+/// A read-only view of x broadcast to `shape`.
 template <Element T, Device D>
 Tensor<T, D> broadcast_to(const Tensor<T, D>& x, const Shape& shape) {
   detail::checked_numel("broadcast_to", shape);
@@ -74,19 +75,19 @@ Tensor<T, D> mean(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdim = f
 
 namespace detail {
 
-/// What `spread` makes of Σ d², where d is x or x - mean(x), times the scale.
-enum class Spread { kVariance, kDeviation, kNorm };
+/// What `var_or_norm` computes from Σ d², where d is x or x - mean(x), rescaled against overflow.
+enum class Statistic { kVariance, kStddev, kNorm };
 
-/// The mean's rounding leaves d with a mean of its own, the drift. Less that, a constant row gives exactly 0.
+/// Rounding leaves x - mean(x) with a small mean of its own. Correcting for it gives a constant row exactly 0.
 struct MeanSquare {
   double count, divisor;
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R squares, R drift) const {
-    return maximum(squares - drift * drift * R(count), R(0)) / R(divisor);
+  GRADUS_HOST_DEVICE R operator()(R squares, R residual_mean) const {
+    return maximum(squares - residual_mean * residual_mean * R(count), R(0)) / R(divisor);
   }
 };
 
-struct UnscaledSpread {
+struct VarOrNormResult {
   bool is_root;
   template <Real R>
   GRADUS_HOST_DEVICE R operator()(R mean_square, R scale) const {
@@ -94,37 +95,40 @@ struct UnscaledSpread {
   }
 };
 
-/// A root's slope is infinite at 0, where every d is 0; as in PyTorch, their product is 0.
-struct SpreadBackward {
+/// The square root's derivative is infinite at 0, where every d is 0; as in PyTorch, their product is 0.
+struct VarOrNormBackward {
   bool is_root;
   double divisor;
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R dy, R mean_square, R scale, R d, R drift) const {
-    const R twice = R(2) * (d - drift);
+  GRADUS_HOST_DEVICE R operator()(R dy, R mean_square, R scale, R d, R residual_mean) const {
+    const R twice = R(2) * (d - residual_mean);
     if (!is_root) return opaque(dy / R(divisor) * twice) / scale;
     return select(mean_square == R(0), R(0), dy * (R(0.5) / sqrt(mean_square)) / R(divisor) * twice);
   }
 };
 
-/// var, stddev and norm. Each is right wherever the result itself is in range.
+/// var, stddev and norm. No intermediate overflows unless the result does.
 template <Floating T, Device D>
-Tensor<T, D> spread(const char* op, Spread kind, const Tensor<T, D>& x, const Reduction& reduction, Index divisor) {
+Tensor<T, D> var_or_norm(const char* op, Statistic kind, const Tensor<T, D>& x, const Reduction& reduction,
+                         Index divisor) {
   using A = Wide<T>;
-  const bool centres = kind != Spread::kNorm, is_root = kind != Spread::kVariance;
+  const bool subtracts_mean = kind != Statistic::kNorm, is_root = kind != Statistic::kVariance;
   const auto count = static_cast<double>(reduction.count), by = static_cast<double>(larger(divisor, 0));
-  const auto squares_of = [&](const auto& terms) {
+  const auto sum_of_squares = [&](const auto& terms) {
     return wide_sum_to(map<A>(op, Value<Square>{}, terms), reduction.kept);
   };
-  const auto centre_of = [&](const Tensor<A, D>& terms) {
-    return centres && count > 0 ? map<A>(op, Quotient{count}, wide_sum_to(terms, reduction.kept)) : zeros<A, D>({});
+  const auto mean_of = [&](const Tensor<A, D>& terms) {
+    return subtracts_mean && count > 0 ? map<A>(op, DivideBy{count}, wide_sum_to(terms, reduction.kept))
+                                       : zeros<A, D>({});
   };
-  const auto scale = map<A>(op, Rescaling<A>{}, squares_of(x)), d = map<A>(op, Product{}, x, scale);
-  if (centres) map_into(d, Difference{}, d, centre_of(d));
-  const auto drift = centre_of(d), mean_square = map<A>(op, MeanSquare{count, by}, squares_of(d), drift);
-  return record(op, map<T>(op, UnscaledSpread{is_root}, mean_square, scale).reshape(reduction.result), inputs(x),
+  const auto scale = map<A>(op, Rescaling<A>{}, sum_of_squares(x)), d = map<A>(op, Product{}, x, scale);
+  if (subtracts_mean) map_into(d, Difference{}, d, mean_of(d));
+  const auto residual_mean = mean_of(d),
+             mean_square = map<A>(op, MeanSquare{count, by}, sum_of_squares(d), residual_mean);
+  return record(op, map<T>(op, VarOrNormResult{is_root}, mean_square, scale).reshape(reduction.result), inputs(x),
                 [=](const auto& dy, auto dx) {
-                  dx += map<T>("backward", SpreadBackward{is_root, by}, dy.reshape(scale.shape()), mean_square,
-                               scale, d, drift);
+                  dx += map<T>("backward", VarOrNormBackward{is_root, by}, dy.reshape(scale.shape()), mean_square,
+                               scale, d, residual_mean);
                 });
 }
 
@@ -138,20 +142,22 @@ struct VarianceOptions {
 template <Floating T, Device D>
 Tensor<T, D> var(const Tensor<T, D>& x, const Axes& axes = {}, VarianceOptions options = {}) {
   const detail::Reduction reduction("var", x.shape(), axes, options.keepdim);
-  return detail::spread("var", detail::Spread::kVariance, x, reduction, reduction.count - options.correction);
+  return detail::var_or_norm("var", detail::Statistic::kVariance, x, reduction,
+                             reduction.count - options.correction);
 }
 
 /// PyTorch's `std`, a name that C++ has taken.
 template <Floating T, Device D>
 Tensor<T, D> stddev(const Tensor<T, D>& x, const Axes& axes = {}, VarianceOptions options = {}) {
   const detail::Reduction reduction("stddev", x.shape(), axes, options.keepdim);
-  return detail::spread("stddev", detail::Spread::kDeviation, x, reduction, reduction.count - options.correction);
+  return detail::var_or_norm("stddev", detail::Statistic::kStddev, x, reduction,
+                             reduction.count - options.correction);
 }
 
 /// The Euclidean norm. The second argument is the axes, and not PyTorch's p: for that, see `vector_norm`.
 template <Floating T, Device D>
 Tensor<T, D> norm(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdim = false) {
-  return detail::spread("norm", detail::Spread::kNorm, x, {"norm", x.shape(), axes, keepdim}, 1);
+  return detail::var_or_norm("norm", detail::Statistic::kNorm, x, {"norm", x.shape(), axes, keepdim}, 1);
 }
 
 namespace detail {

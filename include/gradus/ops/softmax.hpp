@@ -1,5 +1,7 @@
 #pragma once
 
+// softmax, log_softmax and logsumexp.
+
 #include "gradus/kernels/softmax.hpp"
 #include "gradus/ops/reduce.hpp"
 

@@ -1,10 +1,11 @@
 #pragma once
 
+// Sums that bypass autograd. They accumulate in the wide type, in an order that depends only on the shape.
+
 #include "gradus/kernels/reduce.hpp"
 #include "gradus/ops/cast.hpp"
 #include "gradus/ops/creation.hpp"
 
-// Sums outside the graph, in the wide type and in an order that the shape fixes.
 namespace gradus::detail {
 
 /// Sums contiguous [outer, size, inner] to [outer · inner].
@@ -58,7 +59,7 @@ Tensor<T, D> sum_to(const Tensor<T, D>& x, const Shape& target) {
   return x.shape() == target ? x : cast<T>(wide_sum_to(x, target));
 }
 
-/// x stretched to `shape`, as a view.
+/// x broadcast to `shape`, as a view.
 template <Element T, Device D>
 Tensor<T, D> stretched(const Tensor<T, D>& x, const Shape& shape) {
   return Internals::view(x, shape, broadcast_strides(x.shape(), x.strides(), shape.rank()));

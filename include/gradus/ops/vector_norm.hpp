@@ -1,36 +1,37 @@
 #pragma once
 
+// The p-norm, as torch.linalg.vector_norm.
+
 #include "gradus/ops/extrema.hpp"
 
-// The p-norm, as torch.linalg.vector_norm.
 namespace gradus {
 namespace detail {
 
-/// |x / unit|^p. An element that equals the unit gives 1, even if both are 0 or infinite.
-struct RelativePower {
+/// |x / scale|^p. An element that equals the scale gives 1, even if both are 0 or infinite.
+struct ScaledPower {
   double p;
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R x, R unit) const {
-    return select(abs(x) == unit, R(1), pow(abs(x) / unit, R(p)));
+  GRADUS_HOST_DEVICE R operator()(R x, R scale) const {
+    return select(abs(x) == scale, R(1), pow(abs(x) / scale, R(p)));
   }
 };
 
-/// unit·sum^(1 / p)
-struct RelativeRoot {
+/// scale·sum^(1 / p)
+struct UnscaledRoot {
   double p;
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R sum, R unit) const {
-    return unit * pow(sum, R(1 / p));
+  GRADUS_HOST_DEVICE R operator()(R sum, R scale) const {
+    return scale * pow(sum, R(1 / p));
   }
 };
 
-/// dx = dy·sign(x)·(|x| / y)^(p - 1) = dy·sign(x)·|x / unit|^(p - 1)·sum^(1 / p - 1), and 0 where x or y is.
+/// dx = dy·sign(x)·(|x| / y)^(p - 1) = dy·sign(x)·|x / scale|^(p - 1)·sum^(1 / p - 1), and 0 where x or y is.
 struct VectorNormBackward {
   double p;
   template <Real R>
-  GRADUS_HOST_DEVICE R operator()(R dy, R x, R sum, R unit) const {
-    const R slope = Sign::value(x) * RelativePower{p - 1}(x, unit) * pow(sum, R(1 / p - 1));
-    return select(x == R(0) || unit == R(0), R(0), dy * slope);
+  GRADUS_HOST_DEVICE R operator()(R dy, R x, R sum, R scale) const {
+    const R derivative = Sign::value(x) * ScaledPower{p - 1}(x, scale) * pow(sum, R(1 / p - 1));
+    return select(x == R(0) || scale == R(0), R(0), dy * derivative);
   }
 };
 
@@ -55,16 +56,16 @@ Tensor<T, D> vector_norm(const Tensor<T, D>& x, double p = 2, const Axes& axes =
   if (p == 2) return norm(x, axes, keepdim);
   if (!is_finite(p)) return extreme(kOp, abs(x), axes, keepdim, p > 0);
 
-  // In units of the element with the largest term, no power overflows.
-  Tensor<A, D> unit;
+  // Divide by the element with the largest term, so that no power overflows.
+  Tensor<A, D> scale;
   {
     const Unobserved scope;
-    unit = extreme(kOp, map<A>(kOp, Value<Abs>{}, x), axes, true, p > 0);
+    scale = extreme(kOp, map<A>(kOp, Value<Abs>{}, x), axes, true, p > 0);
   }
-  const auto sums = wide_sum_to(map<A>(kOp, RelativePower{p}, x, unit), reduction.kept);
-  return record(kOp, map<T>(kOp, RelativeRoot{p}, sums, unit).reshape(reduction.result), inputs(x),
+  const auto sums = wide_sum_to(map<A>(kOp, ScaledPower{p}, x, scale), reduction.kept);
+  return record(kOp, map<T>(kOp, UnscaledRoot{p}, sums, scale).reshape(reduction.result), inputs(x),
                 [=, x = Saved(x)](const auto& dy, auto dx) {
-                  dx += map<T>("backward", VectorNormBackward{p}, dy.reshape(unit.shape()), *x, sums, unit);
+                  dx += map<T>("backward", VectorNormBackward{p}, dy.reshape(scale.shape()), *x, sums, scale);
                 });
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+// Elementwise selection: where, masked_fill, clamp, tril and triu.
+
 #include "gradus/ops/compare.hpp"
 
 namespace gradus {
 namespace detail {
 
-struct Choose {
+struct Where {
   template <Real R>
   GRADUS_HOST_DEVICE R operator()(R condition, R a, R b) const {
     return select(condition != R(0), a, b);
@@ -31,7 +33,7 @@ struct Clamp {
 
 /// [rows, columns] of column - row, which is 0 on the main diagonal.
 template <Device D>
-Tensor<Index, D> diagonal_numbers(const char* op, const Shape& shape) {
+Tensor<Index, D> diagonal_offsets(const char* op, const Shape& shape) {
   require(shape.rank() >= 2, op, "the input needs at least two axes; got {}", shape);
   return map<Index>(op, Sum{}, arange<Index, D>(shape[-1]), arange<Index, D>(0, -shape[-2], -1).unsqueeze(1));
 }
@@ -41,7 +43,7 @@ Tensor<Index, D> diagonal_numbers(const char* op, const Shape& shape) {
 /// a where the condition holds, otherwise b. All three broadcast.
 template <Element T, Device D>
 Tensor<T, D> where(const Tensor<bool, D>& condition, const Tensor<T, D>& a, const Tensor<T, D>& b) {
-  return record("where", detail::map<T>("where", detail::Choose{}, condition, a, b), inputs(a, b),
+  return record("where", detail::map<T>("where", detail::Where{}, condition, a, b), inputs(a, b),
                 [condition = Saved(condition)](const auto& dy, auto da, auto db) {
                   const auto zero = zeros<T, D>({});
                   if (da) da += detail::sum_to(where(*condition, dy, zero), da.shape());
@@ -74,13 +76,13 @@ Tensor<T, D> clamp(const Tensor<T, D>& x, detail::ScalarFor<T> auto low, detail:
 /// Zeros above the given diagonal of the last two axes.
 template <Element T, Device D>
 Tensor<T, D> tril(const Tensor<T, D>& x, Index diagonal = 0) {
-  return where(detail::diagonal_numbers<D>("tril", x.shape()) <= diagonal, x, 0);
+  return where(detail::diagonal_offsets<D>("tril", x.shape()) <= diagonal, x, 0);
 }
 
 /// Zeros below the given diagonal of the last two axes.
 template <Element T, Device D>
 Tensor<T, D> triu(const Tensor<T, D>& x, Index diagonal = 0) {
-  return where(detail::diagonal_numbers<D>("triu", x.shape()) >= diagonal, x, 0);
+  return where(detail::diagonal_offsets<D>("triu", x.shape()) >= diagonal, x, 0);
 }
 
 }  // namespace gradus

@@ -1,5 +1,7 @@
 #pragma once
 
+// The AdamW optimiser.
+
 #include "gradus/optim/optimizer.hpp"
 
 namespace gradus::optim {

@@ -1,5 +1,7 @@
 #pragma once
 
+// AdamW's options and update rule, and the interface that every rule implements.
+
 #include <cmath>
 
 #include "gradus/optim/slot.hpp"
@@ -23,7 +25,7 @@ namespace gradus::detail {
 template <class Options>
 struct Rule;
 
-inline void require_rates(const char* op, double lr, double weight_decay) {
+inline void check_lr_and_weight_decay(const char* op, double lr, double weight_decay) {
   require(lr >= 0 && weight_decay >= 0 && is_finite(lr + weight_decay), op,
           "lr and weight_decay must be finite and not negative; got {} and {}", lr, weight_decay);
 }
@@ -31,7 +33,7 @@ inline void require_rates(const char* op, double lr, double weight_decay) {
 template <>
 struct Rule<optim::AdamWOptions> {
   static void check(const optim::AdamWOptions& o) {
-    require_rates("adamw", o.lr, o.weight_decay);
+    check_lr_and_weight_decay("adamw", o.lr, o.weight_decay);
     require(o.beta1 >= 0 && o.beta1 < 1 && o.beta2 >= 0 && o.beta2 < 1 && o.eps > 0, "adamw",
             "the betas must be in [0, 1) and eps positive; got {}, {} and {}", o.beta1, o.beta2, o.eps);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Gradient clipping by the global norm.
+
 #include "gradus/optim/slot.hpp"
 
 namespace gradus::optim {

@@ -1,5 +1,7 @@
 #pragma once
 
+// The Muon optimiser: momentum, orthogonalised by Newton-Schulz iteration.
+
 #include <algorithm>
 #include <cmath>
 
@@ -34,7 +36,7 @@ struct DivideByNorm {
 template <>
 struct Rule<optim::MuonOptions> {
   static void check(const optim::MuonOptions& o) {
-    require_rates("muon", o.lr, o.weight_decay);
+    check_lr_and_weight_decay("muon", o.lr, o.weight_decay);
     require(o.momentum >= 0 && o.momentum < 1 && o.ns_steps >= 0 && o.ns_steps < 100, "muon",
             "momentum must be in [0, 1) and ns_steps in [0, 100); got {} and {}", o.momentum, o.ns_steps);
   }
@@ -52,20 +54,20 @@ struct Rule<optim::MuonOptions> {
   static void update(const optim::MuonOptions& o, Slots<P, D> slots, const StepControl* control) {
     while (!slots.empty()) {
       const Shape shape = slots.front()->parameter.value.shape();
-      const auto others = std::stable_partition(
+      const auto group_end = std::stable_partition(
           slots.begin(), slots.end(), [&](const auto* slot) { return slot->parameter.value.shape() == shape; });
-      const auto most = static_cast<int>(
+      const auto max_batch = static_cast<int>(
           std::clamp<Index>(D::kChunkElements / larger(shape.numel(), 1), 1, UpdateBatch<P>::kCapacity));
       for_each_batch(
-          Slots<P, D>(slots.begin(), others), Access::kUpdateMatrices,
+          Slots<P, D>(slots.begin(), group_end), Access::kUpdateMatrices,
           [&](const UpdateBatch<P>& batch, Index /*width*/) {
             if constexpr (std::same_as<P, float> && D::kMayHaveFastBf16) {
               if (D::has_fast_bf16()) return update_batch<bf16, D>(o, batch, shape, control);
             }
             update_batch<P, D>(o, batch, shape, control);
           },
-          most);
-      slots.erase(slots.begin(), others);
+          max_batch);
+      slots.erase(slots.begin(), group_end);
     }
   }
 
@@ -102,15 +104,15 @@ namespace optim {
 template <std::floating_point P, Device D = Cpu>
 struct Muon : Optimizer<P, D> {
   explicit Muon(nn::Parameters<P, D> parameters, const MuonOptions& options = {},
-                const AdamWOptions& for_the_rest = {}) {
+                const AdamWOptions& adamw_options = {}) {
     const auto rest = std::stable_partition(parameters.begin(), parameters.end(),
                                             [](const auto& entry) { return entry.role == nn::Role::kMatrix; });
     this->add_group({parameters.begin(), rest}, options);
-    this->add_group({rest, parameters.end()}, for_the_rest);
+    this->add_group({rest, parameters.end()}, adamw_options);
   }
   Muon(std::initializer_list<Tensor<P, D>> tensors, const MuonOptions& options,
-       const AdamWOptions& for_the_rest = {})
-      : Muon(as_parameters(tensors), options, for_the_rest) {}
+       const AdamWOptions& adamw_options = {})
+      : Muon(as_parameters(tensors), options, adamw_options) {}
 };
 
 }  // namespace optim

@@ -1,13 +1,15 @@
 #pragma once
 
+// The Newton-Schulz iteration that orthogonalises Muon's updates.
+
 #include "gradus/ops/matmul.hpp"
 
 namespace gradus::detail {
 
 /// alpha·a·b + beta·addend, for batches [count, rows, columns] with a contiguous addend.
 template <Floating X, Device D>
-Tensor<X, D> product_plus(double alpha, const Tensor<X, D>& a, const Tensor<X, D>& b, double beta = 0,
-                          const Tensor<X, D>& addend = {}) {
+Tensor<X, D> baddbmm(double alpha, const Tensor<X, D>& a, const Tensor<X, D>& b, double beta = 0,
+                     const Tensor<X, D>& addend = {}) {
   const Index m = a.size(1), n = b.size(2);
   auto c = Tensor<X, D>::empty({a.size(0), m, n});
   D::gemm(Gemm<X, X>{m,
@@ -23,17 +25,16 @@ Tensor<X, D> product_plus(double alpha, const Tensor<X, D>& a, const Tensor<X, D
   return c;
 }
 
-/// Pushes the singular values of each matrix of a batch, which must be at most 1, towards 1 and keeps its singular
-/// vectors. Each round applies s → a·s + b·s³ + c·s⁵, whose slope at 0 is steep and which ends within about 0.3
-/// of 1.
+/// Moves each matrix's singular values, which must be at most 1, towards 1 and keeps its singular vectors. Each
+/// step applies s → a·s + b·s³ + c·s⁵, which grows small values quickly and ends within about 0.3 of 1.
 template <Floating X, Device D>
-Tensor<X, D> newton_schulz(Tensor<X, D> x, Index rounds) {
+Tensor<X, D> newton_schulz(Tensor<X, D> x, Index steps) {
   constexpr double kA = 3.4445, kB = -4.7750, kC = 2.0315;
   const bool is_wide = x.size(1) <= x.size(2);  // The Gram matrix is taken on the shorter side.
-  for (Index round = 0; round < rounds; ++round) {
-    const auto gram = is_wide ? product_plus(1, x, x.transpose()) : product_plus(1, x.transpose(), x);
-    const auto polynomial = product_plus(kC, gram, gram, kB, gram);
-    x = is_wide ? product_plus(1, polynomial, x, kA, x) : product_plus(1, x, polynomial, kA, x);
+  for (Index step = 0; step < steps; ++step) {
+    const auto gram = is_wide ? baddbmm(1, x, x.transpose()) : baddbmm(1, x.transpose(), x);
+    const auto polynomial = baddbmm(kC, gram, gram, kB, gram);
+    x = is_wide ? baddbmm(1, polynomial, x, kA, x) : baddbmm(1, x, polynomial, kA, x);
   }
   return x;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// The base of every optimiser: parameter groups, learning rates, clipping and state.
+
 #include <algorithm>
 #include <functional>
 #include <string>
@@ -49,7 +51,7 @@ class Optimizer {
   void set_lr(Index group, double lr) {
     require(group >= 0 && group < std::ssize(groups_), "optimizer", "there are {} groups; got group {}",
             groups_.size(), group);
-    detail::require_rates("optimizer", lr, 0);
+    detail::check_lr_and_weight_decay("optimizer", lr, 0);
     groups_[static_cast<std::size_t>(group)].lr = lr;
   }
 
@@ -58,7 +60,7 @@ class Optimizer {
   Tensor<P, D> clip_grad_norm(double max_norm) {
     require(max_norm >= 0, "clip_grad_norm", "the limit must not be negative; got {}", max_norm);
     detail::Slots<P, D> all;
-    for (const Group& group : groups_) collect_active(group, all);
+    for (const Group& group : groups_) collect_with_grad(group, all);
     max_norm_ = max_norm > 0 ? max_norm : kInfinity<double>;
     return norm_ = detail::gradient_norm(all);
   }
@@ -72,12 +74,12 @@ class Optimizer {
     norm_ = {};
     for (const Group& group : groups_) {
       detail::Slots<P, D> active;
-      collect_active(group, active);
+      collect_with_grad(group, active);
       group.update(group.lr, active, control);
     }
   }
 
-  /// False if the latest step met a NaN or an infinity. It waits for the device.
+  /// False if the latest step was skipped for a NaN or an infinity. It waits for the device.
   bool last_step_applied() const { return control_.at({2}) != 0; }
 
   void zero_grad() {
@@ -116,7 +118,7 @@ class Optimizer {
            detail::Rule<Options>::update(current, slots, control);
          }});
     for (const auto& parameter : parameters) {
-      if (!admit(parameter)) continue;
+      if (!check_new_parameter(parameter)) continue;
       detail::Slot<P, D> slot{parameter};
       slot.parameter.name = unique_name(parameter.name);
       detail::Rule<Options>::prepare(options, slot);
@@ -124,8 +126,8 @@ class Optimizer {
     }
   }
 
-  /// False for a tensor that the newest group already has, as with tied weights.
-  bool admit(const nn::Parameter<P, D>& parameter) const {
+  /// Validates a parameter. Returns false if the newest group already has it, as with tied weights.
+  bool check_new_parameter(const nn::Parameter<P, D>& parameter) const {
     const auto &value = parameter.value, &live = parameter.live;
     require(value.is_leaf() && value.is_contiguous(), "optimizer",
             "a parameter must be a contiguous leaf, and '{}' is not", parameter.name);
@@ -154,7 +156,7 @@ class Optimizer {
     return earlier == 0 ? name : name + "#" + std::to_string(earlier);
   }
 
-  static void collect_active(const Group& group, detail::Slots<P, D>& slots) {
+  static void collect_with_grad(const Group& group, detail::Slots<P, D>& slots) {
     for (const auto& slot : group.slots) {
       if (slot.parameter.value.has_grad()) slots.push_back(&slot);
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Learning-rate schedules.
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Stochastic gradient descent, with optional momentum.
+
 #include "gradus/optim/optimizer.hpp"
 
 namespace gradus {
@@ -18,7 +20,7 @@ struct SgdOptions {
 template <>
 struct detail::Rule<optim::SgdOptions> {
   static void check(const optim::SgdOptions& o) {
-    require_rates("sgd", o.lr, o.weight_decay);
+    check_lr_and_weight_decay("sgd", o.lr, o.weight_decay);
     require(o.momentum >= 0 && (o.momentum > 0 || !o.nesterov), "sgd",
             "momentum must not be negative, and Nesterov needs some; got {}", o.momentum);
   }

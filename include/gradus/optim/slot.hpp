@@ -1,5 +1,7 @@
 #pragma once
 
+// The optimiser's state for each parameter, and the batching of parameters for multi-tensor kernels.
+
 #include <span>
 #include <vector>
 
@@ -11,7 +13,7 @@
 
 namespace gradus::detail {
 
-/// A parameter, and what an optimiser remembers about it.
+/// A parameter and its optimiser state: the first and second moments, and the step count.
 template <std::floating_point P, Device D>
 struct Slot {
   nn::Parameter<P, D> parameter;
@@ -40,21 +42,24 @@ UpdateEntry<P> update_entry(const Slot<P, D>& slot, Access access) {
   entry.first = slot.first.defined() ? slot.first.mutable_data() : nullptr;
   entry.second = slot.second.defined() ? slot.second.mutable_data() : nullptr;
   entry.steps = slot.steps.defined() ? slot.steps.mutable_data() : nullptr;
-  if (live.defined())
-    (live.size(0) == value.size(0) && live.size(1) == 1 ? entry.live_rows : entry.live_columns) = live.data();
+  if (live.defined() && live.size(0) == value.size(0) && live.size(1) == 1) {
+    entry.live_rows = live.data();
+  } else if (live.defined()) {
+    entry.live_columns = live.data();
+  }
   if (live.defined() || access == Access::kUpdateMatrices) entry.width = larger(value.size(-1), 1);
   return entry;
 }
 
-/// Calls action(batch, mean width of its rows) for the slots, at most `most` at a time.
+/// Calls action(batch, mean width of its rows) for the slots, at most `max_count` at a time.
 template <std::floating_point P, Device D>
 void for_each_batch(const Slots<P, D>& slots, Access access,
                     std::type_identity_t<FunctionRef<const UpdateBatch<P>&, Index>> action,
-                    int most = UpdateBatch<P>::kCapacity) {
+                    int max_count = UpdateBatch<P>::kCapacity) {
   for (auto next = slots.begin(); next != slots.end();) {
     UpdateBatch<P> batch{};
     Index elements = 0;
-    for (; next != slots.end() && batch.count < most; ++next, ++batch.count) {
+    for (; next != slots.end() && batch.count < max_count; ++next, ++batch.count) {
       const UpdateEntry<P>& entry = batch.entries[batch.count] = update_entry(**next, access);
       batch.first_rows[batch.count + 1] = batch.rows() + ceil_div(entry.size, entry.width);
       elements += entry.size;

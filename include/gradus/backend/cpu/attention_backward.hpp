@@ -1,33 +1,33 @@
 #pragma once
 
+// The backward pass of flash attention. With P the probabilities, rebuilt tile by tile from the saved logsumexp:
+//
+//   dV = Pᵀ·dO      dS = P ⊙ (dO·Vᵀ - Σ_d dO ⊙ O)      dQ = scale·dS·K      dK = scale·dSᵀ·Q
+
 #include "gradus/backend/cpu/attention_tile.hpp"
 #include "gradus/backend/cpu/memory.hpp"
 
-// With P the probabilities, rebuilt tile by tile from the saved log-sums:
-//
-//   dV = Pᵀ·dO      dS = P ⊙ (dO·Vᵀ - Σ_d dO ⊙ O)      dQ = scale·dS·K      dK = scale·dSᵀ·Q
 namespace gradus::cpu::detail {
 
-/// What backward needs to know of each query of a tile.
+/// The softmax statistics of each query in a tile.
 template <std::floating_point A>
 struct QuerySums {
   A shift[kQueryTile], rest[kQueryTile];  // Of its LogSum
-  A mean_slope[kQueryTile];               // Σ_d dO ⊙ O
+  A delta[kQueryTile];                    // Σ_d dO ⊙ O
 };
 
 /// scores → P, and dP → dS, in place.
 template <Floating T, std::floating_point A>
-[[gnu::flatten]] void differentiate_softmax(const ScoreTile<T>& tile, const QuerySums<A>& sums, A* scores,
-                                            A* slopes) {
+[[gnu::flatten]] void softmax_backward(const ScoreTile<T>& tile, const QuerySums<A>& sums, A* scores, A* dscores) {
   using L = Lanes<A>;
   const Index keys = tile.keys;
   for (Index lane = 0; lane < tile.queries; lane += L::kSize) {
     const auto shift = L::load(sums.shift + lane), rest = L::load(sums.rest + lane);
-    const auto mean = L::load(sums.mean_slope + lane);
+    const auto delta = L::load(sums.delta + lane);
     for (Index cell = lane; cell < keys * kQueryTile; cell += kQueryTile) {
       const auto probability = exp(opaque(L::load(scores + cell) - shift) - rest);
       L::store(scores + cell, probability);
-      L::store(slopes + cell, probability * (L::load(slopes + cell) - mean));
+      L::store(dscores + cell, probability * (L::load(dscores + cell) - delta));
     }
   }
 }
@@ -45,22 +45,22 @@ template <Floating T, std::floating_point A>
     const LogSum<A> log_sum = p.log_sum[p.row(tile.batch, tile.head, time)];
     sums.shift[query] = log_sum.shift;
     sums.rest[query] = log_sum.rest;
-    sums.mean_slope[query] = VectorTeam<A>{}.sum(p.head_dim, [&](auto at) { return at.load(out) * at.load(dout); });
+    sums.delta[query] = VectorTeam<A>{}.sum(p.head_dim, [&](auto at) { return at.load(out) * at.load(dout); });
   }
 }
 
 /// What one task computes for the heads that share a key head: dQ for every `parts`-th query tile, dK and dV for
 /// every `parts`-th key tile, or both for all. Each sum has the same terms in the same order in all three.
-struct BackwardShare {
+struct BackwardTask {
   Index batch, kv_head, part = 0, parts = 1;
-  bool finds_dq = true, finds_dkv = true;
+  bool computes_dq = true, computes_dkv = true;
 
-  bool has_queries(Index first) const { return finds_dkv || first / kQueryTile % parts == part; }
-  bool has_keys(Index first) const { return finds_dq || first / kKeyTile % parts == part; }
+  bool has_queries(Index first) const { return computes_dkv || first / kQueryTile % parts == part; }
+  bool has_keys(Index first) const { return computes_dq || first / kKeyTile % parts == part; }
 };
 
 template <Floating T>
-void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& d, const BackwardShare& share) {
+void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& d, const BackwardTask& share) {
   using A = Wide<T>;
   using Rows = HeadRows<T>;
   const Index batch = share.batch, kv_head = share.kv_head, group = p.heads / p.kv_heads;
@@ -73,7 +73,7 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
   const auto per_query = [&](Index count) { return scratch.take<A>(count * kQueryTile); };
   A *const q_columns = per_query(stride), *const dout_columns = per_query(stride),
            *const dq_columns = per_query(stride);
-  A *const scores = per_query(kKeyTile), *const slopes = per_query(kKeyTile);
+  A *const scores = per_query(kKeyTile), *const dscores = per_query(kKeyTile);
   alignas(64) QuerySums<A> query_sums;
 
   const auto for_each_key_tile = [&](auto action) {
@@ -104,32 +104,33 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
       while (tile.advance()) {
         if (!share.has_keys(tile.first_key)) continue;
         tile.score(keys, q_columns, scores);
-        tile.multiply_keys(values, dout_columns, slopes);
-        if (p.dropout.probability > 0) tile.drop(slopes, slopes);
-        differentiate_softmax(tile, query_sums, scores, slopes);
-        if (share.finds_dq) tile.sum_over_keys(keys, slopes, dq_columns, p.scale);
-        if (!share.finds_dkv) continue;
-        if (p.dropout.probability > 0) tile.drop(scores, scores);
+        tile.multiply_keys(values, dout_columns, dscores);
+        if (p.dropout.probability > 0) tile.apply_dropout(dscores, dscores);
+        softmax_backward(tile, query_sums, scores, dscores);
+        if (share.computes_dq) tile.sum_over_keys(keys, dscores, dq_columns, p.scale);
+        if (!share.computes_dkv) continue;
+        if (p.dropout.probability > 0) tile.apply_dropout(scores, scores);
         tile.sum_over_queries(scores, douts, dv);
-        tile.sum_over_queries(slopes, queries, dk, p.scale);
+        tile.sum_over_queries(dscores, queries, dk, p.scale);
         if (d.bias != nullptr) {
           T* const target = d.bias + p.row(batch, head, first) * p.keys + tile.first_key;
-          transpose_block(slopes, kQueryTile, target, p.keys, tile.keys, tile.queries);
+          transpose_block(dscores, kQueryTile, target, p.keys, tile.keys, tile.queries);
         }
       }
-      if (!share.finds_dq) continue;
+      if (!share.computes_dq) continue;
       if (tile.first_key == 0) std::fill_n(dq_columns, dim * kQueryTile, A(0));
       transpose_block(dq_columns, kQueryTile, d.q.at(batch, head, first), d.q.time_stride, dim, tile.queries);
     }
   }
-  if (!share.finds_dkv) return;
+  if (!share.computes_dkv) return;
   for_each_key_tile([&](Index first, Index count) {
     copy_block(dk + first * stride, stride, d.k.at(batch, kv_head, first), d.k.time_stride, count, dim);
     copy_block(dv + first * stride, stride, d.v.at(batch, kv_head, first), d.v.time_stride, count, dim);
   });
 }
 
-/// Finding dQ apart from dK and dV computes the scores twice, so it pays only when threads would otherwise idle.
+/// Computing dQ separately from dK and dV computes the scores twice, so it pays only when threads would otherwise
+/// idle.
 template <Floating T>
 void attention_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& gradients) {
   const Index groups = p.batch * p.kv_heads;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The forward pass of flash attention: tiles with an online softmax, and a direct path for a single query.
+
 #include <algorithm>
 
 #include "gradus/backend/cpu/attention_tile.hpp"
@@ -7,18 +9,19 @@
 
 namespace gradus::cpu::detail {
 
-/// The online softmax: turns scores into e^(score - largest so far), and rescales what earlier tiles summed.
+/// The online softmax: turns scores into e^(score - running max), and rescales what earlier tiles summed.
 template <Floating T, std::floating_point A>
-[[gnu::flatten]] void soften(const ScoreTile<T>& tile, A* scores, A* largest, A* total, A* out_columns) {
+[[gnu::flatten]] void online_softmax(const ScoreTile<T>& tile, A* scores, A* running_max, A* sum_exp,
+                                     A* out_columns) {
   using L = Lanes<A>;
   using R = typename L::R;
   const Index keys = tile.keys;
   for (Index lane = 0; lane < tile.queries; lane += L::kSize) {
-    const R before = L::load(largest + lane);
-    R top = before;
-    for (Index key = 0; key < keys; ++key) top = L::max(top, L::load(scores + key * kQueryTile + lane));
-    L::store(largest + lane, top);
-    const R shift = select(top == R(-kInfinity<A>), R(0), top);  // A query that has seen only masked keys
+    const R before = L::load(running_max + lane);
+    R new_max = before;
+    for (Index key = 0; key < keys; ++key) new_max = L::max(new_max, L::load(scores + key * kQueryTile + lane));
+    L::store(running_max + lane, new_max);
+    const R shift = select(new_max == R(-kInfinity<A>), R(0), new_max);  // A query that has seen only masked keys
     R sum = 0;
     for (Index key = 0; key < keys; ++key) {
       const R weight = exp(L::load(scores + key * kQueryTile + lane) - shift);
@@ -26,7 +29,7 @@ template <Floating T, std::floating_point A>
       sum += weight;
     }
     const R rescale = exp(before - shift);
-    L::store(total + lane, L::load(total + lane) * rescale + sum);
+    L::store(sum_exp + lane, L::load(sum_exp + lane) * rescale + sum);
     for (Index d = 0; tile.first_key > 0 && d < tile.p.head_dim; ++d) {
       L::store(out_columns + d * kQueryTile + lane, L::load(out_columns + d * kQueryTile + lane) * rescale);
     }
@@ -46,8 +49,8 @@ void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Inde
   A* const query_columns = scratch.take<A>(dim * kQueryTile);
   A* const out_columns = scratch.take<A>(dim * kQueryTile);
   A* const scores = scratch.take<A>(kKeyTile * kQueryTile);
-  A* const largest = scratch.take<A>(kQueryTile);
-  A* const total = scratch.take<A>(kQueryTile);
+  A* const running_max = scratch.take<A>(kQueryTile);
+  A* const sum_exp = scratch.take<A>(kQueryTile);
   keys.gather(p.k.at(batch, kv_head, 0), p.k.time_stride, 0, p.keys);
   values.gather(p.v.at(batch, kv_head, 0), p.v.time_stride, 0, p.keys);
 
@@ -58,12 +61,12 @@ void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Inde
       tile.transpose_into(query_columns, queries);
       tile.prefetch(p.out);
       tile.prefetch(p.q, parts * kQueryTile);
-      std::fill_n(largest, kQueryTile, -kInfinity<A>);
-      std::fill_n(total, kQueryTile, A(0));
+      std::fill_n(running_max, kQueryTile, -kInfinity<A>);
+      std::fill_n(sum_exp, kQueryTile, A(0));
       while (tile.advance()) {
         tile.score(keys, query_columns, scores);
-        soften(tile, scores, largest, total, out_columns);
-        if (p.dropout.probability > 0) tile.drop(scores, scores);
+        online_softmax(tile, scores, running_max, sum_exp, out_columns);
+        if (p.dropout.probability > 0) tile.apply_dropout(scores, scores);
         tile.sum_over_keys(values, scores, out_columns);
       }
       if (tile.first_key == 0) std::fill_n(out_columns, dim * kQueryTile, A(0));
@@ -71,14 +74,15 @@ void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Inde
       A log_total[kQueryTile];
       VectorTeam<A>{}.each(tile.queries, [&](auto at) {
         using R = decltype(at.column());
-        const R sum = at.load(total), inverse = select(sum == R(0), R(0), R(1) / sum);  // Nothing seen gives zeros.
+        const R sum = at.load(sum_exp),
+                inverse = select(sum == R(0), R(0), R(1) / sum);  // A fully masked query gives zeros.
         at.store(log_total, log(sum));
         for (Index d = 0; d < dim; ++d)
           at.store(out_columns + d * kQueryTile, at.load(out_columns + d * kQueryTile) * inverse);
       });
       for (Index query = 0; query < tile.queries; ++query)
         p.log_sum[p.row(batch, head, first + query)] =
-            LogSum<A>::of(largest[query], total[query], log_total[query]);
+            LogSum<A>::of(running_max[query], sum_exp[query], log_total[query]);
       transpose_block(out_columns, kQueryTile, p.out.at(batch, head, first), p.out.time_stride, dim, tile.queries);
     }
   }
@@ -86,7 +90,7 @@ void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Inde
 
 /// One query, as in generation, where copying the keys would cost more than using them.
 template <Floating T>
-[[gnu::flatten]] void attend_one(const AttentionProblem<T>& p, Index batch, Index head) {
+[[gnu::flatten]] void attend_single_query(const AttentionProblem<T>& p, Index batch, Index head) {
   using A = Wide<T>;
   const VectorTeam<A> team;
   const Index kv_head = head / (p.heads / p.kv_heads);
@@ -94,9 +98,9 @@ template <Floating T>
   A* const weights = scratch.take<A>(p.keys);
   A* const sum = scratch.take<A>(p.head_dim);
   dot_each_line(p.q.at(batch, head, 0), p.k.at(batch, kv_head, 0), p.k.time_stride, p.keys, p.head_dim, weights);
-  const A top = team.max(p.keys, [&](auto at) { return at.load(weights) * p.scale; });
-  const A total = team.sum(p.keys, [&](auto at) {
-    const auto weight = exp(at.load(weights) * p.scale - top);
+  const A new_max = team.max(p.keys, [&](auto at) { return at.load(weights) * p.scale; });
+  const A sum_exp = team.sum(p.keys, [&](auto at) {
+    const auto weight = exp(at.load(weights) * p.scale - new_max);
     at.store(weights, weight);
     return weight;
   });
@@ -108,8 +112,8 @@ template <Floating T>
     if constexpr (StepFor<T>::kDepth == 2) weight = T(weight);
     team.each(p.head_dim, [&](auto at) { at.store(sum, at.load(sum) + at.load(value) * weight); });
   }
-  copy_block(sum, 0, p.out.at(batch, head, 0), 0, 1, p.head_dim, 1 / total);
-  p.log_sum[p.row(batch, head, 0)] = LogSum<A>::of(top, total, std::log(total));
+  copy_block(sum, 0, p.out.at(batch, head, 0), 0, 1, p.head_dim, 1 / sum_exp);
+  p.log_sum[p.row(batch, head, 0)] = LogSum<A>::of(new_max, sum_exp, std::log(sum_exp));
 }
 
 template <Floating T>
@@ -117,9 +121,9 @@ void attention_forward(const AttentionProblem<T>& p) {
   if (p.queries == 1 && p.keys > 0 && p.visible_keys(0) == p.keys && p.bias.data == nullptr &&
       p.dropout.probability == 0) {
     parallel_ranges(p.batch * p.heads, p.keys * p.head_dim, [&](Index first, Index last) {
-      for (Index task = first; task < last; ++task) attend_one(p, task / p.heads, task % p.heads);
+      for (Index task = first; task < last; ++task) attend_single_query(p, task / p.heads, task % p.heads);
     });
-    // These scores are rounded otherwise than the tiles' in backward. With huge ones, that would show.
+    // Backward recomputes the scores in tiles, which round differently. That matters only for huge scores.
     const auto is_moderate = [](auto log_sum) { return is_finite(log_sum.rest) && abs(log_sum.shift) < 1024; };
     if (std::all_of(p.log_sum, p.log_sum + p.batch * p.heads, is_moderate)) return;
   }

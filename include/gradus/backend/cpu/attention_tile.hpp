@@ -1,9 +1,10 @@
 #pragma once
 
-#include "gradus/backend/cpu/head_rows.hpp"
-
 // Attention works on transposed tiles, [keys, queries], with one query in each vector lane. Softmax then needs no
 // sums across lanes, and a tile of probabilities is already the right operand of the next product.
+
+#include "gradus/backend/cpu/head_rows.hpp"
+
 namespace gradus::cpu::detail {
 
 inline constexpr Index kQueryTile = 32;
@@ -21,14 +22,14 @@ struct ScoreTile {
   Index batch, head, first_query, queries;
   Index first_key = 0, keys = 0;
 
-  /// Moves to the next keys that some query sees.
+  /// Advances to the next tile of keys. Returns false if the rest are all masked.
   bool advance() {
     first_key += keys;
     keys = smaller(kKeyTile, p.visible_keys(first_query + queries - 1) - first_key);
     return keys > 0;
   }
 
-  /// Asks for the queries' rows, which are needed soon.
+  /// Prefetches the queries' rows.
   template <class Pointee>
   void prefetch(const Heads<Pointee>& rows, Index shift = 0) const {
     const Index first = first_query + shift, count = smaller(kQueryTile, p.queries - first);
@@ -80,16 +81,16 @@ struct ScoreTile {
         scores[key * kQueryTile + query] += static_cast<A>(bias[key * p.bias.last_stride]);
     }
     for (Index key = larger(0, p.visible_keys(first_query) - first_key); key < keys; ++key) {
-      const Index first_viewer = first_key + key - p.diagonal - first_query;
-      for (Index lane = 0; lane < smaller(first_viewer, queries); lane += L::kSize) {
+      const Index first_unmasked_query = first_key + key - p.diagonal - first_query;
+      for (Index lane = 0; lane < smaller(first_unmasked_query, queries); lane += L::kSize) {
         A* const cell = scores + key * kQueryTile + lane;
-        L::store(cell, select(L::counting_from(lane) < R(first_viewer), R(-kInfinity<A>), L::load(cell)));
+        L::store(cell, select(L::counting_from(lane) < R(first_unmasked_query), R(-kInfinity<A>), L::load(cell)));
       }
     }
   }
 
   /// Multiplies by dropout's factors, numbered as in the whole [batch, heads, queries, keys] tensor.
-  [[gnu::flatten]] void drop(const A* from, A* to) const {
+  [[gnu::flatten]] void apply_dropout(const A* from, A* to) const {
     const DropoutMask mask = p.dropout;
     const Index stride = p.keys, first = *mask.first_counter + p.row(batch, head, first_query) * stride + first_key;
     for (Index key = 0; key < keys; ++key) {

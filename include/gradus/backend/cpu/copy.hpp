@@ -1,9 +1,10 @@
 #pragma once
 
+// Copies of small matrices into and out of a kernel's working memory, converting on the way.
+
 #include "gradus/backend/cpu/prefetch.hpp"
 #include "gradus/backend/cpu/rows.hpp"
 
-// Copies of small matrices into and out of a kernel's working memory, converting on the way.
 namespace gradus::cpu::detail {
 
 /// target[row, column] = scale·source[row, column]

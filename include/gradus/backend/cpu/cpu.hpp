@@ -1,5 +1,7 @@
 #pragma once
 
+// The CPU backend.
+
 #include <cstring>
 
 #include "gradus/backend/cpu/attention_backward.hpp"
@@ -42,7 +44,7 @@ void scatter_add(const ScatterAdd<T, Sum>& p) {
 
 }  // namespace cpu::detail
 
-/// The CPU backend. backend/device.hpp explains its members.
+/// backend/device.hpp explains the members.
 struct Cpu {
   static constexpr const char* kName = "cpu";
   static constexpr bool kIsHost = true;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Matrix products in double, through Eigen.
+
 #include "gradus/backend/cpu/eigen_core.hpp"
 #include "gradus/backend/cpu/gemm.hpp"
 
@@ -17,11 +19,11 @@ void eigen_gemm(const Gemm<A, A>& problem) {
     return Eigen::Map<const Dense, 0, Stride>(matrix.data, rows, columns,
                                               Stride(matrix.row_stride, matrix.column_stride));
   };
-  const Index across = ceil_div(problem.n, kTile), down = ceil_div(problem.m, kTile);
-  parallel_for(problem.batch * down * across, [&](Index task) {
-    const Gemm<A, A> p = member(problem, task / across / down);
-    const Index row = task / across % down * kTile, rows = smaller(kTile, p.m - row);
-    const Index column = task % across * kTile, columns = smaller(kTile, p.n - column);
+  const Index column_tiles = ceil_div(problem.n, kTile), row_tiles = ceil_div(problem.m, kTile);
+  parallel_for(problem.batch * row_tiles * column_tiles, [&](Index task) {
+    const Gemm<A, A> p = batch_element(problem, task / column_tiles / row_tiles);
+    const Index row = task / column_tiles % row_tiles * kTile, rows = smaller(kTile, p.m - row);
+    const Index column = task % column_tiles * kTile, columns = smaller(kTile, p.n - column);
     Dense sums = Dense::Zero(rows, columns);
     for (Index start = 0; start < p.k; start += kSlice) {
       // Copies give every layout one form, so Eigen compiles one product.

@@ -1,18 +1,19 @@
 #pragma once
 
-#include "gradus/backend/cpu/gemm_pack.hpp"
-#include "gradus/backend/cpu/memory.hpp"
-
 // Matrix products in float and bf16. A task owns a block of c and walks the depth in slices. It packs a slice of b,
 // which then stays in the L2 cache, and passes a few rows of a at a time over it.
 //
-// The slices depend on k alone, so an element of c is the same however the blocks are dealt to threads.
+// The slices depend on k alone, so an element of c is the same however the blocks are assigned to threads.
+
+#include "gradus/backend/cpu/gemm_pack.hpp"
+#include "gradus/backend/cpu/memory.hpp"
+
 namespace gradus::cpu::detail {
 
 inline constexpr Index kSliceSteps = 256;
 inline constexpr Index kBlockColumns = 256;
 inline constexpr Index kBlockRows = 1536;
-inline constexpr Index kBandRows = 48;  // Rows of a that are brought into shape together.
+inline constexpr Index kBandRows = 48;  // Rows of a that are packed together.
 
 /// c = alpha·sums + beta·addend + bias, for `rows` rows from (row, column).
 template <Floating In, Floating Out>
@@ -34,7 +35,7 @@ template <Floating In, Floating Out>
 
 /// One matrix of a batch.
 template <Floating In, Floating Out>
-Gemm<In, Out> member(Gemm<In, Out> p, Index index) {
+Gemm<In, Out> batch_element(Gemm<In, Out> p, Index index) {
   if (p.addend != nullptr) p.addend += index * p.c.batch_stride;
   p.a = p.a[index];
   p.b = p.b[index];
@@ -73,7 +74,7 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
     const Index next_depth = smaller(slice_depth, p.k - start - depth);
     PendingLines next_slice(p.b.from(start + depth, column), next_depth, columns);
     const Index rows_to_fetch_slice =
-        kBandRows + kTileRows * next_slice.count() / (Wishlist::kCapacity / 4 * panel_count);
+        kBandRows + kTileRows * next_slice.count() / (PrefetchList::kCapacity / 4 * panel_count);
 
     const Index band_rows = p.a.column_stride == 1 ? kTileRows : kBandRows;
     for (Index band = 0; band < rows; band += band_rows) {
@@ -101,18 +102,18 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
         for (Index done = 0; done < columns;
              done += kPanelWidth, tile.b += steps * kPanelWidth, tile.c += kPanelWidth) {
           const Index width = smaller(kPanelWidth, columns - done);
-          Wishlist wishes(steps);
+          PrefetchList prefetches(steps);
           if (in_place || is_last) {
             const auto block = p.c.from(row, column + done);
-            wishes.take_all({block, count, width});
+            prefetches.take_all({block, count, width});
             if (p.addend != nullptr && p.addend != p.c.data)
-              wishes.take_all(
+              prefetches.take_all(
                   {Matrix<const Out>{p.addend + (block.data - p.c.data), block.row_stride}, count, width});
           }
-          wishes.take_from(next_band, lines_of_band);
-          if (rows - band <= rows_to_fetch_slice) wishes.take_from(next_slice, Wishlist::kCapacity / 4);
-          tile.wishes = wishes.lines;
-          tile.wish_count = wishes.count;
+          prefetches.take_from(next_band, lines_of_band);
+          if (rows - band <= rows_to_fetch_slice) prefetches.take_from(next_slice, PrefetchList::kCapacity / 4);
+          tile.prefetches = prefetches.lines;
+          tile.prefetch_count = prefetches.count;
           multiply_tile<Step>(tile, count, width);
         }
         if (!in_place && is_last) finish_rows(p, sums, padded_columns, row, count, column, columns);

@@ -1,11 +1,12 @@
 #pragma once
 
+// Packs GEMM's operands into the layout that the tile kernel reads.
+
 #include <algorithm>
 
 #include "gradus/backend/cpu/copy.hpp"
 #include "gradus/backend/cpu/tile.hpp"
 
-// Brings GEMM's operands into the form that the tile kernel reads fastest.
 namespace gradus::cpu::detail {
 
 inline constexpr Index kPanelWidth = Index{kTilePacks} * Lanes<float>::kSize;

@@ -1,13 +1,14 @@
 #pragma once
 
+// How a matrix product is split among threads. Other ops give each thread a contiguous range of tokens, and cores
+// often share no cache, so GEMM keeps those ranges, whether the tokens are its rows or its depth.
+
 #include <array>
 #include <span>
 
 #include "gradus/backend/cpu/gemm.hpp"
 #include "gradus/core/storage.hpp"
 
-// How a product is dealt to threads. Every other op gives each thread one run of the tokens. Cores often have no
-// cache in common, so a product does best to keep to those runs, whether the tokens are its rows or its depth.
 namespace gradus::cpu::detail {
 
 struct Blocks {
@@ -50,14 +51,14 @@ void multiply_all(std::span<const Gemm<In, Out>> products) {
   parallel_for(batch * down * across, [&](Index task) {
     const Index row = task / across % down * blocks.rows, column = task % across * blocks.columns;
     const Index matrix = task / across / down;
-    multiply_block<Step>(member(products[static_cast<std::size_t>(matrix / p.batch)], matrix % p.batch), row,
+    multiply_block<Step>(batch_element(products[static_cast<std::size_t>(matrix / p.batch)], matrix % p.batch), row,
                          smaller(blocks.rows, p.m - row), column, smaller(blocks.columns, p.n - column));
   });
 }
 
-/// A weight's gradient sums over many tokens. Its two halves are found apart, on any number of threads.
+/// A weight's gradient sums over many tokens. The depth is always split in two, whatever the thread count.
 template <class Step, Floating In>
-void multiply_in_halves(const Gemm<In, float>& p) {
+void multiply_split_k(const Gemm<In, float>& p) {
   const Storage storage(allocator(), p.m * p.n * Index{sizeof(float)});
   const Matrix<float> rest{static_cast<float*>(storage.data()), p.n};
   std::array halves{p, p};
@@ -75,7 +76,7 @@ template <class Step, Floating In, Floating Out>
 void packed_gemm(const Gemm<In, Out>& p) {
   if constexpr (std::same_as<Out, float>) {
     const bool is_deep = p.k >= 512 && p.k * (p.m + p.n) > 3 * p.m * p.n;
-    if (is_deep && p.batch == 1 && p.a.column_stride != 1) return multiply_in_halves<Step>(p);
+    if (is_deep && p.batch == 1 && p.a.column_stride != 1) return multiply_split_k<Step>(p);
   }
   multiply_all<Step, In, Out>({&p, 1});
 }

@@ -1,8 +1,9 @@
 #pragma once
 
+// A product with very few rows, as in generation. Its time is the time to read b, so b is read once and in place.
+
 #include "gradus/backend/cpu/gemm.hpp"
 
-// A product with very few rows, as in generation. Its time is the time to read b, so b is read once and in place.
 namespace gradus::cpu::detail {
 
 template <Floating In, Floating Out>
@@ -10,9 +11,10 @@ bool suits_gemv(const Gemm<In, Out>& p) {
   return p.m <= 3 && p.a.column_stride == 1 && p.b.row_stride == 1;
 }
 
-/// sums[j·gap] = x · lines[j], for kLines contiguous lines that lie `stride` apart.
+/// sums[j·sum_stride] = x · lines[j], for kLines contiguous lines that lie `stride` apart.
 template <int kLines, Floating T>
-[[gnu::flatten]] void dot_lines(const T* x, const T* lines, Index stride, Index depth, Wide<T>* sums, Index gap) {
+[[gnu::flatten]] void dot_lines(const T* x, const T* lines, Index stride, Index depth, Wide<T>* sums,
+                                Index sum_stride) {
   using L = Lanes<Wide<T>>;
   constexpr Index kBytesAhead = 1024;
   typename L::R totals[kLines];
@@ -27,7 +29,7 @@ template <int kLines, Floating T>
     }
   });
 #pragma GCC unroll 8
-  for (int line = 0; line < kLines; ++line) sums[line * gap] = L::sum(totals[line]);
+  for (int line = 0; line < kLines; ++line) sums[line * sum_stride] = L::sum(totals[line]);
 }
 
 template <Floating T>
@@ -42,15 +44,15 @@ void dot_each_line(const T* x, const T* lines, Index stride, Index count, Index 
 
 template <Floating In, Floating Out>
 void gemv(const Gemm<In, Out>& problem) {
-  constexpr Index kMostColumns = 128;
-  const Index width = smaller(kMostColumns, round_up(ceil_div(problem.n, threads()), 16));
+  constexpr Index kMaxColumns = 128;
+  const Index width = smaller(kMaxColumns, round_up(ceil_div(problem.n, threads()), 16));
   const Index groups = ceil_div(problem.n, width);
   parallel_ranges(problem.batch * groups, width * problem.k / 2, [&](Index first, Index last) {
     for (Index task = first; task < last; ++task) {
-      const Gemm<In, Out> p = member(problem, task / groups);
+      const Gemm<In, Out> p = batch_element(problem, task / groups);
       const Index column = task % groups * width, columns = smaller(width, p.n - column);
       for (Index row = 0; row < p.m; ++row) {
-        Wide<In> sums[kMostColumns];
+        Wide<In> sums[kMaxColumns];
         dot_each_line(p.a.at(row, 0), p.b.at(0, column), p.b.column_stride, columns, p.k, sums);
         finish_rows(p, sums, 0, row, 1, column, columns);
       }

@@ -1,27 +1,29 @@
 #pragma once
 
+// Packed copies of one attention head's rows, for the tile kernel.
+
 #include "gradus/backend/cpu/gemm_pack.hpp"
 #include "gradus/backend/cpu/memory.hpp"
 
 namespace gradus::cpu::detail {
 
 /// Some rows of one head, as contiguous words that are padded with zeros to whole packs. Where a word is a pair of
-/// bf16, its two numbers must be neighbours in the sum, so there is one form for each direction.
+/// bf16, its two numbers must be neighbours in the sum, so there is one layout for each direction.
 template <Floating T>
 class HeadRows {
  public:
   using A = Wide<T>;
   using L = Lanes<A>;
   static constexpr Index kDepth = StepFor<T>::kDepth;
-  enum Forms { kAlong = 1, kAcross = 2, kBoth = 3 };
+  enum Layouts { kAlong = 1, kAcross = 2, kBoth = 3 };
 
   static Index stride_for(Index dim) { return round_up(dim, L::kSize); }
   static Index bytes_for(Index rows, Index dim) { return Scratch::bytes_for<A>((rows + 1) * stride_for(dim)); }
 
-  HeadRows(Scratch& scratch, Index rows, Index dim, Forms forms)
+  HeadRows(Scratch& scratch, Index rows, Index dim, Layouts layouts)
       : dim_(dim),
         stride_(stride_for(dim)),
-        forms_(forms),
+        layouts_(layouts),
         along_(scratch.take<A>((rows + 1) * stride_)),
         across_(kDepth == 1 ? along_ : along_ + rows * stride_ / 2) {}
 
@@ -39,21 +41,21 @@ class HeadRows {
     prefetch_rows(source + first * source_stride, source_stride, smaller(kAhead, count), dim_);
     for (Index row = first; row < first + count; ++row) {
       if (row + kAhead < first + count) prefetch_rows(source + (row + kAhead) * source_stride, 0, 1, dim_);
-      const T* const numbers = source + row * source_stride;
+      const T* const source_row = source + row * source_stride;
       auto* const line = reinterpret_cast<Stored*>(along_) + row * stride_;
       A* const pairs = across_ + row / 2 * stride_;
-      if (kDepth == 1 || (forms_ & kAlong) != 0)
-        team.each(dim_, [=](auto at) { L::store(line + at.first, at.load(numbers)); });
-      if (kDepth == 1 || (forms_ & kAcross) == 0 || row % 2 != 0) continue;
+      if (kDepth == 1 || (layouts_ & kAlong) != 0)
+        team.each(dim_, [=](auto at) { L::store(line + at.first, at.load(source_row)); });
+      if (kDepth == 1 || (layouts_ & kAcross) == 0 || row % 2 != 0) continue;
       team.each(dim_, [=](auto at) {
-        L::store(pairs + at.first, load_step<StepFor<T>>(at, numbers, source_stride, 0, first + count - row));
+        L::store(pairs + at.first, load_step<StepFor<T>>(at, source_row, source_stride, 0, first + count - row));
       });
     }
   }
 
  private:
   Index dim_, stride_;
-  Forms forms_;
+  Layouts layouts_;
   A *along_, *across_;
 };
 

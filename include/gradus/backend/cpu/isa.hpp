@@ -1,12 +1,13 @@
 #pragma once
 
+// The instruction set that this program is built for, and the CPU controls that depend on it.
+
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #endif
 
 #include <cstdint>
 
-// The instruction set that this program is built for.
 #if defined(__AVX512BF16__) && defined(__AVX512F__)
 #define GRADUS_ISA "avx512bf16"
 #elif defined(__AVX512F__)
@@ -42,7 +43,7 @@ asm(".ifndef .Lgradus_" GRADUS_ISA
 
 namespace gradus::cpu::detail {
 
-/// Treats denormal numbers as zero while it lives. They can cost a hundred cycles each.
+/// Treats denormal numbers as zero within its scope. They can cost a hundred cycles each.
 class FlushDenormals {
  public:
   FlushDenormals() : saved_(mode()) { set_mode(saved_ | kFlushBits); }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Loads, stores and reductions, with one interface for SIMD vectors and for scalars.
+
 #include "gradus/backend/cpu/pack.hpp"
 
 namespace gradus::cpu::detail {
@@ -46,14 +48,14 @@ struct Lanes<float> {
   static R load(const float* source, int count) { return load_first(source, count); }
   static R load(const bf16* source, int count) {
     bf16 padded[kSize] = {};
-    copy_few(padded, source, count);
+    copy_partial(padded, source, count);
     return load(padded);
   }
   template <Floating T>
   static void store(T* target, R value, int count) {
     T padded[kSize];
     store(padded, value);
-    copy_few(target, padded, count);
+    copy_partial(target, padded, count);
   }
 
   static R counting_from(Index first) { return eigen::plset<Packet>(static_cast<float>(first)); }
@@ -77,7 +79,7 @@ struct Lanes<float> {
  private:
   /// Fewer than kSize elements, by fixed-size moves: a call to memcpy would make the kernel spill its registers.
   template <Floating T>
-  static void copy_few(T* target, const T* source, int count) {
+  static void copy_partial(T* target, const T* source, int count) {
 #pragma GCC unroll 4
     for (int piece = kSize / 2; piece > 0; piece /= 2) {
       if ((count & piece) == 0) continue;

@@ -1,5 +1,8 @@
 #pragma once
 
+// An elementwise op compiles to one loop over whole packs of the wide type. Anything else (bf16, a stride, a
+// broadcast, a tail) is staged through a small buffer by code that all ops share.
+
 #include <array>
 #include <utility>
 
@@ -7,8 +10,6 @@
 #include "gradus/backend/cpu/threads.hpp"
 #include "gradus/backend/problems.hpp"
 
-// An elementwise op compiles to one loop over whole packs of the wide type. Anything else (bf16, a stride, a
-// broadcast, a tail) is staged through a small buffer by code that all ops share.
 namespace gradus::cpu::detail {
 
 inline constexpr Index kStageSize = 512;

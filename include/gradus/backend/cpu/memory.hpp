@@ -1,5 +1,7 @@
 #pragma once
 
+// The CPU's tensor allocator, and per-thread scratch memory for kernels.
+
 #include <cstdlib>
 
 #include "gradus/backend/cpu/slabs.hpp"
@@ -35,22 +37,22 @@ inline CachingAllocator& allocator() {
       ASAN_UNPOISON_MEMORY_REGION(block, static_cast<std::size_t>(usable));
     };
 #endif
-    static auto* const made = new CachingAllocator(source, usable_memory_bytes());
+    static auto* const caching_allocator = new CachingAllocator(source, usable_memory_bytes());
     const auto lock = [] {
       cache_mutex().lock();
-      made->mutex().lock();
+      caching_allocator->mutex().lock();
     };
     const auto unlock = [] {
-      made->mutex().unlock();
+      caching_allocator->mutex().unlock();
       cache_mutex().unlock();
     };
     on_fork(lock, unlock, unlock);
-    return made;
+    return caching_allocator;
   }();
   return *instance;
 }
 
-/// A thread's working memory, which stays in its cache between tasks. A kernel sums its needs, then carves it up.
+/// A per-thread scratch buffer, reused between tasks. A kernel requests its total size, then `take`s parts of it.
 class Scratch {
  public:
   template <class A>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Pack: a SIMD vector of floats with the operators and math functions of a float.
+
 #include <cmath>
 
 #include "gradus/backend/cpu/simd.hpp"

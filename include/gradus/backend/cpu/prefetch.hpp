@@ -1,8 +1,9 @@
 #pragma once
 
+// Software prefetching, for short strided rows that the hardware prefetcher misses.
+
 #include "gradus/backend/problems.hpp"
 
-// The hardware does not foresee short rows that lie far apart, so the kernels ask for them ahead of time.
 namespace gradus::cpu::detail {
 
 using namespace gradus::detail;
@@ -17,7 +18,7 @@ void prefetch_rows(const T* first, Index stride, Index rows, Index columns) {
   }
 }
 
-/// The cache lines of a matrix that have not been asked for yet.
+/// The cache lines of a matrix that have not been prefetched yet.
 class PendingLines {
  public:
   PendingLines() = default;
@@ -35,20 +36,20 @@ class PendingLines {
 
   Index count() const { return count_; }
 
-  /// Moves up to `most` lines to `lines`, and returns how many.
-  Index take(Index most, const char** lines) {
-    most = smaller(most, count_);
+  /// Moves up to `max_lines` lines to `lines`, and returns how many.
+  Index take(Index max_lines, const char** lines) {
+    max_lines = smaller(max_lines, count_);
     PendingLines next = *this;  // A local copy stays in registers.
-    for (Index line = 0; line < most; ++line, next.offset_ += kLineBytes) {
+    for (Index line = 0; line < max_lines; ++line, next.offset_ += kLineBytes) {
       if (next.offset_ >= row_bytes_) {
         next.row_ += next.stride_;
         next.offset_ = 0;
       }
       lines[line] = next.row_ + next.offset_;
     }
-    next.count_ -= most;
+    next.count_ -= max_lines;
     *this = next;
-    return most;
+    return max_lines;
   }
 
  private:
@@ -56,18 +57,18 @@ class PendingLines {
   Index stride_ = 0, row_bytes_ = 0, offset_ = 0, count_ = 0;
 };
 
-/// Lines for a tile to ask for, one in each step. Asked for all at once, they would stall the core.
-struct Wishlist {
+/// Cache lines for a tile to prefetch, one in each step. Prefetching them all at once would stall the core.
+struct PrefetchList {
   static constexpr Index kCapacity = 256;
 
-  explicit Wishlist(Index steps) : room(smaller(steps, kCapacity)) {}
+  explicit PrefetchList(Index steps) : capacity(smaller(steps, kCapacity)) {}
 
-  void take_from(PendingLines& pending, Index most) {
-    count += pending.take(smaller(most, room - count), lines + count);
+  void take_from(PendingLines& pending, Index max_lines) {
+    count += pending.take(smaller(max_lines, capacity - count), lines + count);
   }
   void take_all(PendingLines pending) { take_from(pending, kCapacity); }
 
-  Index room, count = 0;
+  Index capacity, count = 0;
   const char* lines[kCapacity];
 };
 

@@ -1,10 +1,12 @@
 #pragma once
 
+// Runs row kernels on the CPU, with the lanes of one SIMD vector as the team.
+
 #include "gradus/backend/cpu/lanes.hpp"
 #include "gradus/backend/cpu/threads.hpp"
 #include "gradus/kernels/team.hpp"
 
-// A team serves kernels, which nvcc also compiles for the device, and lambdas that are for the host alone.
+// Teams run kernels, which nvcc also compiles for the device, and host-only lambdas.
 #ifdef __NVCC__
 #pragma nv_diagnostic push
 #pragma nv_diag_suppress 20013, 20015
@@ -27,7 +29,11 @@ struct Cursor {
 
   template <Element T>
   GRADUS_HOST_DEVICE void store(T* row, R value) const {
-    kIsFull ? L::store(row + first, value) : L::store(row + first, value, count);
+    if constexpr (kIsFull) {
+      L::store(row + first, value);
+    } else {
+      L::store(row + first, value, count);
+    }
   }
 
   GRADUS_HOST_DEVICE R column() const { return L::counting_from(first); }
@@ -84,7 +90,7 @@ struct VectorTeam {
     return L::sum(total);
   }
 
-  /// A NaN may be passed over.
+  /// A NaN may be ignored.
   template <class Term>
   GRADUS_HOST_DEVICE A max(Index columns, Term term) const {
     R largest = -kInfinity<A>;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The few vector operations that Eigen's packets lack, each with a portable form.
+
 #include <cstdint>
 #include <cstring>
 
@@ -17,7 +19,6 @@
 #define GRADUS_BF16_IN_ASSEMBLY
 #endif
 
-// The few vector operations that Eigen's packets lack, each with a portable form.
 namespace gradus::cpu::detail {
 GRADUS_BEGIN_INTRINSICS
 

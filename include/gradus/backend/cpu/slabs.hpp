@@ -1,5 +1,7 @@
 #pragma once
 
+// A slab allocator that places small blocks in shared huge pages.
+
 #include <cstdlib>
 #include <map>
 
@@ -9,8 +11,8 @@ namespace gradus::cpu::detail {
 
 using namespace gradus::detail;
 
-/// Carves blocks that are too small for a huge page of their own out of shared ones. A small model's tensors would
-/// otherwise overflow the TLB. The caller does the locking.
+/// Blocks that are smaller than a huge page share slabs, since a small model's tensors would otherwise overflow the
+/// TLB. The caller does the locking.
 class Slabs {
  public:
   void* allocate(Index bytes) {

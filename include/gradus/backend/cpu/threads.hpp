@@ -1,5 +1,7 @@
 #pragma once
 
+// The thread pool behind the CPU backend's parallel loops.
+
 #include <atomic>
 #include <condition_variable>
 #include <exception>
@@ -55,8 +57,8 @@ class ThreadPool {
     start_workers();
     task_ = &task;
     for (int thread = 0; thread < size(); ++thread) {
-      share(thread).next.store(count * thread / size(), std::memory_order_relaxed);
-      share(thread).end = count * (thread + 1) / size();
+      range(thread).next.store(count * thread / size(), std::memory_order_relaxed);
+      range(thread).end = count * (thread + 1) / size();
     }
     publish(kOpen);
     work(0);
@@ -69,8 +71,8 @@ class ThreadPool {
  private:
   ThreadPool(int threads, const ThreadPool* inherited) : size_(threads), inherited_(inherited) {}
 
-  /// A thread starts on its own run of tasks, whose data it probably still caches, and then helps the others.
-  struct alignas(64) Share {
+  /// A thread runs its own range of tasks, whose data is probably in its cache, and then steals from the others.
+  struct alignas(64) TaskRange {
     std::atomic<Index> next{0};
     Index end = 0;
   };
@@ -79,14 +81,21 @@ class ThreadPool {
   static constexpr std::uint64_t kJoined = 0xFFFF, kOpen = 0x10000, kLoop = 0x20000;
   static constexpr int kSpinsBeforeYield = 2000, kSpinsBeforeSleep = 4000;
 
-  Share& share(int thread) { return shares_[static_cast<std::size_t>(thread)]; }
+  TaskRange& range(int thread) { return ranges_[static_cast<std::size_t>(thread)]; }
 
-  static void back_off(int spins) { spins < kSpinsBeforeYield ? spin_hint() : std::this_thread::yield(); }
+  static void back_off(int spins) {
+    if (spins < kSpinsBeforeYield) {
+      spin_hint();
+    } else {
+      std::this_thread::yield();
+    }
+  }
 
   void start_workers() {
-    if (std::cmp_not_equal(shares_.size(), size())) shares_ = std::vector<Share>(static_cast<std::size_t>(size()));
+    if (std::cmp_not_equal(ranges_.size(), size()))
+      ranges_ = std::vector<TaskRange>(static_cast<std::size_t>(size()));
     for (auto thread = static_cast<int>(workers_.size()) + 1; thread < size(); ++thread) {
-      workers_.emplace_back([this, thread, loop = state_ / kLoop] { serve(thread, loop); });
+      workers_.emplace_back([this, thread, loop = state_ / kLoop] { worker_loop(thread, loop); });
     }
   }
 
@@ -97,7 +106,7 @@ class ThreadPool {
     wake_.notify_all();
   }
 
-  void serve(int thread, std::uint64_t last_loop) {
+  void worker_loop(int thread, std::uint64_t last_loop) {
     const FlushDenormals flush;
     while (!stopping_) {
       std::uint64_t state = wait_for_loop_after(last_loop);
@@ -124,7 +133,7 @@ class ThreadPool {
   void work(int thread) {
     try {
       for (int offset = 0; offset < size(); ++offset) {
-        Share& tasks = share((thread + offset) % size());
+        TaskRange& tasks = range((thread + offset) % size());
         while (tasks.next.load(std::memory_order_relaxed) < tasks.end) {
           const Index index = tasks.next.fetch_add(1, std::memory_order_relaxed);
           if (index < tasks.end) (*task_)(index);
@@ -141,7 +150,7 @@ class ThreadPool {
   std::atomic<int> sleepers_{0};
   std::atomic<bool> busy_{false}, stopping_{false};
   const Task* task_ = nullptr;
-  std::vector<Share> shares_;
+  std::vector<TaskRange> ranges_;
   std::vector<std::thread> workers_;
   std::exception_ptr error_;
   std::mutex mutex_;
@@ -171,7 +180,7 @@ inline void set_threads(int count) {
 
 namespace detail {
 
-/// Runs body(first, last) over [0, count) in pieces large enough to repay a hand-over, for items of `cost`
+/// Runs body(first, last) over [0, count) in pieces large enough to be worth scheduling, for items of `cost`
 /// elements.
 [[gnu::noinline]] inline void parallel_ranges(Index count, Index cost, FunctionRef<Index, Index> body) {
   constexpr Index kElementsPerTask = 8192;

@@ -1,10 +1,11 @@
 #pragma once
 
+// The innermost product, shared by GEMM and attention. A tile of c stays in registers; each step broadcasts
+// kTileRows numbers of a and multiplies them with kTilePacks packs of b.
+
 #include "gradus/backend/cpu/lanes.hpp"
 #include "gradus/backend/problems.hpp"
 
-// The innermost product, shared by GEMM and attention. A tile of c stays in registers; each step broadcasts
-// kTileRows numbers of a and multiplies them with kTilePacks packs of b.
 namespace gradus::cpu::detail {
 
 inline constexpr int kTileRows = 6;
@@ -54,8 +55,8 @@ struct Tile {
   Index c_stride;
   bool accumulate;
   A factor = 1;
-  const char* const* wishes = nullptr;  // Lines to prefetch on the way
-  Index wish_count = 0;
+  const char* const* prefetches = nullptr;  // Cache lines to prefetch, one in each step
+  Index prefetch_count = 0;
 };
 
 template <class Step, int kRows, int kPacks, std::floating_point A>
@@ -74,11 +75,11 @@ template <class Step, int kRows, int kPacks, std::floating_point A>
 #pragma GCC unroll 4
     for (int pack = 0; pack < kPacks; ++pack) sums[row][pack] = 0;
   }
-  const char* const* wish = tile.wishes;
-  const char* const* const last_wish = wish + tile.wish_count;
+  const char* const* prefetch = tile.prefetches;
+  const char* const* const prefetch_end = prefetch + tile.prefetch_count;
 #pragma GCC unroll 2
   for (Index step = tile.steps; step > 0; --step, a += a_step, b += b_step) {
-    if (kPacks == kTilePacks && wish != last_wish) __builtin_prefetch(*wish++);
+    if (kPacks == kTilePacks && prefetch != prefetch_end) __builtin_prefetch(*prefetch++);
     R right[kPacks];
 #pragma GCC unroll 4
     for (int pack = 0; pack < kPacks; ++pack) right[pack] = L::load(b + pack * L::kSize);

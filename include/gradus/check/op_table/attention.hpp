@@ -1,5 +1,7 @@
 #pragma once
 
+// The op table's cases for attention.
+
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/ops/attention.hpp"
 

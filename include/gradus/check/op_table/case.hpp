@@ -1,5 +1,7 @@
 #pragma once
 
+// One case of the op table: its inputs, its op, and the op's unfused reference.
+
 #include <vector>
 
 #include "gradus/check/op_table/draw.hpp"

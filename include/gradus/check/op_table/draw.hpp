@@ -1,5 +1,7 @@
 #pragma once
 
+// Shapes and values for one run of an op. They are made on the host, so every type and device gets the same.
+
 #include <string_view>
 #include <vector>
 
@@ -7,7 +9,6 @@
 #include "gradus/core/random.hpp"
 #include "gradus/core/shape.hpp"
 
-// Shapes and values for one run of an op. They are made on the host, so every type and device gets the same.
 namespace gradus::detail {
 
 enum class Domain {

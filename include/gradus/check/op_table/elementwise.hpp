@@ -1,5 +1,7 @@
 #pragma once
 
+// The op table's cases for elementwise ops and losses.
+
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/ops/activation.hpp"
 #include "gradus/ops/arithmetic.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+// The op table's cases for norms, RoPE and gated activations.
+
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/ops/gated.hpp"
 #include "gradus/ops/norm.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+// The table of op test cases that drives gradcheck and the comparisons between types and devices.
+
 #include "gradus/check/op_table/attention.hpp"
 #include "gradus/check/op_table/elementwise.hpp"
 #include "gradus/check/op_table/layers.hpp"

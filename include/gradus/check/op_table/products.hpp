@@ -1,5 +1,7 @@
 #pragma once
 
+// The op table's cases for matmul, linear and cross-entropy.
+
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/ops/linear.hpp"
 #include "gradus/ops/linear_cross_entropy.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+// The op table's cases for views, joins and indexing.
+
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/ops/arithmetic.hpp"
 #include "gradus/ops/index.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+// The op table's cases for reductions, softmax and sorting.
+
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/ops/extrema.hpp"
 #include "gradus/ops/reduce.hpp"

@@ -1,12 +1,13 @@
 #pragma once
 
+// Runs a case of the table. The results are plain numbers, so any type and device compares with any other.
+
 #include <numeric>
 #include <optional>
 
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/check/relative_error.hpp"
 
-// Runs a case of the table. The results are plain numbers, so any type and device compares with any other.
 namespace gradus::detail {
 
 struct OpResult {
@@ -100,16 +101,16 @@ std::optional<double> finite_difference_error(const OpCase<double, D>& entry, co
     for (int trial = 0; trial < kDirections; ++trial) {
       const auto direction = draw_values(std::ssize(inputs[input]), Domain::kAny, rng);
       const auto loss_at = [&](double distance) {
-        auto moved = inputs;
-        for (std::size_t i = 0; i < direction.size(); ++i) moved[input][i] += distance * direction[i];
-        return dot(weights, as_doubles(entry.op(op_arguments(entry, draw, moved))));
+        auto perturbed = inputs;
+        for (std::size_t i = 0; i < direction.size(); ++i) perturbed[input][i] += distance * direction[i];
+        return dot(weights, as_doubles(entry.op(op_arguments(entry, draw, perturbed))));
       };
       analytic.push_back(dot(result.gradients[input], direction));
       numeric.push_back((loss_at(kStep) - loss_at(-kStep)) / (2 * kStep));
     }
     if (dot(analytic, analytic) + dot(numeric, numeric) == 0) return std::nullopt;
-    const bool is_sound = is_finite(dot(numeric, numeric));
-    worst = std::max(worst.value_or(0), is_sound ? relative_error(analytic, numeric) : kInfinity<double>);
+    const bool is_valid = is_finite(dot(numeric, numeric));
+    worst = std::max(worst.value_or(0), is_valid ? relative_error(analytic, numeric) : kInfinity<double>);
   }
   return worst;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// DSMFN, the default feedforward layer: several masked SwiGLU branches, weighted by a router.
+
 #include <optional>
 
 #include "gradus/core/cache_mutex.hpp"
@@ -17,10 +19,11 @@ namespace gradus::nn {
 ///   b_i(x) = SiLU(W_g,i·x ⊙ m_i) ⊙ W_u,i·x     (1)   m_i is a learned sparse mask
 ///   α      = softmax(f([μ(x), σ(x)]))           (2)   α weighs the branches
 ///
-/// For a mask of 0 and 1, SiLU(g·m)·u = m·SiLU(g)·u. We compute the second form, whose gradient in m is what a
-/// unit is worth to first order.
+/// For a mask of 0 and 1, SiLU(g·m)·u = m·SiLU(g)·u. We compute the second form, whose gradient in m is a
+/// first-order estimate of a unit's importance.
 ///
-/// The mask starts dense, and only `on_step` thins it: a training loop calls the model's before each update.
+/// The mask starts dense, and only `on_step` prunes it. A training loop calls the model's `on_step` before each
+/// update.
 template <Floating T, Device D = Cpu>
 class Dsmfn final : public Ffn<T, D> {
  public:
@@ -42,16 +45,17 @@ class Dsmfn final : public Ffn<T, D> {
         down_(concatenates() ? model.hidden : width, model.dim, init / "down_proj",
               {.bias = false, .deviation = model.residual_deviation()}),
         mask_(this->add_buffer("mask", ones<Wide<T>, D>({config.branches, width}))),
-        live_columns_(concatenates() ? mask_.reshape({1, -1}) : ones<Wide<T>, D>({1, width})) {
+        active_columns_(concatenates() ? mask_.reshape({1, -1}) : ones<Wide<T>, D>({1, width})) {
     this->add(gate_up_.parts[0], gate_up_.parts[1], down_);
     if (config.has_router) add_router(init);
     if (config.mask == DsmfnConfig::Mask::kNone) return;
     for (const auto& part : gate_up_.parts) this->settings_of(part, "weight").live = mask_.reshape({-1, 1});
-    this->settings_of(down_, "weight").live = live_columns_;
+    this->settings_of(down_, "weight").live = active_columns_;
     if (config.mask == DsmfnConfig::Mask::kLearned) {
       scores_ = this->add_parameter({"mask_scores", zeros_like(mask_), Role::kOther, config.score_lr});
     } else {
-      detail::keep_best((init / "mask").uniform<Wide<T>, D>(mask_.shape(), 1), config.live_units(width, 1), mask_);
+      detail::topk_mask((init / "mask").uniform<Wide<T>, D>(mask_.shape(), 1), config.active_units(width, 1),
+                        mask_);
     }
   }
 
@@ -70,14 +74,14 @@ class Dsmfn final : public Ffn<T, D> {
   /// Follows the schedule. Frozen scores do not change, so a resumed run arrives at the same mask.
   bool on_step(Progress progress) override {
     const bool was_frozen = is_frozen();
-    if (scores_.defined() && !is_pinned_) {
+    if (scores_.defined() && !schedule_ended_) {
       const double fraction =
           static_cast<double>(progress.step) / static_cast<double>(detail::larger(progress.steps, 1));
       const bool freezes = fraction >= config.ramp_end;
-      if (!freezes || !was_frozen) keep_top(config.live_units(width, fraction));
+      if (!freezes || !was_frozen) keep_top(config.active_units(width, fraction));
       scores_.requires_grad(!freezes);
     }
-    follow_mask();
+    sync_with_mask();
     return is_frozen() != was_frozen;
   }
 
@@ -88,12 +92,12 @@ class Dsmfn final : public Ffn<T, D> {
   void keep_top(Index units) {
     require(scores_.defined() && units >= 1 && units <= width, "dsmfn",
             "a learned mask keeps 1 to {} units; got {}", width, units);
-    detail::keep_best(scores_, units, mask_);
+    detail::topk_mask(scores_, units, mask_);
   }
 
   /// Ends the schedule, with the mask as it is.
   void freeze_mask() {
-    is_pinned_ = true;
+    schedule_ended_ = true;
     if (scores_.defined()) scores_.requires_grad(false);
   }
 
@@ -133,51 +137,52 @@ class Dsmfn final : public Ffn<T, D> {
   Tensor<T, D> run(const Tensor<T, D>& x, const Tensor<T, D>& stream, const Tensor<T, D>& residual) {
     auto alpha = tap("branch_weights", branch_weights(config.routes_on_stream ? stream : x));
     if (concatenates()) alpha = alpha * config.branches;  // So that uniform weights give SwiGLU
-    follow_mask();
-    if (live_.units.defined() && !is_tapped<T, D>("units")) return run_compact(x, alpha, residual);
+    sync_with_mask();
+    if (active_.units.defined() && !is_tapped<T, D>("units")) return run_compact(x, alpha, residual);
 
     Weights mask;
     if (config.mask != DsmfnConfig::Mask::kNone) mask = detail::straight_through(mask_, scores_);
     return down_(tap("units", gated_branches<Silu>(gate_up_(x), alpha, mask, config.combine)), residual);
   }
 
-  /// A frozen mask needs no gradient, so its dead units need not be computed.
+  /// A frozen mask needs no gradient, so masked units need not be computed.
   Tensor<T, D> run_compact(const Tensor<T, D>& x, const Weights& alpha, const Tensor<T, D>& residual) {
-    const auto [gate_up, down] = live_weights();
+    const auto [gate_up, down] = active_weights();
     const auto units = gated_branches<Silu>(linear(x, gate_up), alpha);
-    return linear(concatenates() ? units : index_sum(units, -1, live_.in_branch, width), down, {}, residual);
+    return linear(concatenates() ? units : index_sum(units, -1, active_.in_branch, width), down, {}, residual);
   }
 
-  /// The live rows of gate and up, and the live columns of down. Inference gathers them only after a change.
-  std::pair<Weights, Weights> live_weights() {
-    const auto gather_live = [&] {
-      return std::pair{index_select(gate_up_.weight(), 0, live_.gate_up_rows),
-                       concatenates() ? index_select(down_.weight, 1, live_.units) : down_.weight};
+  /// The active rows of gate and up, and the active columns of down. Inference caches them until the weights or the
+  /// mask change.
+  std::pair<Weights, Weights> active_weights() {
+    const auto gather_active = [&] {
+      return std::pair{index_select(gate_up_.weight(), 0, active_.gate_up_rows),
+                       concatenates() ? index_select(down_.weight, 1, active_.units) : down_.weight};
     };
-    if (is_grad_enabled()) return gather_live();
+    if (is_grad_enabled()) return gather_active();
     const std::lock_guard lock(detail::cache_mutex());
     const Index version = gate_up_.parts[0].weight.version() + down_.weight.version() + mask_.version();
-    if (std::exchange(gathered_version_, version) != version) gathered_ = gather_live();
+    if (std::exchange(gathered_version_, version) != version) gathered_ = gather_active();
     return gathered_;
   }
 
-  /// Brings what derives from the mask up to date, however the mask was changed.
-  void follow_mask() {
+  /// Updates the active columns and units if the mask has changed.
+  void sync_with_mask() {
     const std::lock_guard lock(detail::cache_mutex());
     const std::pair seen{mask_.version(), is_frozen()};
-    if (std::exchange(followed_, seen) == seen) return;
-    if (!concatenates()) live_columns_.copy_(sum(mask_, 0) != 0);  // A column of down serves every branch.
-    live_ = is_frozen() ? detail::LiveUnits<D>::of(mask_) : detail::LiveUnits<D>{};
+    if (std::exchange(synced_, seen) == seen) return;
+    if (!concatenates()) active_columns_.copy_(sum(mask_, 0) != 0);  // A column of down serves every branch.
+    active_ = is_frozen() ? detail::ActiveUnits<D>::of(mask_) : detail::ActiveUnits<D>{};
   }
 
   StackedLinear<T, D> gate_up_;
   Linear<T, D> down_;
   std::optional<Linear<Wide<T>, D>> router_in_, router_out_;
-  Weights mask_, live_columns_, scores_;
-  bool is_pinned_ = false;
+  Weights mask_, active_columns_, scores_;
+  bool schedule_ended_ = false;
 
-  std::pair<Index, bool> followed_{-1, false};
-  detail::LiveUnits<D> live_;
+  std::pair<Index, bool> synced_{-1, false};
+  detail::ActiveUnits<D> active_;
   Index gathered_version_ = -1;
   std::pair<Weights, Weights> gathered_;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// DSMFN's options and its pruning schedule.
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -46,13 +48,15 @@ struct DsmfnConfig {
     ramp_end = variant.number("ramp_end", ramp_start, 1);
   }
 
-  /// The units of a branch that are live at `fraction` of training: all, then a cubic ramp down to the density.
-  Index live_units(Index width, double fraction) const {
+  /// How many units of a branch are unmasked at `fraction` of training: all, then a cubic ramp down to the density.
+  Index active_units(Index width, double fraction) const {
     double remaining = fraction < ramp_end ? 1 : 0;
     if (fraction > ramp_start && fraction < ramp_end) remaining = (ramp_end - fraction) / (ramp_end - ramp_start);
     const double share = density + (1 - density) * remaining * remaining * remaining;
     return std::clamp<Index>(std::llround(share * static_cast<double>(width)), 1, width);
   }
+  /// Another name for `active_units`.
+  Index live_units(Index width, double fraction) const { return active_units(width, fraction); }
 
   Index branches, router_hidden;
   double density, score_lr, ramp_start, ramp_end, router_lr, router_gain;

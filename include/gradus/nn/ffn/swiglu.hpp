@@ -1,5 +1,7 @@
 #pragma once
 
+// The SwiGLU feedforward layer, as in Llama.
+
 #include "gradus/nn/linear.hpp"
 #include "gradus/nn/sublayer.hpp"
 #include "gradus/ops/gated.hpp"
