@@ -1,5 +1,7 @@
 #pragma once
 
+// The results of gradcheck, as text or JSON.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,7 +16,7 @@ struct Findings {
   struct Comparison {
     std::string name;
     double tolerance;
-    check::Report report;  ///< It leaves out what does not apply, such as an op without a composed twin.
+    check::Report report;  ///< It leaves out what does not apply, such as an op without a composed form.
   };
 
   std::string subject;  ///< What was checked, in a line
@@ -30,7 +32,7 @@ struct Findings {
   Json to_json() const;
 };
 
-Findings check_model(const CheckRequest& request, const std::vector<Rival>& rivals);
-Findings check_ops(const CheckRequest& request, const std::vector<Rival>& rivals);
+Findings check_model(const CheckRequest& request, const std::vector<ComparisonTarget>& targets);
+Findings check_ops(const CheckRequest& request, const std::vector<ComparisonTarget>& targets);
 
 }  // namespace gradus::apps

@@ -1,4 +1,4 @@
-// Checks a model's gradients, or every op's, and names the op that is wrong. The steps are in support/gradcheck/.
+// Checks a model's gradients, or every op's, and names the op that is wrong.
 
 #include "common/cli/dispatch.hpp"
 #include "common/cli/terminal.hpp"
@@ -18,15 +18,15 @@ void load_extensions() {
 
 /// The types on device D whose gradients are compared with those of double on the CPU.
 template <Device D>
-void add_rivals(std::vector<apps::Rival>& rivals, const apps::CheckRequest& request) {
+void add_targets(std::vector<apps::ComparisonTarget>& targets, const apps::CheckRequest& request) {
   load_extensions<float, D>();
   load_extensions<bf16, D>();
-  const std::size_t first = rivals.size();
-  if (request.compares("f32")) rivals.push_back(apps::rival<float, D>(request));
+  const std::size_t first = targets.size();
+  if (request.compares("f32")) targets.push_back(apps::make_target<float, D>(request));
   if (request.compares("bf16") && (D::kIsHost || D::has_fast_bf16()))
-    rivals.push_back(apps::rival<bf16, D>(request));
+    targets.push_back(apps::make_target<bf16, D>(request));
   const bool is_emulated = !D::kIsHost && apps::find_gpu().is_emulated;
-  for (std::size_t i = first; i < rivals.size(); ++i) rivals[i].name.insert(0, is_emulated ? "emulated " : "");
+  for (std::size_t i = first; i < targets.size(); ++i) targets[i].name.insert(0, is_emulated ? "emulated " : "");
 }
 
 }  // namespace
@@ -34,14 +34,14 @@ void add_rivals(std::vector<apps::Rival>& rivals, const apps::CheckRequest& requ
 int main(int argc, char** argv) {
   return apps::guarded("gradcheck", [&] {
     apps::CheckRequest request(argc, argv);
-    std::vector<apps::Rival> rivals;
+    std::vector<apps::ComparisonTarget> targets;
     load_extensions<double, Cpu>();
     apps::dispatch(request.common, [&]<Floating T, Device D>() {
-      add_rivals<Cpu>(rivals, request);
-      if (!D::kIsHost) add_rivals<D>(rivals, request);
+      add_targets<Cpu>(targets, request);
+      if (!D::kIsHost) add_targets<D>(targets, request);
     });
 
-    apps::Findings findings = request.ops ? apps::check_ops(request, rivals) : apps::check_model(request, rivals);
+    apps::Findings findings = request.ops ? apps::check_ops(request, targets) : apps::check_model(request, targets);
     if (request.common.json) {
       apps::print_json(findings.to_json());
     } else {

@@ -11,10 +11,10 @@ namespace gradus::apps {
 
 namespace {
 
-constexpr Index kLargeModel = 1'000'000, kUsualWindow = 16, kLongestDiagnosedWindow = 256;
+constexpr Index kLargeModel = 1'000'000, kDefaultWindow = 16, kLongestDiagnosedWindow = 256;
 
 /// Gains start at one, and biases, scores and the router's last layer at zero, which would hide faults.
-void roughen(const nn::Gpt<double>& model, const Rng& rng) {
+void perturb_constant_parameters(const nn::Gpt<double>& model, const Rng& rng) {
   for (const auto& parameter : model.parameters()) {
     const std::vector<double> values = parameter.value.to_vector();
     if (std::adjacent_find(values.begin(), values.end(), std::not_equal_to()) != values.end()) continue;
@@ -65,7 +65,7 @@ check::Report compare_with_composed(const nn::Gpt<double>& model, const data::Ba
 
 }  // namespace
 
-Findings check_model(const CheckRequest& request, const std::vector<Rival>& rivals) {
+Findings check_model(const CheckRequest& request, const std::vector<ComparisonTarget>& targets) {
   const bool is_stored = !request.model.empty();
   const io::Path folder = is_stored ? model_folder(request.model) : io::Path();
   const std::optional<data::Tokenizer> tokenizer =
@@ -74,14 +74,18 @@ Findings check_model(const CheckRequest& request, const std::vector<Rival>& riva
   nn::GptConfig config = is_stored ? io::load_config(folder) : request.fresh.config;
   if (!is_stored) config.vocab = tokenizer->size();
   const Index window =
-      request.given("context") ? request.fresh.config.context : std::min(config.context, kUsualWindow);
+      request.given("context") ? request.fresh.config.context : std::min(config.context, kDefaultWindow);
   require(window <= config.context, "flags", "--context must be at most the model's {}; got {}", config.context,
           window);
   const Rng rng{static_cast<std::uint64_t>(request.common.seed)};
   Tokens tokens(request, tokenizer, config.vocab, rng.stream("tokens"));
 
   const auto model = model_to_check<double, Cpu>(request, config);
-  is_stored ? io::load_weights(model, folder) : roughen(model, rng.stream("roughen"));
+  if (is_stored) {
+    io::load_weights(model, folder);
+  } else {
+    perturb_constant_parameters(model, rng.stream("roughen"));
+  }
   set_stage(request, model);
   const bool is_large = model.parameter_count() >= kLargeModel;
   const data::Batch<> batch = tokens.batch(request.batch.value_or(is_large ? 1 : 2), window);
@@ -102,21 +106,22 @@ Findings check_model(const CheckRequest& request, const std::vector<Rival>& riva
                                                     .samples = request.samples.value_or(is_large ? 2 : 8),
                                                     .seed = static_cast<std::uint64_t>(request.common.seed),
                                                     .on_progress = [&](Index done) { progress.update(done, ""); }});
-  if (std::string_view(findings.verdict()) == "failed") {  // All else would rest on gradients that are wrong.
+  if (std::string_view(findings.verdict()) == "failed") {  // The other checks need a correct reference.
     if (!request.graph.empty() && !detail::is_stream(request.graph))
       detail::write_output(request.graph, check::to_dot(subject, findings.differences), detail::kGraph);
     return findings;
   }
 
   findings.comparisons.push_back({"composed", check::kModelTolerance<double>, compare_with_composed(model, batch)});
-  for (const Rival& rival : rivals) {
-    findings.comparisons.push_back({rival.name, rival.model_tolerance(),
-                                    check::compare(rival.copy(model, batch), subject, rival.model_tolerance())});
+  for (const ComparisonTarget& target : targets) {
+    findings.comparisons.push_back(
+        {target.name, target.model_tolerance(),
+         check::compare(target.copy_model(model, batch), subject, target.model_tolerance())});
   }
   const Index time = std::min({config.context, kLongestDiagnosedWindow, request.diagnose_tokens});
-  const data::Batch<> many = tokens.batch(request.diagnose_tokens / time, time);
-  findings.diagnosis = check::diagnose(loss_subject(model, many));
-  findings.diagnosed_tokens = many.inputs.numel();
+  const data::Batch<> diagnosis_batch = tokens.batch(request.diagnose_tokens / time, time);
+  findings.diagnosis = check::diagnose(loss_subject(model, diagnosis_batch));
+  findings.diagnosed_tokens = diagnosis_batch.inputs.numel();
   return findings;
 }
 

@@ -63,7 +63,7 @@ void add_comparison(Findings::Comparison& comparison, const DoubleCase& entry, c
 
 }  // namespace
 
-Findings check_ops(const CheckRequest& request, const std::vector<Rival>& rivals) {
+Findings check_ops(const CheckRequest& request, const std::vector<ComparisonTarget>& targets) {
   std::vector<DoubleCase> cases = all_ops<double, Cpu>();
   std::set<std::string_view> names;
   for (const DoubleCase& entry : cases)
@@ -78,7 +78,8 @@ Findings check_ops(const CheckRequest& request, const std::vector<Rival>& rivals
       fmt::format("Ops, in {} case{} with random shapes and values", cases.size(), cases.size() == 1 ? "" : "s"),
       request.tolerance};
   findings.comparisons.push_back({"composed", check::kModelTolerance<double>, {}});
-  for (const Rival& rival : rivals) findings.comparisons.push_back({rival.name, rival.op_tolerance(), {}});
+  for (const ComparisonTarget& target : targets)
+    findings.comparisons.push_back({target.name, target.op_tolerance(), {}});
 
   const detail::Draw draw{.seed = static_cast<std::uint64_t>(request.common.seed)};
   Progress progress("op", 0, std::ssize(cases));
@@ -90,11 +91,11 @@ Findings check_ops(const CheckRequest& request, const std::vector<Rival>& rivals
     if (entry.twin != nullptr)
       add_comparison(
           findings.comparisons[0], entry, [&](const auto& each) { return detail::run_twin(entry, each); }, draw, 1);
-    for (std::size_t i = 0; i < rivals.size(); ++i) {
-      // Now and then a sum's terms cancel, and bf16's rounding of them is all that is left.
-      const int draws = rivals[i].is_coarse ? 3 : 1;
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      // When a sum's terms cancel, only bf16's rounding error remains, so take a median.
+      const int draws = targets[i].is_low_precision ? 3 : 1;
       add_comparison(
-          findings.comparisons[i + 1], entry, [&](const auto& each) { return rivals[i].run_op(entry.name, each); },
+          findings.comparisons[i + 1], entry, [&](const auto& each) { return targets[i].run_op(entry.name, each); },
           draw, draws);
     }
   }

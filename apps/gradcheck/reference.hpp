@@ -1,5 +1,7 @@
 #pragma once
 
+// The element types and devices that gradcheck compares with the reference, which is double on the CPU.
+
 #include <functional>
 #include <string>
 
@@ -13,22 +15,22 @@
 
 namespace gradus::apps {
 
-/// Another element type or device, to compare with double on the CPU.
-struct Rival {
+/// An element type on a device, type-erased.
+struct ComparisonTarget {
   std::string name;
-  bool is_coarse;  ///< Whether it rounds to far fewer bits than f32
+  bool is_low_precision;  ///< Whether it rounds to far fewer bits than f32
   /// The loss of a copy of the model.
-  std::function<check::Subject(const nn::Gpt<double>&, const data::Batch<>&)> copy;
+  std::function<check::Subject(const nn::Gpt<double>&, const data::Batch<>&)> copy_model;
   /// Nothing if that op is not compiled for this type and device.
   std::function<std::optional<detail::OpResult>(std::string_view op, const detail::Draw&)> run_op;
 
   double model_tolerance() const {
-    return is_coarse ? check::kModelTolerance<bf16> : check::kModelTolerance<float>;
+    return is_low_precision ? check::kModelTolerance<bf16> : check::kModelTolerance<float>;
   }
-  double op_tolerance() const { return is_coarse ? 0x1p-5 : 1e-4; }
+  double op_tolerance() const { return is_low_precision ? 0x1p-5 : 1e-4; }
 };
 
-/// Copies that are built by this have the same dropout, and are at the same point of their schedules.
+/// Every call gives a model with the same dropout masks, at the same point of its schedules.
 template <Floating T, Device D>
 nn::Gpt<T, D> model_to_check(const CheckRequest& request, const nn::GptConfig& config) {
   if (request.model.empty()) return {config, Rng{static_cast<std::uint64_t>(request.common.seed)}};
@@ -64,10 +66,10 @@ std::vector<detail::OpCase<T, D>> all_ops() {
 }
 
 template <Floating T, Device D>
-Rival rival(const CheckRequest& request) {
+ComparisonTarget make_target(const CheckRequest& request) {
   return {.name = D::kIsHost ? type_name<T>() : fmt::format("{} {}", D::kName, type_name<T>()),
-          .is_coarse = std::same_as<T, bf16> || (!D::kIsHost && request.common.tf32),
-          .copy =
+          .is_low_precision = std::same_as<T, bf16> || (!D::kIsHost && request.common.tf32),
+          .copy_model =
               [&request](const nn::Gpt<double>& original, const data::Batch<>& batch) {
                 const auto model = model_to_check<T, D>(request, original.config());
                 set_stage(request, model);
@@ -83,7 +85,7 @@ Rival rival(const CheckRequest& request) {
           }};
 }
 
-extern template Rival rival<float, Cpu>(const CheckRequest&);
-extern template Rival rival<bf16, Cpu>(const CheckRequest&);
+extern template ComparisonTarget make_target<float, Cpu>(const CheckRequest&);
+extern template ComparisonTarget make_target<bf16, Cpu>(const CheckRequest&);
 
 }  // namespace gradus::apps

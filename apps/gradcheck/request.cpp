@@ -76,9 +76,9 @@ void CheckRequest::reject_flags(const std::vector<std::string>& groups, const ch
 }
 
 bool CheckRequest::has_colour() const {
-  const char* refusal = std::getenv("NO_COLOR");
+  const char* no_color = std::getenv("NO_COLOR");
   if (colour_ != "auto") return colour_ == "always";
-  return isatty(STDOUT_FILENO) != 0 && (refusal == nullptr || *refusal == '\0');
+  return isatty(STDOUT_FILENO) != 0 && (no_color == nullptr || *no_color == '\0');
 }
 
 }  // namespace gradus::apps

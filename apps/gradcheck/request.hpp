@@ -1,5 +1,7 @@
 #pragma once
 
+// gradcheck's command-line options.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,7 +12,7 @@
 
 namespace gradus::apps {
 
-/// What gradcheck was asked to do.
+/// The parsed and validated flags.
 class CheckRequest {
  public:
   CheckRequest(int count, const char* const* arguments);

@@ -9,17 +9,17 @@ namespace gradus::apps {
 
 namespace {
 
-/// The means of at most 400 equal stretches.
-figure::Series thinned(const figure::Series& series, const std::string& name) {
-  const std::size_t count = series.x.size(), stretch = count / 400 + 1;
-  figure::Series fewer{name};
-  for (std::size_t first = 0; first < count; first += stretch) {
-    const std::size_t size = std::min(stretch, count - first);
+/// The means of at most 400 equal bins.
+figure::Series downsampled(const figure::Series& series, const std::string& name) {
+  const std::size_t count = series.x.size(), bin_size = count / 400 + 1;
+  figure::Series result{name};
+  for (std::size_t first = 0; first < count; first += bin_size) {
+    const std::size_t size = std::min(bin_size, count - first);
     double x = 0, y = 0;
     for (std::size_t i = first; i < first + size; ++i) x += series.x[i], y += series.y[i];
-    fewer.add(x / static_cast<double>(size), y / static_cast<double>(size));
+    result.add(x / static_cast<double>(size), y / static_cast<double>(size));
   }
-  return fewer;
+  return result;
 }
 
 }  // namespace
@@ -32,9 +32,10 @@ std::string training_curves(const io::Path& model_folder) {
   std::string_view rest = file.bytes();
   for (Index number = 1; !rest.empty(); ++number) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
-    const bool is_torn = line.size() == rest.size() && line.find('}') == std::string_view::npos;  // As by a kill
+    const bool is_truncated =
+        line.size() == rest.size() && line.find('}') == std::string_view::npos;  // After a kill
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));
-    if (is_torn || line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+    if (is_truncated || line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
     detail::with_json(line, fmt::format("{}, line {}", path.lexically_normal().string(), number),
                       [&](const detail::Json& json) {
                         for (const char* name : {"loss", "val_loss", "lr", "grad_norm"}) {
@@ -45,9 +46,9 @@ std::string training_curves(const io::Path& model_folder) {
   }
   if (metrics.empty()) return "";
   return figure::lines({"Loss", "Step", "Nats a token"},
-                       {thinned(metrics["loss"], "Training"), thinned(metrics["val_loss"], "Validation")}) +
-         figure::lines({"Learning rate", "Step"}, {thinned(metrics["lr"], "")}) +
-         figure::lines({"Gradient norm, before clipping", "Step"}, {thinned(metrics["grad_norm"], "")});
+                       {downsampled(metrics["loss"], "Training"), downsampled(metrics["val_loss"], "Validation")}) +
+         figure::lines({"Learning rate", "Step"}, {downsampled(metrics["lr"], "")}) +
+         figure::lines({"Gradient norm, before clipping", "Step"}, {downsampled(metrics["grad_norm"], "")});
 }
 
 }  // namespace gradus::apps

@@ -217,8 +217,8 @@ function showDsmfn() {
     const width = mask.length / branches;
     byId("masks").replaceChildren(...range(branches).flatMap((branch) => {
       const flags = [...mask.slice(branch * width, (branch + 1) * width)].map(Number);
-      const live = flags.reduce((sum, flag) => sum + flag, 0);
-      return [`Branch ${branch}: ${live} of ${width}`, paint(element("canvas"), width, 1, (_, unit) => flags[unit])];
+      const active = flags.reduce((sum, flag) => sum + flag, 0);
+      return [`Branch ${branch}: ${active} of ${width}`, paint(element("canvas"), width, 1, (_, unit) => flags[unit])];
     }));
   });
 }

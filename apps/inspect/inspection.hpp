@@ -1,5 +1,7 @@
 #pragma once
 
+// The activations, predictions and gradients that inspect records from one pass.
+
 #include <optional>
 #include <span>
 #include <string>
@@ -15,17 +17,17 @@ using Numbers = std::vector<float>;
 
 double sum_of_squares(std::span<const float> values);
 
-/// What a model did with a prompt.
+/// One forward and backward pass on a prompt.
 struct Inspection {
-  struct Guess {
+  struct Prediction {
     Index id;
     double probability;
   };
 
   /// The residual stream at one depth and one token.
-  struct Place {
+  struct TokenState {
     double size, gradient;  // Euclidean norms
-    std::vector<Guess> likeliest;
+    std::vector<Prediction> top_predictions;
     double next_loss;  // Of the token that follows; NaN at the last
   };
 
@@ -38,7 +40,7 @@ struct Inspection {
   };
 
   /// Tokenizes the prompt, and checks it against the limits.
-  Inspection(std::string its_name, nn::GptConfig its_config, data::Tokenizer its_tokenizer,
+  Inspection(std::string model_name, nn::GptConfig model_config, data::Tokenizer model_tokenizer,
              const std::optional<std::string>& prompt);
 
   /// The next depth: [time, dim], [time, dim] and [time, vocab].
@@ -51,7 +53,7 @@ struct Inspection {
   nn::GptConfig config;
   data::Tokenizer tokenizer;
   std::vector<Index> ids;
-  std::vector<std::vector<Place>> depths;  ///< The embeddings, then each layer's output
+  std::vector<std::vector<TokenState>> depths;  ///< The embeddings, then each layer's output
   std::vector<Layer> layers;
   std::string curves;  ///< SVG
 };
@@ -59,6 +61,6 @@ struct Inspection {
 /// The charts of the run that this model folder is part of; nothing if it stands alone.
 std::string training_curves(const io::Path& model_folder);
 
-std::string inspection_page(const Inspection& seen);
+std::string inspection_page(const Inspection& inspection);
 
 }  // namespace gradus::apps

@@ -22,11 +22,12 @@ apps::Numbers on_host(const Tensor<T, D>& x) {
 }
 
 template <Floating T, Device D>
-void look_inside(const nn::Gpt<T, D>& model, apps::Inspection& seen) {
-  const Index time = std::ssize(seen.ids);
-  std::vector<Index> next(seen.ids.begin() + 1, seen.ids.end());
+void record_pass(const nn::Gpt<T, D>& model, apps::Inspection& inspection) {
+  const Index time = std::ssize(inspection.ids);
+  std::vector<Index> next(inspection.ids.begin() + 1, inspection.ids.end());
   next.push_back(CrossEntropyOptions{}.ignore_index);  // Nothing follows the last token.
-  const auto ids = Tensor<Index, D>::from({1, time}, seen.ids), targets = Tensor<Index, D>::from({1, time}, next);
+  const auto ids = Tensor<Index, D>::from({1, time}, inspection.ids),
+             targets = Tensor<Index, D>::from({1, time}, next);
 
   nn::Activations<float, D> activations;
   activations.capture("*").run([&] { model.loss(ids, targets).backward(); });
@@ -37,7 +38,7 @@ void look_inside(const nn::Gpt<T, D>& model, apps::Inspection& seen) {
   };
   const auto add_stream = [&](const Tensor<float, D>& stream) {
     const auto logits = model.logits_of(model.final_norm()(cast<T>(stream)));  // The logit lens
-    seen.add_stream(on_host(stream), on_host(stream.grad()), on_host(logits));
+    inspection.add_stream(on_host(stream), on_host(stream.grad()), on_host(logits));
   };
   const auto squared_gradient = [](const nn::Module<T, D>& module) {
     double total = 0;
@@ -51,11 +52,11 @@ void look_inside(const nn::Gpt<T, D>& model, apps::Inspection& seen) {
   for (const auto& block : model.blocks()) {
     add_stream(activations[block.name() + ".output"]);
     const auto* dsmfn = dynamic_cast<const nn::Dsmfn<T, D>*>(block.ffn.get());
-    seen.layers.push_back({.attention = captured(block.name() + ".self_attn.weights"),
-                           .branch_weights = captured(block.name() + ".mlp.branch_weights"),
-                           .mask = dsmfn != nullptr ? on_host(dsmfn->mask()) : apps::Numbers{},
-                           .attention_gradient = std::sqrt(squared_gradient(*block.attention)),
-                           .ffn_gradient = std::sqrt(squared_gradient(*block.ffn))});
+    inspection.layers.push_back({.attention = captured(block.name() + ".self_attn.weights"),
+                                 .branch_weights = captured(block.name() + ".mlp.branch_weights"),
+                                 .mask = dsmfn != nullptr ? on_host(dsmfn->mask()) : apps::Numbers{},
+                                 .attention_gradient = std::sqrt(squared_gradient(*block.attention)),
+                                 .ffn_gradient = std::sqrt(squared_gradient(*block.ffn))});
   }
 }
 
@@ -68,18 +69,21 @@ void inspect(Request& request) {
   const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
   if (!tokenizer) detail::reject_file(folder, "the model has no tokenizer.json; name one with --tokenizer");
 
-  apps::Inspection seen(request.model, io::load_config(folder).with_defaults(), *tokenizer, request.prompt);
-  seen.curves = apps::training_curves(folder);
+  apps::Inspection inspection(request.model, io::load_config(folder).with_defaults(), *tokenizer, request.prompt);
+  inspection.curves = apps::training_curves(folder);
   if (request.common.dtype == "auto") request.common.dtype = "f32";
-  apps::dispatch(request.common, [&]<Floating T, Device D>() { look_inside(io::load_model<T, D>(folder), seen); });
+  apps::dispatch(request.common,
+                 [&]<Floating T, Device D>() { record_pass(io::load_model<T, D>(folder), inspection); });
 
-  const std::string page = apps::inspection_page(seen);
+  const std::string page = apps::inspection_page(inspection);
   if (io::Path(request.out).has_parent_path()) detail::create_folder(io::Path(request.out).parent_path());
   detail::write_output(request.out, page, detail::kPage);
   if (!request.common.json && detail::is_stream(request.out)) return;  // It may be standard output.
   if (!request.common.json) return apps::print(fmt::format("Open {} in a browser\n", request.out));
-  apps::print_json(
-      {{"page", request.out}, {"bytes", page.size()}, {"tokens", seen.ids.size()}, {"loss", seen.loss()}});
+  apps::print_json({{"page", request.out},
+                    {"bytes", page.size()},
+                    {"tokens", inspection.ids.size()},
+                    {"loss", inspection.loss()}});
 }
 
 }  // namespace

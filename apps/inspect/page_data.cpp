@@ -1,4 +1,4 @@
-// An inspection as the JSON that pages/inspect.js reads.
+// An inspection as the JSON that inspect.js reads.
 
 #include "common/embedded.hpp"
 #include "common/pages/markup.hpp"
@@ -21,8 +21,13 @@ std::string token_text(const data::Tokenizer& tokenizer, Index id) {
   const std::string& bytes = tokenizer.token_bytes(id);
   if (bytes == data::valid_utf8(bytes)) return bytes;
   std::string spelled;
-  for (const unsigned char byte : bytes)
-    byte < 128 ? spelled += static_cast<char>(byte) : spelled += fmt::format("\\x{:02x}", byte);
+  for (const unsigned char byte : bytes) {
+    if (byte < 128) {
+      spelled += static_cast<char>(byte);
+    } else {
+      spelled += fmt::format("\\x{:02x}", byte);
+    }
+  }
   return spelled;
 }
 
@@ -42,29 +47,31 @@ Json attention_json(const Numbers& weights, std::size_t time) {
   return heads;
 }
 
-Json inspection_json(const Inspection& seen) {
+Json inspection_json(const Inspection& inspection) {
   Json tokens = Json::array(), depths = Json::array(), layers = Json::array();
-  for (const Index id : seen.ids) tokens.push_back({{"id", id}, {"text", token_text(seen.tokenizer, id)}});
-  for (const auto& places : seen.depths) {
+  for (const Index id : inspection.ids)
+    tokens.push_back({{"id", id}, {"text", token_text(inspection.tokenizer, id)}});
+  for (const auto& states : inspection.depths) {
     Json& row = depths.emplace_back(Json::array());
-    for (const Inspection::Place& place : places) {
+    for (const Inspection::TokenState& state : states) {
       Json guesses = Json::array();
-      for (const auto& [id, probability] : place.likeliest) {
-        guesses.push_back({{"id", id}, {"text", token_text(seen.tokenizer, id)}, {"p", rounded(probability)}});
-        if (&places != &seen.depths.back()) break;
+      for (const auto& [id, probability] : state.top_predictions) {
+        guesses.push_back(
+            {{"id", id}, {"text", token_text(inspection.tokenizer, id)}, {"p", rounded(probability)}});
+        if (&states != &inspection.depths.back()) break;
       }
-      row.push_back({{"size", rounded(place.size)},
-                     {"gradient", rounded(place.gradient)},
-                     {"nextLoss", rounded(place.next_loss)},
+      row.push_back({{"size", rounded(state.size)},
+                     {"gradient", rounded(state.gradient)},
+                     {"nextLoss", rounded(state.next_loss)},
                      {"guesses", guesses}});
     }
   }
-  for (const Inspection::Layer& layer : seen.layers) {
+  for (const Inspection::Layer& layer : inspection.layers) {
     std::string mask;
     for (const float flag : layer.mask) mask += flag != 0 ? '1' : '0';
     Json branch_weights = Json::array();
     for (const float weight : layer.branch_weights) branch_weights.push_back(rounded(weight));
-    layers.push_back({{"attention", attention_json(layer.attention, seen.ids.size())},
+    layers.push_back({{"attention", attention_json(layer.attention, inspection.ids.size())},
                       {"branchWeights", branch_weights},
                       {"mask", mask},
                       {"attentionGradient", rounded(layer.attention_gradient)},
@@ -75,16 +82,19 @@ Json inspection_json(const Inspection& seen) {
 
 }  // namespace
 
-std::string inspection_page(const Inspection& seen) {
-  const nn::GptConfig& config = seen.config;
+std::string inspection_page(const Inspection& inspection) {
+  const nn::GptConfig& config = inspection.config;
   const std::string summary = fmt::format(
       "{} layers of width {}, with {} heads and the feedforward layer {}. It read {} tokens, with a mean loss of "
       "{:.3f}.",
-      config.layers, config.dim, config.heads, nn::Variant(config.ffn).name(), seen.ids.size(), seen.loss());
-  const std::string body = filled(
-      embedded::inspect_html(),
-      {{"summary", escaped(summary)}, {"curves", seen.curves}, {"data", json_in_script(inspection_json(seen))}});
-  return whole_page("Inside " + data::valid_utf8(seen.name), body, embedded::inspect_css(), embedded::inspect_js());
+      config.layers, config.dim, config.heads, nn::Variant(config.ffn).name(), inspection.ids.size(),
+      inspection.loss());
+  const std::string body =
+      filled(embedded::inspect_html(), {{"summary", escaped(summary)},
+                                        {"curves", inspection.curves},
+                                        {"data", json_in_script(inspection_json(inspection))}});
+  return whole_page("Inside " + data::valid_utf8(inspection.name), body, embedded::inspect_css(),
+                    embedded::inspect_js());
 }
 
 }  // namespace gradus::apps

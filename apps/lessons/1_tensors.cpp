@@ -10,16 +10,17 @@ namespace {
 /// A tensor is a block of numbers, with a shape and a stride for each axis.
 void views(Lesson& lesson) {
   const auto x = Floats::from({2, 3}, {1, 2, 3, 4, 5, 6});
-  const auto turned = x.transpose();
+  const auto transposed = x.transpose();
   fmt::print("x has the shape {} and the strides {}:\n{}\n", x.shape(), x.strides(), x);
-  fmt::print("Its transpose has the shape {} and the strides {}:\n{}\n", turned.shape(), turned.strides(), turned);
+  fmt::print("Its transpose has the shape {} and the strides {}:\n{}\n", transposed.shape(), transposed.strides(),
+             transposed);
 
   // x[row, column] lies at row·3 + column·1. A transpose swaps the strides, and moves nothing.
-  lesson.claim("a transpose shares its tensor's memory", turned.data() == x.data());
+  lesson.claim("a transpose shares its tensor's memory", transposed.data() == x.data());
 
   const auto copy = x.clone();
   x[0].fill_(0);
-  lesson.claim("a write through one view shows in another", turned.at({2, 0}) == 0);
+  lesson.claim("a write through one view shows in another", transposed.at({2, 0}) == 0);
   lesson.claim("a clone keeps its own numbers", copy.at({0, 2}) == 3);
 }
 

@@ -21,7 +21,7 @@ Floats loss_of(const Network& net, const Floats& x, const Floats& target) { retu
 
 /// The chain rule, from the loss backwards. dz stands for ∂loss/∂z, and has the shape of z.
 Network gradient_by_hand(const Network& net, const Floats& x, const Floats& target) {
-  const NoGrad no_engine;
+  const NoGrad no_grad;
   const auto h = net.hidden(x);
   const auto dy = 2 * (net(x) - target) / kPoints;  // loss = mean((y - target)²)
   const auto dw2 = matmul(h.transpose(), dy);       // y = h·w2
@@ -32,17 +32,17 @@ Network gradient_by_hand(const Network& net, const Floats& x, const Floats& targ
   return {dw1, db1, dw2};
 }
 
-/// The definition of a slope: move one weight a little each way, and watch the loss.
-float slope_by_nudging(const Network& net, const Floats& x, const Floats& target) {
-  const NoGrad no_engine;
-  constexpr float kNudge = 0.01F;
-  const auto loss_after = [&](float nudge) {
-    Network moved = net;
-    moved.w2 = net.w2.clone();
-    moved.w2[0] += nudge;
-    return loss_of(moved, x, target).item();
+/// The definition of a derivative: move one weight a little each way, and measure the change in the loss.
+float finite_difference(const Network& net, const Floats& x, const Floats& target) {
+  const NoGrad no_grad;
+  constexpr float kEpsilon = 0.01F;
+  const auto loss_after = [&](float epsilon) {
+    Network perturbed = net;
+    perturbed.w2 = net.w2.clone();
+    perturbed.w2[0] += epsilon;
+    return loss_of(perturbed, x, target).item();
   };
-  return (loss_after(kNudge) - loss_after(-kNudge)) / (2 * kNudge);
+  return (loss_after(kEpsilon) - loss_after(-kEpsilon)) / (2 * kEpsilon);
 }
 
 void teach(Lesson& lesson) {
@@ -52,16 +52,17 @@ void teach(Lesson& lesson) {
   const Network net{randn<float>({1, kUnits}, rng).requires_grad(), randn<float>({kUnits}, rng).requires_grad(),
                     (randn<float>({kUnits, 1}, rng) * 0.3).requires_grad()};
 
-  // Each op has noted how to pass a gradient back to its inputs. backward() runs those notes in reverse.
+  // Each op has recorded how to pass a gradient to its inputs. backward() runs those records in reverse.
   loss_of(net, x, target).backward();
   const Network by_hand = gradient_by_hand(net, x, target);
   lesson.claim("the engine finds the gradients that we found by hand",
                nearly_equal(net.w1.grad(), by_hand.w1) && nearly_equal(net.b1.grad(), by_hand.b1) &&
                    nearly_equal(net.w2.grad(), by_hand.w2));
 
-  const float exact = by_hand.w2.at({0, 0}), nudged = slope_by_nudging(net, x, target);
-  fmt::print("∂loss/∂w2[0] is {:.5f} by the chain rule, and {:.5f} by nudging\n", exact, nudged);
-  lesson.claim("nudging a weight gives the same slope, to 1%", std::abs(nudged - exact) < 0.01 * std::abs(exact));
+  const float exact = by_hand.w2.at({0, 0}), numeric = finite_difference(net, x, target);
+  fmt::print("∂loss/∂w2[0] is {:.5f} by the chain rule, and {:.5f} by finite differences\n", exact, numeric);
+  lesson.claim("a finite difference gives the same derivative, to 1%",
+               std::abs(numeric - exact) < 0.01 * std::abs(exact));
 
   const auto before = net(x).to_vector();
   for (int step = 0; step < 1000; ++step) {
@@ -70,7 +71,7 @@ void teach(Lesson& lesson) {
     loss.backward();
     if (step % 200 == 0) fmt::print("step {:3}: loss {:.5f}\n", step, loss.item());
 
-    const NoGrad no_engine;  // The update is no part of the function.
+    const NoGrad no_grad;  // The update must not be recorded.
     for (const Floats& weight : {net.w1, net.b1, net.w2}) weight -= 0.05 * weight.grad();
   }
   lesson.claim("steps against the gradient fit the sine", loss_of(net, x, target).item() < 0.01);

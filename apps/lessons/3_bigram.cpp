@@ -46,7 +46,11 @@ Tokens merged(const Tokens& old) {
   tokens.pieces.push_back(old.decode({first, second}));
   for (const Index id : old.ids) {
     const bool ends_pair = id == second && !tokens.ids.empty() && tokens.ids.back() == first;
-    ends_pair ? void(tokens.ids.back() = std::ssize(old.pieces)) : tokens.ids.push_back(id);
+    if (ends_pair) {
+      tokens.ids.back() = std::ssize(old.pieces);
+    } else {
+      tokens.ids.push_back(id);
+    }
   }
   return tokens;
 }

@@ -15,20 +15,20 @@ Floats scores_of(const Floats& q, const Floats& k) {
 }
 
 /// e^-∞ = 0, so softmax gives a later token no weight.
-Floats hide_the_future(const Floats& scores) {
+Floats causal_mask(const Floats& scores) {
   const auto position = arange<Index>(scores.size(-1));
   return where(position.unsqueeze(0) <= position.unsqueeze(1), scores, -kInfinity<float>);
 }
 
 Floats weights_of(const Floats& q, const Floats& k) {
-  const auto scores = hide_the_future(scores_of(q, k));
+  const auto scores = causal_mask(scores_of(q, k));
   const auto powers = exp(scores - max(scores, -1, true));  // The shift changes nothing, and prevents overflow.
   return powers / sum(powers, -1, true);
 }
 
 Floats attend(const Floats& q, const Floats& k, const Floats& v) { return matmul(weights_of(q, k), v); }
 
-/// Attention is a dictionary with soft edges. A query that matches one key well fetches that key's value.
+/// Attention is a soft dictionary lookup. A query that matches one key well fetches that key's value.
 void as_lookup(Lesson& lesson, const Floats& k, const Floats& v) {
   const auto asks_for_key_2 = broadcast_to(10 * k[2], {kTime, kDim});
   lesson.claim("a query like key 2 fetches value 2", nearly_equal(attend(asks_for_key_2, k, v)[5], v[2]));
@@ -38,8 +38,8 @@ void as_lookup(Lesson& lesson, const Floats& k, const Floats& v) {
                nearly_equal(attend(asks_for_nothing, k, v)[3], mean(v.slice(0, 0, 4), 0)));
 }
 
-/// A dot product of `dim` random terms has the deviation √dim. Unscaled, softmax would start out all but certain,
-/// and pass almost no gradient.
+/// A dot product of `dim` random terms has a standard deviation of √dim. Unscaled, softmax would start out
+/// saturated, and pass almost no gradient.
 void why_the_scale(Lesson& lesson, Rng& rng) {
   const auto q = randn<float>({100, kDim}, rng), k = randn<float>({100, kDim}, rng);
   const float deviation = std::sqrt(mean(square(scores_of(q, k))).item());

@@ -9,12 +9,12 @@ namespace {
 
 constexpr Index kVocab = 20, kTime = 10, kLayers = 2, kDim = 32, kHeads = 4, kHeadDim = kDim / kHeads;
 
-/// Rotary positions: at position t, pair i of a head's numbers turns by the angle t / 10000^(i / pairs). The dot
+/// RoPE: at position t, pair i of a head's dimensions rotates by the angle t / 10000^(i / pairs). The dot
 /// product of a query and a key then depends on how far apart they are.
-Floats turned(const Floats& x) {  // [heads, time, head_dim]
+Floats apply_rope(const Floats& x) {  // [heads, time, head_dim]
   constexpr Index kPairs = kHeadDim / 2;
-  const auto speed = exp(cast<float>(arange<Index>(kPairs)) * (-std::log(10000.0) / kPairs));
-  const auto angle = cast<float>(arange<Index>(kTime)).unsqueeze(1) * speed;  // [time, pairs]
+  const auto frequency = exp(cast<float>(arange<Index>(kPairs)) * (-std::log(10000.0) / kPairs));
+  const auto angle = cast<float>(arange<Index>(kTime)).unsqueeze(1) * frequency;  // [time, pairs]
   const auto a = x.slice(-1, 0, kPairs), b = x.slice(-1, kPairs, kHeadDim);
   return cat({a * cos(angle) - b * sin(angle), b * cos(angle) + a * sin(angle)}, -1);
 }
@@ -27,16 +27,16 @@ struct PlainGpt {
   Floats project(const Floats& x, const std::string& name) const { return matmul(x, weight(name).transpose()); }
 
   /// RMSNorm: each token's vector gets a mean square of 1, and then a learned gain.
-  Floats normed(const Floats& x, const std::string& name) const {
+  Floats normalise(const Floats& x, const std::string& name) const {
     return x / sqrt(mean(square(x), -1, true) + 1e-5) * weight(name);
   }
 
-  /// The only place where tokens meet.
+  /// The only step that mixes positions.
   Floats attend(const Floats& x, const std::string& name) const {  // [time, dim]
     const auto by_head = [&](const char* part) {
       return project(x, name + part).reshape({kTime, kHeads, kHeadDim}).transpose(0, 1);
     };
-    const auto q = turned(by_head("q_proj")), k = turned(by_head("k_proj")), v = by_head("v_proj");
+    const auto q = apply_rope(by_head("q_proj")), k = apply_rope(by_head("k_proj")), v = by_head("v_proj");
     const auto scores = matmul(q, k.transpose()) / std::sqrt(kHeadDim);  // [heads, time, time]
     const auto weights = softmax(where(tril(ones<bool>({kTime, kTime})), scores, -kInfinity<float>));
     return project(matmul(weights, v).transpose(0, 1).reshape({kTime, kDim}), name + "o_proj");
@@ -51,10 +51,10 @@ struct PlainGpt {
     auto x = index_select(weight("embed_tokens"), 0, ids);  // [time, dim]: the residual stream
     for (Index layer = 0; layer < kLayers; ++layer) {
       const std::string name = fmt::format("layers.{}.", layer);
-      x = x + attend(normed(x, name + "input_layernorm"), name + "self_attn.");
-      x = x + feed_forward(normed(x, name + "post_attention_layernorm"), name + "mlp.");
+      x = x + attend(normalise(x, name + "input_layernorm"), name + "self_attn.");
+      x = x + feed_forward(normalise(x, name + "post_attention_layernorm"), name + "mlp.");
     }
-    return project(normed(x, "norm"), "embed_tokens");  // [time, vocab]: the embedding serves again
+    return project(normalise(x, "norm"), "embed_tokens");  // [time, vocab]: tied embeddings
   }
 
   Floats loss(const Ids& ids, const Ids& targets) const {
@@ -85,9 +85,10 @@ void teach(Lesson& lesson) {
     for (const auto& parameter : fused.parameters()) all.push_back(parameter.value.grad().clone());
     return all;
   };
-  const auto ours = gradients_of(plain.loss(ids[0], targets[0])), theirs = gradients_of(fused.loss(ids, targets));
+  const auto plain_grads = gradients_of(plain.loss(ids[0], targets[0])),
+             fused_grads = gradients_of(fused.loss(ids, targets));
   lesson.claim(fmt::format("so are the gradients of all {} parameters", fused.parameter_count()),
-               std::ranges::equal(ours, theirs, nearly_equal));
+               std::ranges::equal(plain_grads, fused_grads, nearly_equal));
 
   lesson.draw(figure::heatmaps("Logits: a row for each position, a column for each token",
                                {grid("From basic ops", plain.logits(ids[0])), grid("Fused", fused(ids)[0])}));

@@ -29,7 +29,7 @@ struct PlainLayer {
     return softmax(project(hidden, "router_out") + source.parameter("router_out.bias"));
   }
 
-  /// 3. The units, cut into branches, are masked and weighed.
+  /// 3. The units, cut into branches, are masked and weighted.
   Floats dsmfn(const Floats& x, const Floats& mask) const {
     const auto branches = units(x).reshape({kTokens, kBranches, kWidth}) * mask;
     return project((branches * (kBranches * alpha(x)).unsqueeze(-1)).flatten(1), "down_proj");
@@ -42,7 +42,7 @@ void teach(Lesson& lesson) {
                          rng);
   const PlainLayer plain{layer};
   const auto x = randn<float>({kTokens, kDim}, rng);
-  lesson.claim("a new DSMFN is SwiGLU: its mask is full, and its router even",
+  lesson.claim("a new DSMFN is SwiGLU: its mask is full, and its router uniform",
                nearly_equal(layer(x), plain.swiglu(x)));
 
   // Plant a task: the right answer is what the layer gives without two of each branch's units.
@@ -50,15 +50,14 @@ void teach(Lesson& lesson) {
   for (Index branch = 0; branch < kBranches; ++branch) wanted[branch].slice(0, 2 * branch, 2 * branch + 2).fill_(0);
   const auto target = plain.dsmfn(x, wanted).detach();
 
-  // A mask of 0 and 1 has no slope. So treat it as real numbers, and ask what more of each unit would do to the
-  // loss.
+  // A mask of 0 and 1 has no derivative. So relax it to real numbers, and take the loss's gradient in those.
   const auto relaxed = ones({kBranches, kWidth}).requires_grad();
   mean(square(plain.dsmfn(x, relaxed) - target)).backward();
   layer.zero_grad();
   mean(square(layer(x) - target)).backward();
   const auto scores = layer.parameter("mask_scores");
   lesson.claim("the library hands that gradient to the units' scores", nearly_equal(scores.grad(), relaxed.grad()));
-  const auto worth = -relaxed.grad();
+  const auto importance = -relaxed.grad();
 
   // Train the scores alone. Each branch keeps its best-scored units.
   optim::AdamW<float> optimizer({scores}, {.lr = 0.01, .weight_decay = 0});
@@ -71,7 +70,7 @@ void teach(Lesson& lesson) {
   fmt::print("The learned mask:\n{}\n", layer.mask());
   lesson.claim("the mask drops exactly the planted units", layer.mask().to_vector() == wanted.to_vector());
 
-  // Give the router an opinion, and freeze the mask. The library now skips the dead units altogether.
+  // Make the router non-uniform, and freeze the mask. The library then skips the masked units.
   layer.parameter("router_out.weight").detach().copy_(randn<float>({kBranches, 16}, rng));
   layer.freeze_mask();
   fmt::print("The branch weights of three tokens:\n{}\n", plain.alpha(x).slice(0, 0, 3));
@@ -80,7 +79,7 @@ void teach(Lesson& lesson) {
 
   lesson.draw(figure::heatmaps(
       "A row for each branch; orange units do harm",
-      {grid("Each unit's worth", worth / max(abs(worth))), grid("The learned mask", layer.mask())}));
+      {grid("Each unit's worth", importance / max(abs(importance))), grid("The learned mask", layer.mask())}));
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #pragma once
 
+// What the lessons share: type aliases, checked claims and figures.
+
 #include <string>
 
 #include "common/compiled.hpp"
@@ -11,7 +13,7 @@ namespace gradus::apps {
 using Floats = Tensor<float>;
 using Ids = Tensor<Index>;
 
-/// What every lesson does around its subject: it tests claims, and may write a figure.
+/// Checks a lesson's claims, and writes its figure if asked.
 class Lesson {
  public:
   /// Runs `body`, and returns the exit status: 1 if a claim is false.

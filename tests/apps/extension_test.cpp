@@ -15,13 +15,13 @@ void check_extension_on(const std::string& device) {
   const auto run = [&](const std::string& command) {
     return run_extended(here, command + " --device " + device).json();
   };
-  const std::string last_rival = device == "cpu" ? "bf16" : "emulated cuda bf16";
+  const std::string last_target = device == "cpu" ? "bf16" : "emulated cuda bf16";
 
   const Json op = run("gradcheck --ops --only squareplus --json");
   const Json model =
       run(fmt::format("gradcheck --context 6 --small 4 --samples 2 --diagnose-tokens 6 {}", kMyVariants));
   for (const Json& result : {op, model}) {
-    CHECK(result["comparisons"].back()["name"] == last_rival);
+    CHECK(result["comparisons"].back()["name"] == last_target);
     for (const Json& check : result["checks"]) CHECK(check["status"] == "passed");
     for (const Json& comparison : result["comparisons"]) CHECK(comparison["checks"][0]["status"] == "passed");
   }

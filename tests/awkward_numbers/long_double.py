@@ -50,8 +50,8 @@ def variance(axes, correction, is_root=False):
         squares = (d * d).sum(axes, keepdims=True)
         divisor = x.size // squares.size - correction
         y = np.sqrt(squares / divisor) if is_root else squares / divisor
-        slope = np.where(y == 0, 0, d / y) if is_root else 2 * d
-        return y.reshape(dy.shape), dy.reshape(y.shape) * slope / divisor
+        derivative = np.where(y == 0, 0, d / y) if is_root else 2 * d
+        return y.reshape(dy.shape), dy.reshape(y.shape) * derivative / divisor
 
     return oracle
 
@@ -59,8 +59,8 @@ def variance(axes, correction, is_root=False):
 def vector_norm(p, axes):
     def oracle(x, dy):
         y = (abs(x) ** p).sum(axes, keepdims=True) ** (1 / np.longdouble(p))
-        slope = np.where((x == 0) | (y == 0), 0, np.sign(x) * (abs(x) / y) ** (p - 1))
-        return y.reshape(dy.shape), dy.reshape(y.shape) * slope
+        derivative = np.where((x == 0) | (y == 0), 0, np.sign(x) * (abs(x) / y) ** (p - 1))
+        return y.reshape(dy.shape), dy.reshape(y.shape) * derivative
 
     return oracle
 

@@ -226,12 +226,12 @@ add_linear_cross_entropy("linear_cross_entropy, ignored", ignores=True)
 add_linear_cross_entropy("linear_cross_entropy, padded", is_padded=True)
 
 
-def rope(x, turned_heads):
+def rope(x, rotated_heads):
     time, half = x.size(-3), x.size(-1) // 2
     angles = torch.arange(time).double()[:, None, None] * 100 ** (-torch.arange(half).double() / half)
     cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
-    a, b = x[..., :turned_heads, :].chunk(2, -1)
-    return torch.cat([torch.cat([a * cos - b * sin, b * cos + a * sin], -1), x[..., turned_heads:, :]], -2)
+    a, b = x[..., :rotated_heads, :].chunk(2, -1)
+    return torch.cat([torch.cat([a * cos - b * sin, b * cos + a * sin], -1), x[..., rotated_heads:, :]], -2)
 
 
 def gated(gate_up, activation=F.silu):

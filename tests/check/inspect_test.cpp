@@ -11,8 +11,8 @@ bool mentions(const std::string& text, std::string_view part) {
 
 TEST_CASE("compare gives the relative error and the cosine") {
   const auto x = tensor<double>({1, 1}).requires_grad();
-  const auto with_gradient = [&](const Values& slopes) {
-    return check::Subject([=] { return sum(x * tensor<double>(slopes)); }, {x});
+  const auto with_gradient = [&](const Values& gradient) {
+    return check::Subject([=] { return sum(x * tensor<double>(gradient)); }, {x});
   };
   const check::Check result = check::compare(with_gradient({4, 3}), with_gradient({3, 4}), 0.1).checks[0];
   CHECK_CLOSE(result.error, std::sqrt(2.0) / 5, 1e-12);

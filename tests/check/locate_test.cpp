@@ -57,7 +57,7 @@ TEST_CASE("each planted fault in the middle layer of a GPT is traced to its op")
 
 TEST_CASE("a fault gives the shapes, the worst element and both values") {
   const auto x = tensor<double>({2, 2}, {1, 2, -7, 3}).requires_grad();
-  const auto cube = [&] {  // The slope is 3x², and backward says 2x².
+  const auto cube = [&] {  // The derivative is 3x², and backward says 2x².
     return sum(planted::custom("cube", x, x * x * x, [&](const auto& dy) { return dy * 2 * x * x; }));
   };
   const check::Fault fault = check::gradcheck({cube, {x}}).fault.value();
@@ -97,13 +97,13 @@ TEST_CASE("an overwrite is found even if nothing else uses the input") {
 
 TEST_CASE("a wrong surrogate fails") {
   const auto x = tensor<double>({0.3, -0.8}).requires_grad();
-  const auto signs = [&](double slope) {
+  const auto signs = [&](double derivative) {
     const auto hard = tensor<double>({1, -1});
-    return check::gradcheck(
-        {[&] {
-           return exp(planted::custom("straight_through", x, hard, [=](const auto& dy) { return dy * slope; }));
-         },
-         {x}});
+    return check::gradcheck({[&] {
+                               return exp(planted::custom("straight_through", x, hard,
+                                                          [=](const auto& dy) { return dy * derivative; }));
+                             },
+                             {x}});
   };
   CHECK(signs(1).checks[0].status == check::Status::kSurrogate);
   CHECK(signs(2).fault.value().site.op == "straight_through");

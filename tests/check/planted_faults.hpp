@@ -137,22 +137,22 @@ inline std::vector<Fault> faults() {
          return custom("my_sin", in.x, sin(in.x.detach()),
                        [in](const X& dy) { return in.bug ? cos(in.x) : dy * cos(in.x); });
        }},
-      {"a slope taken at the result", "my_sin", "",
+      {"a derivative taken at the result", "my_sin", "",
        [](const Given& in) {
          return custom("my_sin", in.x, sin(in.x.detach()),
                        [in](const X& dy) { return dy * cos(in.bug ? sin(in.x) : in.x); });
        }},
-      {"a forgotten slope", "my_sin", "unchanged",
+      {"a forgotten derivative", "my_sin", "unchanged",
        [](const Given& in) {
          return custom("my_sin", in.x, sin(in.x.detach()),
                        [in](const X& dy) { return in.bug ? dy : dy * cos(in.x); });
        }},
-      {"the slope of an approximation", "my_gelu", "",
+      {"the derivative of an approximation", "my_gelu", "",
        [](const Given& in) {
-         using detail::TimesSlope;
+         using detail::UnaryBackward;
          return custom("my_gelu", in.x, unary<Gelu>("gelu", in.x.detach()), [in](const X& dy) {
-           return in.bug ? detail::map<double>("", TimesSlope<GeluTanh>{}, dy, in.x)
-                         : detail::map<double>("", TimesSlope<Gelu>{}, dy, in.x);
+           return in.bug ? detail::map<double>("", UnaryBackward<GeluTanh>{}, dy, in.x)
+                         : detail::map<double>("", UnaryBackward<Gelu>{}, dy, in.x);
          });
        }},
       {"a softmax without its cross terms", "my_softmax", "",
@@ -184,10 +184,10 @@ inline std::vector<Fault> faults() {
        [](const Given& in) {
          const auto rows = tensor<Index>({3, 5, 3, 0, 3, 7});
          return in.x * custom("my_lookup", in.w, index_select(in.w.detach(), 0, rows), [=](const X& dy) {
-                  X slopes = zeros_like(in.w);
+                  X grad = zeros_like(in.w);
                   for (Index i = 0; i < rows.numel(); ++i)
-                    slopes[rows.at({i})].copy_(in.bug ? dy[i] : dy[i] + slopes[rows.at({i})]);
-                  return slopes;
+                    grad[rows.at({i})].copy_(in.bug ? dy[i] : dy[i] + grad[rows.at({i})]);
+                  return grad;
                 });
        }},
       {"zero times infinity", "my_power", "not finite",

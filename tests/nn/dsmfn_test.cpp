@@ -91,16 +91,16 @@ TEST_CASE("the scores' gradient is a finite difference in the relaxed mask") {
     layer.keep_top(3);
     const auto x = token_vectors(1).requires_grad();
     const Values surrogate = outcome(layer, x, layer(x)).at("mask_scores");
-    Values slopes;
+    Values derivatives;
     for (Index unit = 0; unit < kHidden; ++unit) {
       const auto loss_after = [&](double change) {
         layer.mask().flatten()[unit] += change;
         return sum(layer(x) * token_vectors(99)).item();
       };
       const double above = loss_after(0.5);
-      slopes.push_back((above - loss_after(-0.5)) / 0.5);  // The output is linear in the mask.
+      derivatives.push_back((above - loss_after(-0.5)) / 0.5);  // The output is linear in the mask.
     }
-    CHECK_CLOSE(surrogate, slopes, kTolerance<double>);
+    CHECK_CLOSE(surrogate, derivatives, kTolerance<double>);
   }
 }
 
@@ -150,9 +150,9 @@ TEST_CASE("a masked unit's weights are left unharmed, whatever the momentum and 
   step();
   layer.parameter("mask_scores").detach().fill_(0);
   layer.keep_top(kHidden - 1);
-  const Values live = unit(0), masked = unit(kHidden - 1);
+  const Values active = unit(0), masked = unit(kHidden - 1);
   step();
-  CHECK(unit(0) != live);
+  CHECK(unit(0) != active);
   CHECK_SAME(unit(kHidden - 1), masked);
 }
 

@@ -25,10 +25,10 @@ TEST_CASE("every parameter's gradient matches a finite difference of the loss") 
         parameter.value.copy_(start + direction * distance);
         return model.loss(ids, targets).item();
       };
-      const double slope = (loss_at(1e-5) - loss_at(-1e-5)) / 2e-5;
+      const double derivative = (loss_at(1e-5) - loss_at(-1e-5)) / 2e-5;
       parameter.value.copy_(start);
-      CHECK(slope != 0);
-      CHECK_CLOSE(sum(parameter.value.grad() * direction), slope, 1e-5);
+      CHECK(derivative != 0);
+      CHECK_CLOSE(sum(parameter.value.grad() * direction), derivative, 1e-5);
     }
   }
 }

@@ -28,10 +28,10 @@ TEST_CASE("norms equal their formulas") {
   CHECK_CLOSE(layer_norm(x + 1e6, {}, {}, 0), (Values{-1, 1}), 1e-6);
 }
 
-TEST_CASE("RoPE turns the pair (i, i + half) by position·theta^(-i / half)") {
-  const auto turned = rope(broadcast_to(tensor({1, 0, 0, 1}), {4, 2, 4}), rope_table(4, 4, 100), 1)[3];
-  CHECK_CLOSE(turned[0], (Values{std::cos(3), -std::sin(0.3), std::sin(3), std::cos(0.3)}), 1e-6);
-  CHECK_VALUES(turned[1], 1, 0, 0, 1);
+TEST_CASE("RoPE rotates the pair (i, i + half) by position·theta^(-i / half)") {
+  const auto rotated = rope(broadcast_to(tensor({1, 0, 0, 1}), {4, 2, 4}), rope_table(4, 4, 100), 1)[3];
+  CHECK_CLOSE(rotated[0], (Values{std::cos(3), -std::sin(0.3), std::sin(3), std::cos(0.3)}), 1e-6);
+  CHECK_VALUES(rotated[1], 1, 0, 0, 1);
 }
 
 TEST_CASE("gates multiply the activation, the up value, the mask and the branch's weight") {

@@ -11,39 +11,39 @@ namespace gradus::apps::figure {
 
 namespace {
 
-constexpr double kWidth = 480, kRow = 20, kLetter = 7.2;
+constexpr double kWidth = 480, kRow = 20, kCharWidth = 7.2;
 constexpr std::array kColours{"#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7", "#888888"};
 constexpr std::array kDashes{"none", "7 3", "2 3", "9 3 2 3"};
 
-/// Maps the values that it has seen, widened to round numbers, onto [from, to].
+/// Maps the data range, extended to round numbers, onto [from, to].
 class Axis {
  public:
   Axis(double from, double to) : from_(from), to_(to) {}
 
   void include(double value) {
     if (!std::isfinite(value)) return;
-    least_ = std::min(least_, value);
-    most_ = std::max(most_, value);
+    min_ = std::min(min_, value);
+    max_ = std::max(max_, value);
   }
 
   /// Call it after the last `include`.
   std::vector<double> choose_ticks() {
-    if (least_ > most_) least_ = most_ = 0;
-    const double span = most_ > least_ ? most_ - least_ : std::max(std::abs(most_), 1e-3);
+    if (min_ > max_) min_ = max_ = 0;
+    const double span = max_ > min_ ? max_ - min_ : std::max(std::abs(max_), 1e-3);
     const double unit = std::pow(10, std::floor(std::log10(span / 5)));
     const double step = unit * (span / unit > 30 ? 10 : span / unit > 12 ? 5 : span / unit > 6 ? 2 : 1);
-    const double first = std::floor(least_ / step), count = std::max(std::ceil(most_ / step) - first, 1.0);
-    least_ = first * step;
-    most_ = (first + count) * step;
+    const double first = std::floor(min_ / step), count = std::max(std::ceil(max_ / step) - first, 1.0);
+    min_ = first * step;
+    max_ = (first + count) * step;
     std::vector<double> ticks;
     for (int tick = 0; tick <= count; ++tick) ticks.push_back((first + tick) * step + 0.0);
     return ticks;
   }
 
-  double operator()(double value) const { return from_ + (to_ - from_) * (value - least_) / (most_ - least_); }
+  double operator()(double value) const { return from_ + (to_ - from_) * (value - min_) / (max_ - min_); }
 
  private:
-  double from_, to_, least_ = HUGE_VAL, most_ = -HUGE_VAL;
+  double from_, to_, min_ = HUGE_VAL, max_ = -HUGE_VAL;
 };
 
 std::string tick_text(double value) {
@@ -70,8 +70,8 @@ std::string x_axis(Axis& x, const std::string& label, double top, double bottom)
   return svg;
 }
 
-/// The grey shows on light and on dark. A page replaces it with its own text's colour.
-std::string framed(const std::string& title, double height, const std::string& body) {
+/// The grey is visible in light and dark themes. A page replaces it with its text colour.
+std::string svg_document(const std::string& title, double height, const std::string& body) {
   return fmt::format(
       "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {0} {1:.0f}\" width=\"{0}\" role=\"img\" "
       "aria-label=\"{2}\" color=\"#767676\" fill=\"currentColor\" font-family=\"sans-serif\" font-size=\"13\">\n"
@@ -94,29 +94,29 @@ std::string lines(const Labels& labels, const std::vector<Series>& all) {
     svg += text_at(kLeft - 6, y(tick) + 4, tick_text(tick), "end");
   }
 
-  double key_x = 0, key_y = kBottom + 58;
+  double legend_x = 0, legend_y = kBottom + 58;
   for (std::size_t index = 0; index < all.size(); ++index) {
     const Series& series = all[index];
     std::string path;
     for (std::size_t i = 0; i < series.x.size(); ++i) {
       if (!std::isfinite(series.x[i] + series.y[i])) continue;
-      const bool is_first = path.empty();  // With no length of its own, a lone point still shows.
+      const bool is_first = path.empty();  // "h1" makes a single point visible.
       path += fmt::format("{}{:.1f} {:.1f}{}", is_first ? 'M' : 'L', x(series.x[i]), y(series.y[i]),
                           is_first ? "h1" : "");
     }
     if (!series.name.empty()) {
-      const double width = 46 + kLetter * static_cast<double>(series.name.size());
-      if (key_x > 0 && key_x + width > kWidth) key_x = 0, key_y += kRow;
-      path += fmt::format("M{:.0f} {:.0f}h28", key_x, key_y - 4);
-      svg += text_at(key_x + 33, key_y, series.name);
-      key_x += width;
+      const double width = 46 + kCharWidth * static_cast<double>(series.name.size());
+      if (legend_x > 0 && legend_x + width > kWidth) legend_x = 0, legend_y += kRow;
+      path += fmt::format("M{:.0f} {:.0f}h28", legend_x, legend_y - 4);
+      svg += text_at(legend_x + 33, legend_y, series.name);
+      legend_x += width;
     }
     svg += fmt::format(
         "<path d=\"{}\" fill=\"none\" stroke=\"{}\" stroke-width=\"2\" stroke-dasharray=\"{}\"><title>{}</title>"
         "</path>\n",
         path, kColours[index % kColours.size()], kDashes[index % kDashes.size()], escaped(series.name));
   }
-  return framed(labels.title, key_x > 0 ? key_y + 8 : kBottom + 44, svg);
+  return svg_document(labels.title, legend_x > 0 ? legend_y + 8 : kBottom + 44, svg);
 }
 
 std::string intervals(const Labels& labels, const std::vector<Estimate>& all) {
@@ -145,7 +145,7 @@ std::string intervals(const Labels& labels, const std::vector<Estimate>& all) {
     dot(estimate.middle, 5, "fill=\"#0072b2\"");
     y += kPitch;
   }
-  return framed(labels.title, bottom + 44, svg);
+  return svg_document(labels.title, bottom + 44, svg);
 }
 
 std::string heatmaps(const std::string& title, const std::vector<Grid>& all) {
@@ -183,7 +183,7 @@ std::string heatmaps(const std::string& title, const std::vector<Grid>& all) {
     height = std::max(height, y(rows) + 4);
     left = x(grid.columns) + kGap;
   }
-  return framed(title, height, svg);
+  return svg_document(title, height, svg);
 }
 
 }  // namespace gradus::apps::figure

@@ -1,10 +1,11 @@
 #pragma once
 
+// Charts as SVG, for a page or as files. The colours are Okabe and Ito's, which colour-blind readers can tell
+// apart.
+
 #include <string>
 #include <vector>
 
-// Charts as SVG, for a page or as files. The colours are Okabe and Ito's, which colour-blind readers can tell
-// apart.
 namespace gradus::apps::figure {
 
 struct Labels {

@@ -1,11 +1,13 @@
 #pragma once
 
+// Escapes text for HTML and SVG.
+
 #include <string>
 #include <string_view>
 
 namespace gradus::apps {
 
-/// Text that HTML and SVG show as it is, in an element or a quoted attribute.
+/// The result is safe inside an element or a quoted attribute.
 inline std::string escaped(std::string_view text) {
   std::string markup;
   for (const char letter : text) {

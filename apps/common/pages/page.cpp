@@ -18,8 +18,13 @@ std::string filled(std::string_view form, const std::map<std::string, std::strin
 
 std::string json_in_script(const detail::Json& value) {
   std::string safe;
-  for (const char letter : value.dump(-1, ' ', false, detail::Json::error_handler_t::replace))
-    letter == '<' ? safe += "\\u003c" : safe += letter;
+  for (const char letter : value.dump(-1, ' ', false, detail::Json::error_handler_t::replace)) {
+    if (letter == '<') {
+      safe += "\\u003c";
+    } else {
+      safe += letter;
+    }
+  }
   return safe;
 }
 

@@ -21,7 +21,7 @@ Index number_after(const std::string& text, std::string_view label = "") {
   return std::strtoll(text.c_str() + start + label.size(), nullptr, 10);
 }
 
-/// A server's words, made fit for a terminal.
+/// A server's message, without control characters and cut to 400 bytes.
 std::string server_text(std::string text) {
   std::erase_if(text, [](unsigned char letter) { return std::isprint(letter) == 0; });
   return text.substr(0, 400);
@@ -36,7 +36,7 @@ std::optional<Index> requested_wait(const HttpResponse& response) {
   return response.retry_after;
 }
 
-std::string problem_of(const HttpResponse& response) {
+std::string error_message(const HttpResponse& response) {
   if (!response.problem.empty()) return response.problem;
   std::string text = fmt::format("HTTP {}", response.status);
   const std::string message = server_text(response.header("x-error-message"));
@@ -57,7 +57,7 @@ class Backoff {
     if (!response.is_transient || retries_ == 5 || seconds > seconds_left_) return false;
     ++retries_;
     seconds_left_ -= seconds;
-    note(fmt::format("{}: {}; trying again in {}s", url, problem_of(response), seconds));
+    note(fmt::format("{}: {}; trying again in {}s", url, error_message(response), seconds));
     std::this_thread::sleep_for(std::chrono::seconds(seconds));
     return true;
   }
@@ -91,7 +91,7 @@ void show_warning(const HttpResponse& response) {
   note("The hub says: " + server_text(trimmed(end == std::string::npos ? warning : warning.substr(end + 1))));
 }
 
-/// `send` makes one request, and returns its response. The token goes to the hub alone.
+/// `send` makes one request, and returns its response. The token is sent only to the hub.
 template <std::invocable<const HttpRequest&> Send>
 HttpResponse follow_redirects(const HubSettings& settings, HttpRequest request, Send send) {
   request.connect_timeout = settings.lookup_timeout;
@@ -136,7 +136,7 @@ RemoteFile remote_file_in(const HttpResponse& response) {
     return is_safe_id(id) ? id : "";
   };
   RemoteFile remote{
-      outcome_of(response),   problem_of(response),
+      outcome_of(response),   error_message(response),
       id_in("x-repo-commit"), id_in(response.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag"),
       id_in("x-xet-hash"),    number_after(response.header("x-linked-size"))};
   const bool has_own_length = response.is_success() && !response.headers.contains("content-encoding");
@@ -183,7 +183,7 @@ void download_from(Index done, const HubSettings& settings, const std::string& u
     } else if (done != size && !backoff.wait(url, response)) {
       throw Failure(
           fmt::format("the download of {} broke off after {} bytes: {}; run the command again to resume it", url,
-                      done, problem_of(response)));
+                      done, error_message(response)));
     }
   }
   if (ftruncate(file.descriptor(), done) != 0) detail::fail_to_write(file.path());
@@ -217,10 +217,10 @@ void download_file(const HubSettings& settings, const std::string& url, const Re
   const Index present = lseek(file.descriptor(), 0, SEEK_END);
   const Index start = remote.size >= 0 && present > remote.size ? 0 : present;
   std::error_code ignored;
-  const auto room = static_cast<double>(space(partial, ignored).available);
-  if (const auto needed = static_cast<double>(remote.size - present); needed > room) {
+  const auto available = static_cast<double>(space(partial, ignored).available);
+  if (const auto needed = static_cast<double>(remote.size - present); needed > available) {
     note(fmt::format("The download needs {}, but the disk has {} free; HF_HUB_CACHE moves the cache",
-                     detail::byte_size(needed), detail::byte_size(room)));
+                     detail::byte_size(needed), detail::byte_size(available)));
   }
   if (!is_hash(remote.etag)) note(url + " comes without a hash, so it cannot be verified");
 
@@ -228,7 +228,7 @@ void download_file(const HubSettings& settings, const std::string& url, const Re
     download_from(offset, settings, url, file, remote.size);
     return !is_hash(remote.etag) || has_hash(file, remote.etag);
   };
-  // The part from an earlier call may be the bad one.
+  // The resumed part may be corrupt, so retry from the start.
   if (!completes_from(start) && (start == 0 || !completes_from(0))) {
     unlink(partial.c_str());
     throw Failure(fmt::format("{} does not have the hub's hash {}; try again", url, remote.etag));

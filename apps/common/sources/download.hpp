@@ -1,11 +1,11 @@
 #pragma once
 
+// Transfers from the Hugging Face hub: its headers, redirects, retries and resuming.
+
 #include <string>
 
 #include "common/sources/hub_settings.hpp"
 #include "gradus/io/file.hpp"
-
-// Transfers from the Hugging Face hub: its headers, redirects, retries and resuming.
 
 namespace gradus::apps {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks a downloaded file against the hub's hash.
+
 #include <string>
 
 #include "gradus/io/file.hpp"

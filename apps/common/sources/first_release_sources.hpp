@@ -1,7 +1,7 @@
 #pragma once
 
-// A run must resume on the very tokens that it began with. Release 0.1 knew no splits among texts, followed no
-// links to folders and left nothing out, so its runs go on finding their files in that way.
+// Finds data files by the rules of release 0.1, so that its runs resume on the same tokens. It had no splits for
+// text, followed no links to folders and excluded no files.
 
 #include <algorithm>
 #include <vector>
@@ -18,7 +18,11 @@ inline data::Sources sources_of_first_release(const std::vector<io::Path>& paths
       if (file.extension() != ".bin" || detail::is_hidden(file)) continue;
       const std::string words = "_" + file.stem().string() + "_";
       const bool trains = words.find("_train_") != std::string::npos;
-      if (trains || words.find("_val_") != std::string::npos) (trains ? training : validation).push_back(file);
+      if (trains) {
+        training.push_back(file);
+      } else if (words.find("_val_") != std::string::npos) {
+        validation.push_back(file);
+      }
     }
     if (!is_directory(path)) training.push_back(path);
     if (training.size() + validation.size() > before) continue;

@@ -14,7 +14,7 @@ namespace gradus::apps {
 
 namespace {
 
-/// Faults of the network, as opposed to those of a URL or a certificate.
+/// Network errors, which are worth a retry, unlike a bad URL or certificate.
 bool is_transient_error(CURLcode code) {
   constexpr CURLcode kTransient[] = {CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT,
                                      CURLE_SSL_CONNECT_ERROR,    CURLE_GOT_NOTHING,     CURLE_PARTIAL_FILE,

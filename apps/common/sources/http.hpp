@@ -1,5 +1,7 @@
 #pragma once
 
+// Single HTTP requests, through libcurl. In a build without it, every request fails with a message that says so.
+
 #include <map>
 #include <optional>
 #include <string>
@@ -7,13 +9,11 @@
 #include "gradus/core/config.hpp"
 #include "gradus/core/function_ref.hpp"
 
-// Single HTTP requests, through libcurl. In a build without it, every request fails with a message that says so.
-
 namespace gradus::apps {
 
 struct HttpRequest {
   std::string url, token;
-  Index timeout = 10;  ///< Seconds of silence
+  Index timeout = 10;  ///< Seconds without data
   Index offset = 0;    ///< The first byte wanted
   Index connect_timeout = 10;
 };

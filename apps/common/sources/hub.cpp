@@ -95,7 +95,7 @@ io::Path HubRepository::fetch_verified(const std::string& file) {
   const std::string damage = fmt::format("{} does not have the hub's hash", canonical(path).string());
   io::Path spare = cache_.spare_blob(hash);
   if (!exists(spare) || !has_hash(detail::File::for_reading(spare), hash)) {
-    const auto remote = may_ask() ? look_up(file) : std::nullopt;
+    const auto remote = may_request() ? look_up(file) : std::nullopt;
     if (!remote) throw Failure(damage + ", and the hub is not there to replace it");
     if (remote->etag != hash) spare = cache_.spare_blob(remote->etag);
     const auto lock = cache_.lock_blob(remote->etag);
@@ -112,17 +112,16 @@ std::string HubRepository::expected_hash(const std::string& file) {
     const io::Path target = read_symlink(path);
     if (target == "../../blobs" / target.filename()) return target.filename().string();
   }
-  const auto remote = may_ask() ? look_up(file) : std::nullopt;
+  const auto remote = may_request() ? look_up(file) : std::nullopt;
   return remote ? remote->etag : "";
 }
 
-/// A mark of absence is trusted only where the file is optional, so that a wrong mark cannot block a model for
-/// good.
+/// A .no_exist entry is trusted only for optional files, so that a wrong one cannot block a model permanently.
 std::optional<io::Path> HubRepository::find(const std::string& file, bool is_required) {
   require(is_safe_path(file) && file.find('/') == std::string::npos, "hub",
           "{} lists a file with the unusual name '{:.80}'", name_, file);
   const bool is_known = is_pinned_ && (is_cached(file) || (!is_required && cache_.is_marked_absent(commit_, file)));
-  if (!is_known && may_ask()) {
+  if (!is_known && may_request()) {
     const auto remote = look_up(file);
     if (remote && !is_cached(file)) download(file, *remote);
     if (remote && cache_.read_ref(revision_).empty()) record_revision();

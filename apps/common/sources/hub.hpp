@@ -1,5 +1,7 @@
 #pragma once
 
+// A client for the Hugging Face hub that shares its cache with Hugging Face's own libraries.
+
 #include <optional>
 #include <string>
 
@@ -8,7 +10,7 @@
 
 namespace gradus::apps {
 
-/// A repository on the Hugging Face hub, seen through the cache that Hugging Face's own libraries use.
+/// A model or a data set on the hub.
 class HubRepository {
  public:
   enum Kind { kModel, kDataSet };
@@ -16,7 +18,7 @@ class HubRepository {
   /// Whether it reads OWNER/NAME or OWNER/NAME@REVISION.
   static bool is_name(const std::string& text);
 
-  /// The oldest repositories also answer to a name without the owner.
+  /// The oldest repositories can also be named without the owner.
   HubRepository(Kind kind, const std::string& name, HubSettings settings = HubSettings::from_environment());
 
   /// The file in the cache, downloaded if need be. All files come from one commit.
@@ -26,7 +28,7 @@ class HubRepository {
   /// Like `fetch`, and a cached file is checked against its hash. If it is damaged, a second copy is fetched.
   io::Path fetch_verified(const std::string& file);
 
-  /// Call it once all files are there. Until then, the revision means its old commit to anyone who is offline.
+  /// Call it once all files are fetched. Until then, offline clients resolve the revision to its old commit.
   void record_revision();
 
   bool is_cached(const std::string& file) const;
@@ -45,7 +47,7 @@ class HubRepository {
   std::string expected_hash(const std::string& file);
   [[noreturn]] void report_missing(const std::string& file) const;
   std::string url(const std::string& file) const;
-  bool may_ask() const { return settings_.offline_variable.empty() && !failure_; }
+  bool may_request() const { return settings_.offline_variable.empty() && !failure_; }
 
   Kind kind_;
   HubSettings settings_;
@@ -54,7 +56,7 @@ class HubRepository {
   std::string last_download_;  // It has just been verified.
   bool is_pinned_ = false;     // The commit is the one to use, and not just the one that the cache saw last.
   bool has_answered_ = false, has_recorded_ = false;
-  std::optional<RemoteFile> failure_;  // The answer after which the hub is not asked again.
+  std::optional<RemoteFile> failure_;  // After a failure, no more requests are made.
 };
 
 }  // namespace gradus::apps

@@ -13,10 +13,11 @@ namespace gradus::apps {
 
 namespace {
 
-/// `make` creates the entry in `workplace`, under a name that no other process uses.
-void publish(const io::Path& path, const io::Path& workplace, detail::FunctionRef<const io::Path&> make) {
+/// `make` creates the entry in `temp_folder`, under a name that no other process uses.
+void create_atomically(const io::Path& path, const io::Path& temp_folder,
+                       detail::FunctionRef<const io::Path&> make) {
   std::random_device random;
-  const io::Path partial = workplace / fmt::format(".gradus-{:08x}{:08x}.incomplete", random(), random());
+  const io::Path partial = temp_folder / fmt::format(".gradus-{:08x}{:08x}.incomplete", random(), random());
   try {
     make(partial);
     detail::move_into_place(partial, path);
@@ -33,7 +34,7 @@ std::string ref_text(const io::Path& path) {
 }  // namespace
 
 void replace_with_link(const io::Path& target, const io::Path& path) {
-  publish(path, path.parent_path(), [&](const io::Path& partial) {
+  create_atomically(path, path.parent_path(), [&](const io::Path& partial) {
     if (symlink(target.c_str(), partial.c_str()) != 0) detail::fail_to_write(path);
   });
 }
@@ -55,7 +56,7 @@ void HubCache::write_ref(const std::string& revision, const std::string& commit)
     if (!before.empty() && !is_safe_id(before))
       detail::fail_to_write(path, "it holds something other than a commit");
     detail::create_folder(path.parent_path());
-    publish(path, folder_, [&](const io::Path& partial) {
+    create_atomically(path, folder_, [&](const io::Path& partial) {
       const auto file = detail::File::for_writing(partial, O_EXCL);
       file.write(commit);
       file.sync();
@@ -118,7 +119,7 @@ void HubCache::add_to_snapshot(const std::string& etag, const io::Path& path, bo
   } catch (const io::WriteError&) {  // The file system may have no links. Any other fault shows again below.
   }
   if (is_new_blob) return detail::move_into_place(blob(etag), path);
-  publish(path, folder_ / "blobs", [&](const io::Path& partial) {
+  create_atomically(path, folder_ / "blobs", [&](const io::Path& partial) {
     copy_file(blob(etag), partial);
     detail::File::for_reading(partial).sync();
   });

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <string>
-
-#include "gradus/io/file.hpp"
-
 // One repository's folder in the cache that Hugging Face's libraries share with us:
 //
 //   refs/REVISION            the commit that a branch or tag had when last seen
@@ -13,6 +9,10 @@
 //
 // Any client may have written these, so no contents are ever removed or replaced. Only pointers are: a ref, and a
 // link to a file that the cache has lost. A file with ".gradus" in its name is our own.
+
+#include <string>
+
+#include "gradus/io/file.hpp"
 
 namespace gradus::apps {
 
@@ -27,7 +27,7 @@ class HubCache {
   }
   io::Path blob(const std::string& etag) const { return folder_ / "blobs" / etag; }
 
-  /// `hf cache prune` knows this ending.
+  /// `hf cache prune` recognises this suffix.
   io::Path partial_blob(const std::string& etag) const { return blob(etag + ".gradus.incomplete"); }
 
   /// Stands in for a blob that is damaged.

@@ -1,10 +1,10 @@
 #pragma once
 
+// The environment variables of Hugging Face's Python client, huggingface_hub, with the meanings that it gives them.
+
 #include <string>
 
 #include "gradus/io/file.hpp"
-
-// The environment variables of Hugging Face's Python client, huggingface_hub, with the meanings that it gives them.
 
 namespace gradus::apps {
 

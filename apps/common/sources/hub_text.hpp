@@ -1,12 +1,12 @@
 #pragma once
 
+// String helpers for the hub client.
+
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
 #include <string>
 #include <string_view>
-
-// Text in variables, headers and names, for the hub client.
 
 namespace gradus::apps {
 
