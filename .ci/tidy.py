@@ -19,7 +19,7 @@ ON_THE_EMULATOR = (
     "tests/emulator/",
     "tests/cuda/",
     "include/gradus/backend/cuda/",
-    "apps/common/compiled_cuda",
+    "apps/common/instances/cuda_",
 )
 # The first is for nvcc alone, and the second is one explicit instantiation, which must follow its `extern` twin.
 LEFT_OUT = ("include/gradus/backend/cuda/intrinsics.hpp", "tests/cuda/op_table.hpp")

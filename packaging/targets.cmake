@@ -15,6 +15,24 @@ function(gradus_define_targets)
     target_link_libraries(gradus INTERFACE fmt::fmt)
     target_compile_definitions(gradus INTERFACE GRADUS_LINKED_FMT)
   endif()
+  gradus_define_compiled_target(${ARGV0}/gradus/compiled)
+endfunction()
+
+# gradus::compiled: the common templates, built from `folder` with the project's own flags, and a precompiled header.
+# Nothing is built unless a target links it.
+function(gradus_define_compiled_target folder)
+  foreach(element float bf16)
+    add_library(gradus_${element} STATIC EXCLUDE_FROM_ALL ${folder}/${element}.cpp)
+    if(NOT CMAKE_PROJECT_NAME STREQUAL gradus)
+      set_target_properties(gradus_${element} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    endif()
+  endforeach()
+  target_link_libraries(gradus_float PUBLIC gradus)
+  target_link_libraries(gradus_bf16 PUBLIC gradus_float)
+  add_library(gradus_compiled INTERFACE)
+  add_library(gradus::compiled ALIAS gradus_compiled)
+  target_link_libraries(gradus_compiled INTERFACE gradus_bf16)
+  target_precompile_headers(gradus_compiled INTERFACE $<$<COMPILE_LANGUAGE:CXX>:${folder}/compiled.hpp>)
 endfunction()
 
 # What gradus/io, gradus/data and gradus/train need beyond the engine.

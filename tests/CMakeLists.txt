@@ -6,17 +6,15 @@ file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_
 add_executable(gradus_tests EXCLUDE_FROM_ALL support/main.cpp ${test_files})
 add_dependencies(tests gradus_tests)
 target_include_directories(gradus_tests PRIVATE .)
-target_link_libraries(gradus_tests PRIVATE gradus_float gradus_bf16 gradus_double doctest::doctest)
+target_link_libraries(gradus_tests PRIVATE gradus_double doctest::doctest)
 if(TARGET gradus_files)
   target_link_libraries(gradus_tests PRIVATE gradus_files)
 endif()
 
-# Compiling takes far longer than running, so tests are not optimised. The linker keeps the first copy of a
-# template that it sees: with the libraries' objects first, the tests run the same kernels as the apps.
+# Compiling takes far longer than running, so tests are not optimised. The layers and their ops are `extern` to them,
+# so they run the same kernels as the apps.
 set(quick_to_compile -O0 -g0)
 target_compile_options(gradus_tests PRIVATE ${quick_to_compile})
-target_link_options(gradus_tests PRIVATE $<TARGET_OBJECTS:gradus_float> $<TARGET_OBJECTS:gradus_bf16>
-                    $<TARGET_OBJECTS:gradus_double>)
 target_compile_definitions(gradus_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_precompile_headers(gradus_tests PRIVATE support/testing.hpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
@@ -37,9 +35,15 @@ foreach(file ${test_files})
 endforeach()
 
 # The tests in apps/ run the programs.
-target_link_libraries(gradus_tests PRIVATE gradus_flags)
+target_link_libraries(gradus_tests PRIVATE gradus_cli)
 target_compile_definitions(gradus_tests PRIVATE GRADUS_APPS="${PROJECT_BINARY_DIR}/apps")
 add_dependencies(tests gradus_apps)
+
+add_test(
+  NAME link/mistakes
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/mistakes/mistakes.cc
+          "-DCOMPILE=${CMAKE_CXX_COMPILER};-I$<JOIN:$<TARGET_PROPERTY:gradus_float,INCLUDE_DIRECTORIES>,;-I>" -P
+          ${CMAKE_CURRENT_SOURCE_DIR}/mistakes/check.cmake)
 
 add_subdirectory(bench)
 add_subdirectory(link)

@@ -1,12 +1,12 @@
 #pragma once
 
+// What this machine can do at best, on the current number of threads.
+
 #include <algorithm>
 
 #include "common/cli/progress.hpp"
 #include "gradus/backend/cpu/cpu.hpp"
 #include "gradus/core/storage.hpp"
-
-// What this machine can do at best, on the current number of threads.
 
 namespace gradus::apps {
 

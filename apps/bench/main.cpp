@@ -38,22 +38,21 @@ void bench(const Workload& w, double seconds, bool profiles, const apps::CommonF
                              .hidden = w.hidden,
                              .ffn = w.ffn},
                             rng);
-  auto optimizer = train::make_optimizer(model.parameters(), {.optimizer = "adamw", .lr = 1e-4});
-
-  const auto ids = zeros<Index, D>({w.batch, w.context + 1});
-  Replay<D> update([&] {
-    const auto loss = model.loss(ids.slice(1, 0, w.context), ids.slice(1, 1, w.context + 1));
-    loss.backward();
-    optimizer.clip_grad_norm(1);
-    optimizer.step(loss);
-    optimizer.zero_grad();
-  });
+  const auto random_tokens = [&](Index /*first*/, Index count) {
+    const auto ids = randint<D>(0, w.vocab, {count, w.context + 1}, rng);
+    return data::Batch<D>{ids.slice(1, 0, w.context), ids.slice(1, 1, w.context + 1)};
+  };
+  // At 59% of a run DSMFN costs most: its mask is at its density and still learning. The run is too long to leave
+  // that.
+  constexpr Index kSteps = 100'000'000'000;
+  Index step = kSteps / 100 * 59;
+  train::Trainer<T, D> trainer(
+      model, {.steps = kSteps, .batch = w.batch, .optimizer = "adamw", .lr = 1e-4, .warmup = 0, .decay = "none"},
+      random_tokens);
   const auto timed_step = [&] {
     const apps::Stopwatch clock;
-    model.on_step({59, 100});  // DSMFN's costliest phase: the mask is at its density and still learning.
-    ids.copy_(randint<D>(0, w.vocab, ids.shape(), rng));
-    update();
-    if (!optimizer.last_step_applied()) throw apps::Failure("a step gave a loss or a gradient that is not finite");
+    if (!trainer.step(step++).was_applied)
+      throw apps::Failure("a step gave a loss or a gradient that is not finite");
     return clock.seconds();
   };
   for (int warm_up = 0; warm_up < 3; ++warm_up) timed_step();

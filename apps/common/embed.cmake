@@ -1,9 +1,5 @@
-# Writes OUTPUT, a source file in which embedded::NAME() returns the FILES, one after another.
-set(text "")
-foreach(file IN LISTS FILES)
-  file(READ "${file}" content)
-  string(APPEND text "${content}")
-endforeach()
+# Writes OUTPUT, a source file in which embedded::NAME() returns the text of FILE.
+file(READ "${FILE}" text)
 string(SHA1 digest "${text}")
 string(SUBSTRING ${digest} 0 16 delimiter)
 file(WRITE "${OUTPUT}" "#include \"common/embedded.hpp\"

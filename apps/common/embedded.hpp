@@ -1,15 +1,15 @@
 #pragma once
 
-#include <string_view>
-
 // Files that embed.cmake builds into the programs.
+
+#include <string_view>
 
 namespace gradus::apps::embedded {
 
-/// The project's sources and docs, as one text.
-std::string_view own_sources();
+/// The sources and docs of Gradus 0.1, as one text. It never changes, so that a first run can be repeated.
+std::string_view default_corpus();
 
-// From pages/
+// The parts of the pages
 std::string_view page_html();
 std::string_view page_css();
 std::string_view page_js();

@@ -1,5 +1,7 @@
 #pragma once
 
+// The figures of a comparison's report.
+
 #include <string>
 #include <vector>
 
@@ -11,6 +13,6 @@ struct Chart {
   std::string file, svg;
 };
 
-std::vector<Chart> comparison_charts(const std::vector<Standing>& standings);
+std::vector<Chart> comparison_charts(const std::vector<VariantRuns>& results);
 
 }  // namespace gradus::apps

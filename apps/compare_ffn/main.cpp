@@ -1,8 +1,7 @@
 // Trains the same GPT with different feedforward layers, and says which differences are more than noise.
-// The models are here; the planning, the statistics and the report are in support/compare/.
+// The models are here; the planning, the statistics and the report are beside this file.
 
 #include "common/cli/dispatch.hpp"
-#include "common/cli/stop_request.hpp"
 #include "compare_ffn/report.hpp"
 
 namespace {
@@ -25,50 +24,63 @@ nn::Gpt<T, D> initial_model(const apps::Plan& plan) {
   return model;
 }
 
+/// Those that no mask has switched off.
 template <Floating T, Device D>
-class GptLearner final : public apps::Learner {
- public:
-  GptLearner(const apps::Plan& plan, bool may_record)
-      : plan_(plan),
-        trainer_(initial_model<T, D>(plan), plan.recipe,
-                 data::Loader(plan.corpus.train, plan.model.context, Rng{plan.seed}.stream("data")), may_record) {}
-
-  std::optional<train::StepResult> step(Index done) override {
-    return trainer_.step_unless(done, [] { return apps::StopRequest::signal_number() != 0; });
+Index live_parameters(const nn::Gpt<T, D>& model) {
+  Index count = 0;
+  for (const auto& parameter : model.parameters()) {
+    const auto mask = parameter.live.defined() ? parameter.live.to_vector() : std::vector{1.0F};
+    count += parameter.value.numel() / std::ssize(mask) * (std::ssize(mask) - std::ranges::count(mask, 0.0F));
   }
+  return count;
+}
 
-  void conclude() const override { trainer_.model.on_load(); }
+template <Floating T, Device D>
+train::Trainer<T, D> make_trainer(const apps::Plan& plan, bool may_record) {
+  const data::Loader loader(plan.corpus.train, plan.model.context, Rng{plan.seed}.stream("data"));
+  return {initial_model<T, D>(plan), plan.recipe, loader, may_record};
+}
 
-  double validate(Index most_tokens) const override {
-    const train::EvaluateOptions options{.batch = plan_.recipe.batch, .most_tokens = most_tokens};
-    return train::evaluate(trainer_.model, plan_.corpus.validation, options).loss();
+template <Floating T, Device D>
+double seconds_in_update(const apps::Plan& plan, bool may_record) {
+  auto trainer = make_trainer<T, D>(plan, may_record);
+  double fastest = HUGE_VAL;
+  const apps::Stopwatch total;
+  for (Index step = 0; step < 4 && (step < 2 || total.seconds() < 1); ++step) {
+    const apps::Stopwatch clock;
+    trainer.step_unless(0, nullptr);
+    fastest = std::min(fastest, clock.seconds());
   }
+  return fastest;
+}
 
-  void save(const io::Path& file, const io::Metadata& notes) const override {
-    train::save_checkpoint(file, trainer_.model, trainer_.optimizer, notes);
-  }
-
-  void restore(const train::Checkpoint& checkpoint) const override {
-    checkpoint.restore(trainer_.model, trainer_.optimizer);
-  }
-
-  void save_model(const io::Path& folder, const io::ModelExtras& extras) const override {
-    io::save_model(trainer_.model, folder, extras);
-  }
-
-  Index live_parameters() const override {
-    Index count = 0;
-    for (const auto& parameter : trainer_.model.parameters()) {
-      const auto flags = parameter.live.defined() ? parameter.live.to_vector() : std::vector{1.0F};
-      count += parameter.value.numel() / std::ssize(flags) * (std::ssize(flags) - std::ranges::count(flags, 0.0F));
+template <Floating T, Device D>
+void run_trial(apps::Trial& trial, const std::function<void()>& on_step) {
+  auto trainer = make_trainer<T, D>(trial.plan, trial.may_record());
+  const nn::Gpt<T, D>& model = trainer.model;
+  train::SessionOptions options = trial.session_options();
+  options.validate = [&](const train::EvaluateOptions& how) {
+    return train::evaluate(model, trial.plan.corpus.validation, how);
+  };
+  double loss = NAN;
+  try {
+    train::Session session(trainer, trial, options);
+    for (; !session.finished(); on_step()) session.step();
+    // The curve's last point is on the same tokens as its workers.
+    const auto& curve = trial.history.curve;
+    if (session.is_complete() && (curve.empty() || curve.back().step < session.state().step)) {
+      options.on_validation(session.state(), options.validate({.batch = trial.plan.recipe.batch,
+                                                               .most_tokens = options.eval_tokens}));
     }
-    return count;
+    const std::optional<train::Score> score = session.finish();
+    if (!score) return;
+    loss = score->loss();
+  } catch (const train::Diverged&) {  // That is a result too.
+    model.on_load();
   }
-
- private:
-  apps::Plan plan_;
-  train::Trainer<T, D> trainer_;
-};
+  trial.finish(loss, live_parameters(model),
+               [&](const io::ModelExtras& extras) { io::save_model(model, trial.model_folder(), extras); });
+}
 
 template <Floating T, Device D>
 apps::Engine engine() {
@@ -82,9 +94,8 @@ apps::Engine engine() {
           [](const nn::GptConfig& config) { return nn::Gpt<T, D>(config, nn::Init::blank()).parameter_count(); },
       .memory_need = train::memory_need<T, D>,
       .memory_limit = D::allocator().limit(),
-      .start = [](const apps::Plan& plan, bool may_record) -> std::unique_ptr<apps::Learner> {
-        return std::make_unique<GptLearner<T, D>>(plan, may_record);
-      }};
+      .seconds_in_update = seconds_in_update<T, D>,
+      .run_trial = run_trial<T, D>};
 }
 
 }  // namespace
@@ -93,8 +104,8 @@ int main(int argc, char** argv) {
   return apps::guarded("compare_ffn", [&] {
     apps::Comparison comparison(argc, argv);
     apps::dispatch(comparison.common, [&]<Floating T, Device D>() {
-      const auto standings = apps::run_study(comparison, engine<T, D>());
-      if (!standings.empty()) apps::publish_report(comparison, standings);
+      const auto results = apps::run_study(comparison, engine<T, D>());
+      if (!results.empty()) apps::publish_report(comparison, results);
     });
   });
 }

@@ -11,7 +11,7 @@ namespace gradus::apps {
 
 namespace {
 
-using Standings = std::vector<Standing>;
+using AllRuns = std::vector<VariantRuns>;
 
 /// With no sign of a number that does not exist.
 std::string shown(double value, const char* format = "{}") {
@@ -19,15 +19,16 @@ std::string shown(double value, const char* format = "{}") {
 }
 
 struct Summary {
-  Summary(const Standing& standing, bool is_baseline)
-      : test(standing.test()),
-        loss(standing.mean([](const History& history) { return history.loss; })),
-        seconds(standing.mean([](const History& history) { return history.seconds; })),
-        live(standing.mean([](const History& history) { return static_cast<double>(history.live_parameters); })),
-        verdict(standing.diverged() > 0 ? "diverged"
-                : is_baseline           ? "baseline"
-                                        : test.verdict()) {
-    const Plan& plan = standing.plan();
+  Summary(const VariantRuns& variant_runs, bool is_baseline)
+      : test(variant_runs.test()),
+        loss(variant_runs.mean([](const History& history) { return history.loss; })),
+        seconds(variant_runs.mean([](const History& history) { return history.seconds; })),
+        live(
+            variant_runs.mean([](const History& history) { return static_cast<double>(history.live_parameters); })),
+        verdict(variant_runs.diverged() > 0 ? "diverged"
+                : is_baseline               ? "baseline"
+                                            : test.verdict()) {
+    const Plan& plan = variant_runs.plan();
     flops = 6 * live + static_cast<double>(6 * plan.model.layers * plan.model.dim * plan.model.context);
     tokens_per_s = static_cast<double>(plan.recipe.steps * plan.tokens_in_step()) / seconds;
   }
@@ -37,71 +38,71 @@ struct Summary {
   std::string verdict;
 };
 
-ReportTable results_table(const Standings& standings) {
+ReportTable results_table(const AllRuns& all_runs) {
   ReportTable table{{{"Variant", "Loss", "Difference", "95% interval", "Verdict", "Detectable", "Rate", "Seconds",
                       "Hidden", "Parameters", "Live", "MFLOPs a token"}}};
-  for (const Standing& standing : standings) {
-    const bool is_baseline = &standing == &standings.front();
-    const Summary s(standing, is_baseline);
+  for (const VariantRuns& variant_runs : all_runs) {
+    const bool is_baseline = &variant_runs == &all_runs.front();
+    const Summary s(variant_runs, is_baseline);
     const PairedTest test = is_baseline ? PairedTest({}) : s.test;
-    const std::string failures = fmt::format(" on {} of {}", standing.diverged(), standing.trials.size());
-    table.rows.push_back({standing.contender->label, shown(s.loss, "{:.4f}"), shown(test.mean, "{:+.4f}"),
+    const std::string failures = fmt::format(" on {} of {}", variant_runs.diverged(), variant_runs.trials.size());
+    table.rows.push_back({variant_runs.variant->label, shown(s.loss, "{:.4f}"), shown(test.mean, "{:+.4f}"),
                           shown(test.low, "{:+.4f} to ") + shown(test.high, "{:+.4f}"),
-                          s.verdict + (standing.diverged() > 0 ? failures : ""), shown(test.detectable, "{:.4f}"),
-                          shown(standing.plan().recipe.peak_lr()), shown(s.seconds, "{:.1f}"),
-                          std::to_string(standing.plan().model.hidden),
-                          std::to_string(standing.contender->parameters), shown(s.live, "{:.0f}"),
+                          s.verdict + (variant_runs.diverged() > 0 ? failures : ""),
+                          shown(test.detectable, "{:.4f}"), shown(variant_runs.plan().recipe.peak_lr()),
+                          shown(s.seconds, "{:.1f}"), std::to_string(variant_runs.plan().model.hidden),
+                          std::to_string(variant_runs.variant->parameters), shown(s.live, "{:.0f}"),
                           shown(s.flops / 1e6, "{:.2f}")});
   }
   return table;
 }
 
-ReportTable seeds_table(const Standings& standings) {
+ReportTable seeds_table(const AllRuns& all_runs) {
   ReportTable table{{{"Variant"}}};
-  for (const Trial& trial : standings.front().trials)
+  for (const Trial& trial : all_runs.front().trials)
     table.rows[0].push_back(fmt::format("Seed {}", trial.plan.seed));
-  for (const Standing& standing : standings) {
-    auto& row = table.rows.emplace_back(1, standing.contender->label);
-    for (const Trial& trial : standing.trials) row.push_back(trial.history.outcome());
+  for (const VariantRuns& variant_runs : all_runs) {
+    auto& row = table.rows.emplace_back(1, variant_runs.variant->label);
+    for (const Trial& trial : variant_runs.trials) row.push_back(trial.history.outcome());
   }
   return table;
 }
 
-ReportTable search_table(const Comparison& comparison, const Standings& standings) {
+ReportTable search_table(const Comparison& comparison, const AllRuns& all_runs) {
   ReportTable table{{{"Variant"}}};
   for (const double rate : comparison.rates) table.rows[0].push_back(fmt::format("Rate {}", rate));
-  for (const Standing& standing : standings) {
-    if (standing.search_losses.empty()) continue;
-    auto& row = table.rows.emplace_back(1, standing.contender->label);
-    for (const double loss : standing.search_losses)
+  for (const VariantRuns& variant_runs : all_runs) {
+    if (variant_runs.search_losses.empty()) continue;
+    auto& row = table.rows.emplace_back(1, variant_runs.variant->label);
+    for (const double loss : variant_runs.search_losses)
       row.push_back(std::isfinite(loss) ? shown(loss, "{:.4f}") : "diverged");
   }
   return table;
 }
 
-Json results_json(const Comparison& comparison, const Standings& standings) {
+Json results_json(const Comparison& comparison, const AllRuns& all_runs) {
   Json variants = Json::array();
-  for (const Standing& standing : standings) {
-    const Summary s(standing, &standing == &standings.front());
+  for (const VariantRuns& variant_runs : all_runs) {
+    const Summary s(variant_runs, &variant_runs == &all_runs.front());
     Json losses = Json::array(), models = Json::array();
-    for (const Trial& trial : standing.trials) {
+    for (const Trial& trial : variant_runs.trials) {
       losses.push_back(trial.history.loss);
       if (comparison.saves_models && !trial.history.has_diverged()) models.push_back(trial.model_folder().string());
     }
-    variants.push_back({{"name", standing.contender->label},
-                        {"ffn", standing.plan().model.ffn},
-                        {"hidden", standing.plan().model.hidden},
-                        {"parameters", standing.contender->parameters},
+    variants.push_back({{"name", variant_runs.variant->label},
+                        {"ffn", variant_runs.plan().model.ffn},
+                        {"hidden", variant_runs.plan().model.hidden},
+                        {"parameters", variant_runs.variant->parameters},
                         {"live_parameters", s.live},
                         {"flops_per_token", s.flops},
                         {"seconds", s.seconds},
                         {"tokens_per_s", s.tokens_per_s},
-                        {"lr", standing.plan().recipe.peak_lr()},
-                        {"lr_at_edge", standing.is_at_edge},
-                        {"search_losses", standing.search_losses},
+                        {"lr", variant_runs.plan().recipe.peak_lr()},
+                        {"lr_at_edge", variant_runs.is_at_edge},
+                        {"search_losses", variant_runs.search_losses},
                         {"losses", losses},
                         {"models", models},
-                        {"diverged", standing.diverged()},
+                        {"diverged", variant_runs.diverged()},
                         {"val_loss", s.loss},
                         {"delta", s.test.mean},
                         {"ci95", std::isfinite(s.test.low) ? Json{s.test.low, s.test.high} : Json()},
@@ -115,19 +116,19 @@ Json results_json(const Comparison& comparison, const Standings& standings) {
 }
 
 /// The numbers at full precision, for other programs.
-void write_csv_files(const io::Path& folder, const Standings& standings) {
+void write_csv_files(const io::Path& folder, const AllRuns& all_runs) {
   ReportTable results{{{"name", "hidden", "parameters", "live_parameters", "flops_per_token", "seconds",
                         "tokens_per_s", "lr", "val_loss", "delta", "ci95_low", "ci95_high", "verdict"}}};
   ReportTable runs{{{"name", "seed", "steps", "seconds", "val_loss", "diverged"}}};
   ReportTable curves{{{"name", "seed", "tokens", "seconds", "val_loss"}}};
-  for (const Standing& standing : standings) {
-    const Summary s(standing, &standing == &standings.front());
-    const std::string& name = standing.contender->label;
-    results.rows.push_back({name, std::to_string(standing.plan().model.hidden),
-                            std::to_string(standing.contender->parameters), shown(s.live), shown(s.flops),
-                            shown(s.seconds), shown(s.tokens_per_s), shown(standing.plan().recipe.peak_lr()),
+  for (const VariantRuns& variant_runs : all_runs) {
+    const Summary s(variant_runs, &variant_runs == &all_runs.front());
+    const std::string& name = variant_runs.variant->label;
+    results.rows.push_back({name, std::to_string(variant_runs.plan().model.hidden),
+                            std::to_string(variant_runs.variant->parameters), shown(s.live), shown(s.flops),
+                            shown(s.seconds), shown(s.tokens_per_s), shown(variant_runs.plan().recipe.peak_lr()),
                             shown(s.loss), shown(s.test.mean), shown(s.test.low), shown(s.test.high), s.verdict});
-    for (const Trial& trial : standing.trials) {
+    for (const Trial& trial : variant_runs.trials) {
       const History& history = trial.history;
       const std::string seed = std::to_string(trial.plan.seed);
       runs.rows.push_back({name, seed, std::to_string(history.steps), shown(history.seconds), shown(history.loss),
@@ -148,24 +149,24 @@ double epochs_of(const Plan& plan) {
          static_cast<double>(plan.corpus.train.size());
 }
 
-std::vector<std::string> warnings_about(const Comparison& comparison, const Standings& standings) {
+std::vector<std::string> warnings_about(const Comparison& comparison, const AllRuns& all_runs) {
   std::vector<std::string> all;
   if (comparison.seeds < 2) all.emplace_back("One seed gives no interval; use --seeds 3 or more.");
-  if (const double epochs = epochs_of(standings.front().plan()); epochs > 1)
+  if (const double epochs = epochs_of(all_runs.front().plan()); epochs > 1)
     all.push_back(fmt::format("A run reads the data {:.1f} times, so overfitting may decide the result.", epochs));
-  for (const Standing& standing : standings) {
-    const Contender& contender = *standing.contender;
+  for (const VariantRuns& variant_runs : all_runs) {
+    const Variant& variant = *variant_runs.variant;
     const double gap =
-        static_cast<double>(contender.parameters) / static_cast<double>(standings[0].contender->parameters) - 1;
+        static_cast<double>(variant.parameters) / static_cast<double>(all_runs[0].variant->parameters) - 1;
     if (std::abs(gap) > 0.01)
-      all.push_back(fmt::format("{} has its own width, and {:+.1f}% in parameters.", contender.label, 100 * gap));
-    if (standing.is_at_edge) {
+      all.push_back(fmt::format("{} has its own width, and {:+.1f}% in parameters.", variant.label, 100 * gap));
+    if (variant_runs.is_at_edge) {
       all.push_back(fmt::format("The best rate for {}, {}, is at the edge of --lrs; widen the range.",
-                                contender.label, standing.plan().recipe.peak_lr()));
+                                variant.label, variant_runs.plan().recipe.peak_lr()));
     }
-    if (standing.diverged() > 0) {
+    if (variant_runs.diverged() > 0) {
       all.push_back(fmt::format("{} diverged on {} of {} seeds, which its means and differences leave out.",
-                                contender.label, standing.diverged(), comparison.seeds));
+                                variant.label, variant_runs.diverged(), comparison.seeds));
     }
   }
   return all;
@@ -183,12 +184,12 @@ std::string setting_text(const Comparison& comparison, const Plan& plan) {
 
 }  // namespace
 
-void publish_report(const Comparison& comparison, const Standings& standings) {
+void publish_report(const Comparison& comparison, const AllRuns& all_runs) {
   const io::Path& folder = comparison.out;
-  const ReportTable results = results_table(standings), seeds = seeds_table(standings),
-                    search = search_table(comparison, standings);
+  const ReportTable results = results_table(all_runs), seeds = seeds_table(all_runs),
+                    search = search_table(comparison, all_runs);
   const bool has_search = search.rows.size() > 1;
-  write_csv_files(folder, standings);
+  write_csv_files(folder, all_runs);
   if (has_search) {
     write_report_file(folder, "search.csv", search.csv());
   } else {
@@ -197,11 +198,11 @@ void publish_report(const Comparison& comparison, const Standings& standings) {
   write_report_file(folder, "results.tex", results.latex());
 
   std::string figures, warnings;
-  for (const Chart& chart : comparison_charts(standings)) {
+  for (const Chart& chart : comparison_charts(all_runs)) {
     write_report_file(folder, chart.file, chart.svg);
     figures += chart.svg;
   }
-  for (const std::string& warning : warnings_about(comparison, standings)) {
+  for (const std::string& warning : warnings_about(comparison, all_runs)) {
     note(warning);
     warnings += "<p class=\"warning\">" + escaped(warning) + "</p>\n";
   }
@@ -211,7 +212,7 @@ void publish_report(const Comparison& comparison, const Standings& standings) {
       "with seeds of their own.</p>\n<div class=\"scrolls\" tabindex=\"0\">" +
       search.html() + "</div>";
   const std::string body =
-      filled(embedded::report_html(), {{"setting", escaped(setting_text(comparison, standings.front().plan()))},
+      filled(embedded::report_html(), {{"setting", escaped(setting_text(comparison, all_runs.front().plan()))},
                                        {"warnings", warnings},
                                        {"results", results.html()},
                                        {"figures", figures},
@@ -221,7 +222,7 @@ void publish_report(const Comparison& comparison, const Standings& standings) {
                                        {"settings", escaped(comparison.to_toml())}});
   write_report_file(folder, "report.html", whole_page("Feedforward layers compared", body));
 
-  if (comparison.common.json) return print_json(results_json(comparison, standings));
+  if (comparison.common.json) return print_json(results_json(comparison, all_runs));
   print(fmt::format("{}{}\n{}\nThe report is {}\n", has_search ? search.markdown() + "\n" : "", seeds.markdown(),
                     results.markdown(), (folder / "report.html").string()));
 }

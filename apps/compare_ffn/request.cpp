@@ -46,18 +46,18 @@ Comparison::Comparison(int count, const char* const* arguments)
     apply_stored_config(folder_.config());
   }
   require(recipe.steps > 0, "flags", "--steps must be at least 1 in a comparison");
-  contenders = parse_contenders(variants_);
+  variants = parse_variants(variants_text_);
   parse_rates();
   if (rates.empty()) flags_.note_unused({"search-seeds"}, "without --lrs");
   if (jobs > 1) flags_.note_unused({"threads"}, "beside --jobs");
   require_room_for_corpus(out);
-  model_.gather();
+  model_flags.gather();
   read_data();
 }
 
 void Comparison::declare_comparison_flags() {
   flags_.group("Comparison");
-  flags_.add("variants", &variants_,
+  flags_.add("variants", &variants_text_,
              "With commas, the baseline first. Each is name:key=value, then any of @name= @hidden= @lr= @steps= "
              "@reseed=");
   flags_.add("seeds", &seeds, "Runs of each variant, from --seed on").range(1, 1000);
@@ -80,22 +80,21 @@ void Comparison::parse_rates() {
   require(rates.size() != 1, "flags", "--lrs needs two rates or more, with commas; for one, use --lr");
 }
 
-void Comparison::settle(const Engine& engine) {
+void Comparison::resolve_plans(const Engine& engine) {
   require(jobs == 1 || common.device == "cpu", "flags", "--jobs is for the CPU; a GPU takes one run at a time");
-  match_sizes(contenders, model(), engine);
-  const auto need_of = [&](const Contender& contender) { return engine.memory_need(contender.plan.model, recipe); };
-  plan_passes(
-      need_of(*std::ranges::max_element(contenders, {}, [&](const auto& c) { return need_of(c).total(1); })),
-      engine.memory_limit / jobs);
-  for (Contender& contender : contenders) {
-    Plan& plan = contender.plan;
+  match_sizes(variants, model(), engine);
+  const auto need_of = [&](const Variant& variant) { return engine.memory_need(variant.plan.model, recipe); };
+  plan_passes(need_of(*std::ranges::max_element(variants, {}, [&](const auto& c) { return need_of(c).total(1); })),
+              engine.memory_limit / jobs);
+  for (Variant& variant : variants) {
+    Plan& plan = variant.plan;
     plan.recipe = recipe;
-    plan.recipe.lr = contender.lr.value_or(recipe.peak_lr());
-    plan.recipe.steps = contender.steps.value_or(recipe.steps);
+    plan.recipe.lr = variant.lr.value_or(recipe.peak_lr());
+    plan.recipe.steps = variant.steps.value_or(recipe.steps);
     plan.corpus = corpus;
   }
   if (rates.empty()) return;
-  const data::Corpus apart = search_plan_for(contenders.front(), 0, 0).corpus;
+  const data::Corpus apart = search_plan_for(variants.front(), 0, 0).corpus;
   require(apart.train.size() > model().context && apart.validation.size() >= 2, "flags",
           "{} has too few tokens to set some aside for --lrs; add text or lower --context", corpus.train.name());
 }
@@ -103,20 +102,20 @@ void Comparison::settle(const Engine& engine) {
 void Comparison::open_folder() {
   folder_.lock();
   detail::create_folder(runs_folder());
-  write_report_file(out, "config.toml", settle_config(out, out, "compare_ffn"));
+  write_report_file(out, "config.toml", config_text(out, out, "compare_ffn"));
   if (repeats_runs)
     remove_trials(runs_folder());  // All at once, so that no old run joins the new ones after a stop
 }
 
-Plan Comparison::plan_for(const Contender& contender, Index seed_number) const {
-  Plan plan = contender.plan;
+Plan Comparison::plan_for(const Variant& variant, Index seed_number) const {
+  Plan plan = variant.plan;
   plan.seed = static_cast<std::uint64_t>(common.seed) + static_cast<std::uint64_t>(seed_number);
   return plan;
 }
 
-Plan Comparison::search_plan_for(const Contender& contender, double lr, Index seed_number) const {
+Plan Comparison::search_plan_for(const Variant& variant, double lr, Index seed_number) const {
   constexpr Index kFirstSearchSeed = 1'000'000;
-  Plan plan = plan_for(contender, kFirstSearchSeed + seed_number);
+  Plan plan = plan_for(variant, kFirstSearchSeed + seed_number);
   plan.recipe.lr = lr;
   const Index size = corpus.train.size(), boundary = size - std::min(corpus.validation.size(), size / 10);
   plan.corpus = {corpus.train.slice(0, boundary), corpus.train.slice(boundary, size)};

@@ -1,5 +1,7 @@
 #pragma once
 
+// compare_ffn's command line and folder.
+
 #include <string>
 #include <vector>
 
@@ -14,21 +16,21 @@ class Comparison final : public Setup {
  public:
   Comparison(int count, const char* const* arguments);
 
-  /// Gives every contender its plan.
-  void settle(const Engine& engine);
+  /// Gives every variant its plan.
+  void resolve_plans(const Engine& engine);
 
   /// Locks the folder, and writes config.toml.
   void open_folder();
 
   io::Path runs_folder() const { return out / "runs"; }
 
-  /// The contender's plan for a seed that is reported.
-  Plan plan_for(const Contender& contender, Index seed_number) const;
+  /// The variant's plan for a seed that is reported.
+  Plan plan_for(const Variant& variant, Index seed_number) const;
 
   /// Its plan for trying a rate: on seeds of their own, and scored on the end of the training data.
-  Plan search_plan_for(const Contender& contender, double lr, Index seed_number) const;
+  Plan search_plan_for(const Variant& variant, double lr, Index seed_number) const;
 
-  std::vector<Contender> contenders;
+  std::vector<Variant> variants;
   Index seeds = 5, search_seeds = 1, jobs = 1;
   std::vector<double> rates;  ///< Rising; empty for no search
   bool saves_models = false, estimates_only = false, repeats_runs = false;
@@ -39,7 +41,7 @@ class Comparison final : public Setup {
   void declare_comparison_flags();
   void parse_rates();
 
-  std::string variants_ = "swiglu,dsmfn", rates_, out_;
+  std::string variants_text_ = "swiglu,dsmfn", rates_, out_;
   bool resume_ = false;
   train::RunFolder folder_{""};
 };

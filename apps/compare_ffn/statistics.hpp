@@ -1,5 +1,7 @@
 #pragma once
 
+// Means and Student's paired t-test.
+
 #include <cmath>
 #include <numbers>
 #include <numeric>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs every variant over its seeds and learning rates, and gathers the results.
+
 #include <vector>
 
 #include "compare_ffn/statistics.hpp"
@@ -7,9 +9,9 @@
 
 namespace gradus::apps {
 
-/// A contender's runs, and what they add up to.
-struct Standing {
-  const Contender* contender;
+/// A variant's runs, and what they add up to.
+struct VariantRuns {
+  const Variant* variant;
   std::vector<double> search_losses{};  ///< For each rate; NaN if a run diverged. Empty without a search.
   bool is_at_edge = false;              ///< Its best rate is the lowest or the highest that was tried.
   std::vector<Trial> trials{};          ///< For each seed
@@ -25,6 +27,6 @@ struct Standing {
 
 /// Prints the sizes and a time estimate, then runs all that is unfinished. The baseline comes first in the result,
 /// which is empty after --estimate.
-std::vector<Standing> run_study(Comparison& comparison, const Engine& engine);
+std::vector<VariantRuns> run_study(Comparison& comparison, const Engine& engine);
 
 }  // namespace gradus::apps

@@ -13,7 +13,7 @@ namespace {
 std::string with_replacements(const std::string& text, const std::map<char, std::string>& replacements) {
   std::string result;
   for (const char letter : text)
-    replacements.contains(letter) ? result += replacements.at(letter) : result += letter;
+    result += replacements.contains(letter) ? std::string(replacements.at(letter)) : std::string(1, letter);
   return result;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// A table of a report, in each of its formats.
+
 #include <string>
 #include <vector>
 

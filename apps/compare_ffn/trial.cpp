@@ -1,6 +1,5 @@
 #include "compare_ffn/trial.hpp"
 
-#include "common/cli/stop_request.hpp"
 #include "compare_ffn/folder.hpp"
 #include "gradus/io/checksum.hpp"
 
@@ -35,12 +34,12 @@ History parse_history(std::string_view text, const io::Path& origin) {
   });
 }
 
-std::string digest_of(const Comparison& comparison, const Contender& contender, const Plan& plan) {
+std::string digest_of(const Comparison& comparison, const Variant& variant, const Plan& plan) {
   const nn::GptConfig& m = plan.model;
   const train::Recipe& r = plan.recipe;
   std::string text = Json(ModelFlags::settings_of(m)).dump();
   const auto append = [&](const auto&... values) { ((text += fmt::format(" {}", values)), ...); };
-  append(m.vocab, m.dropout, m.init_deviation, plan.seed, plan.reseed, contender.label);
+  append(m.vocab, m.dropout, m.init_deviation, plan.seed, plan.reseed, variant.label);
   append(r.steps, r.sequences_in_step(), r.optimizer, r.peak_lr(), r.adam_lr, r.momentum, r.beta2, r.ns_steps);
   append(r.decay_of_weights(), r.clip, r.schedule().warmup, r.decay, r.hold, r.final_factor);
   append(comparison.data_fingerprint, plan.corpus.train.size(), comparison.eval_every, comparison.eval_tokens);
@@ -52,11 +51,11 @@ std::string digest_of(const Comparison& comparison, const Contender& contender, 
 
 }  // namespace
 
-Trial::Trial(const Comparison& comparison, const Contender& contender, Plan its_plan)
-    : label(contender.label), plan(std::move(its_plan)), comparison_(&comparison), name_(label.substr(0, 60)) {
+Trial::Trial(const Comparison& comparison, const Variant& variant, Plan trial_plan)
+    : label(variant.label), plan(std::move(trial_plan)), comparison_(&comparison), name_(label.substr(0, 60)) {
   std::ranges::replace_if(
       name_, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
-  name_ += fmt::format("-seed{}-{}", plan.seed, digest_of(comparison, contender, plan));
+  name_ += fmt::format("-seed{}-{}", plan.seed, digest_of(comparison, variant, plan));
   if (comparison.repeats_runs) return;
   if (std::filesystem::exists(file(".json"))) {
     history = parse_history(detail::MappedFile(file(".json")).bytes(), file(".json"));
@@ -73,41 +72,47 @@ Trial::Trial(const Comparison& comparison, const Contender& contender, Plan its_
   }
 }
 
-void Trial::run(const Engine& engine, const std::function<void()>& on_step) {
-  const Comparison& asked = *comparison_;
-  const auto learner = engine.start(plan, !asked.no_graph);
-  if (history.steps > 0) learner->restore(train::Checkpoint(file(".checkpoint")));
-  const Index steps = plan.recipe.steps;
-  const Index eval_every = asked.eval_every > 0 ? asked.eval_every : detail::ceil_div(steps, 10);
-  for (Stopwatch since_save; history.steps < steps; on_step()) {
-    const Stopwatch clock;
-    if (const auto result = learner->step(history.steps)) {
-      history.seconds += clock.seconds();
-      if (!result->was_applied) return finish(*learner, true);
-      if (++history.steps % eval_every == 0 || history.steps == steps)
-        history.curve.push_back({history.steps, history.seconds, learner->validate(asked.eval_tokens)});
-    }
-
-    const bool must_stop = StopRequest::signal_number() != 0;
-    const bool is_due = asked.save_every > 0 ? history.steps % asked.save_every == 0 : since_save.seconds() > 60;
-    if (history.steps == steps || !(must_stop || is_due)) continue;
-    learner->save(file(".checkpoint"), {{"history", history_text(history)}});
-    detail::remove_if_own(file(".json"), is_file_of_trial);  // Of a run that is repeated to save its model
-    if (must_stop) return;
-    since_save = {};
-  }
-  finish(*learner, false);
+std::optional<train::SessionState> Trial::resume(train::Processes& /*processes*/, const LoadTensors& load) {
+  if (history.steps == 0) return std::nullopt;
+  const train::Checkpoint checkpoint(file(".checkpoint"));
+  load(checkpoint);
+  const bool is_due = checkpoint.has_note("validation_is_due") && checkpoint.note("validation_is_due") == "true";
+  return train::SessionState{.step = history.steps, .validation_is_due = is_due};
 }
 
-void Trial::finish(const Learner& learner, bool has_diverged) {
-  learner.conclude();
+void Trial::save(const train::SessionState& state, const SaveTensors& save_tensors) {
+  const bool is_over = state.step == plan.recipe.steps && !state.validation_is_due;
+  if (state.step == 0 || is_over) return;  // There is nothing to resume.
+  save_tensors(file(".checkpoint"), {{"history", history_text(history)},
+                                     {"validation_is_due", state.validation_is_due ? "true" : "false"}});
+  detail::remove_if_own(file(".json"), is_file_of_trial);  // Of a run that is repeated to save its model
+}
+
+train::SessionOptions Trial::session_options() {
+  const Index eval_every = comparison_->eval_every;
+  return {.eval_every = eval_every > 0 ? eval_every : detail::ceil_div(plan.recipe.steps, 10),
+          .eval_tokens = comparison_->eval_tokens,
+          .save_every = comparison_->save_every,
+          .on_step =
+              [this](const train::SessionState& state, const train::StepResult& /*result*/, double seconds) {
+                history.steps = state.step;
+                history.seconds += seconds;
+              },
+          .on_validation =
+              [this](const train::SessionState& state, const train::Score& score) {
+                history.curve.push_back({state.step, history.seconds, score.loss()});
+              }};
+}
+
+void Trial::finish(double loss, Index live_parameters,
+                   const std::function<void(const io::ModelExtras&)>& save_model) {
   history.is_finished = true;
-  history.live_parameters = learner.live_parameters();
-  if (!has_diverged) history.loss = learner.validate(0);
+  history.loss = loss;
+  history.live_parameters = live_parameters;
   if (comparison_->saves_models && !history.has_diverged()) {
     for (const char* name : detail::kModelFiles)
       detail::require_replaceable(model_folder() / name, detail::is_model_file);
-    learner.save_model(model_folder(), comparison_->model_extras());
+    save_model(comparison_->model_extras());
   }
   detail::write_output(file(".json"), history_text(history) + "\n", is_file_of_trial);
   detail::remove_if_own(file(".checkpoint"), is_file_of_trial);

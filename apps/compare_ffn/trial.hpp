@@ -1,11 +1,14 @@
 #pragma once
 
+// One run of a comparison, and the files in which it is kept.
+
 #include <cmath>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "compare_ffn/request.hpp"
+#include "gradus/train/session.hpp"
 
 namespace gradus::apps {
 
@@ -29,16 +32,27 @@ struct History {
   }
 };
 
-/// One run of a comparison. Its files are named by a digest of its plan, so a later command finds them.
-class Trial {
+/// Its files are named by a digest of its plan, so a later command finds them.
+class Trial final : public train::Store {
  public:
   /// Reads what an earlier command left of it.
-  Trial(const Comparison& comparison, const Contender& contender, Plan its_plan);
+  Trial(const Comparison& comparison, const Variant& variant, Plan trial_plan);
 
-  /// Trains to the end. After a signal, it saves and returns early.
-  void run(const Engine& engine, const std::function<void()>& on_step);
+  std::optional<train::SessionState> resume(train::Processes& processes, const LoadTensors& load) override;
+  void save(const train::SessionState& state, const SaveTensors& save_tensors) override;
 
-  Index steps_left() const { return history.is_finished ? 0 : plan.recipe.steps - history.steps; }
+  /// When to validate and to save, with callbacks that fill in `history`.
+  train::SessionOptions session_options();
+
+  /// Writes the result, and deletes the checkpoint. `loss` is NaN if the run diverged.
+  void finish(double loss, Index live_parameters, const std::function<void(const io::ModelExtras&)>& save_model);
+
+  bool may_record() const { return !comparison_->no_graph; }
+
+  /// At least 1 until the last validation is done.
+  Index steps_left() const {
+    return history.is_finished ? 0 : std::max<Index>(plan.recipe.steps - history.steps, 1);
+  }
   io::Path model_folder() const { return file(""); }
 
   std::string label;
@@ -47,7 +61,6 @@ class Trial {
 
  private:
   io::Path file(const char* extension) const { return comparison_->runs_folder() / (name_ + extension); }
-  void finish(const Learner& learner, bool has_diverged);
 
   const Comparison* comparison_;
   std::string name_;

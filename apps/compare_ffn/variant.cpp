@@ -8,12 +8,17 @@ namespace gradus::apps {
 namespace {
 
 constexpr Index kWidest = Index{1} << 24;
-constexpr std::size_t kMostContenders = 1000, kLongestEntry = 1000;
+constexpr std::size_t kMostVariants = 1000, kLongestEntry = 1000;
 
 std::vector<std::string> fields_of(const std::string& text, char separator) {
   std::vector<std::string> fields(1);
-  for (const char letter : text)
-    letter == separator ? void(fields.emplace_back()) : fields.back().push_back(letter);
+  for (const char letter : text) {
+    if (letter == separator) {
+      fields.emplace_back();
+    } else {
+      fields.back().push_back(letter);
+    }
+  }
   for (std::string& field : fields)
     field.erase(field.find_last_not_of(' ') + 1).erase(0, field.find_first_not_of(' '));
   return fields;
@@ -53,13 +58,20 @@ Index matching_width(const nn::GptConfig& config, const Width& baseline, const E
 
   Index low = 0, high = baseline.hidden;
   while (high < std::min(64 * baseline.hidden, kWidest / 2) && !reaches_target(high)) high *= 2;
-  while (high - low > 1) (reaches_target((low + high) / 2) ? high : low) = (low + high) / 2;
+  while (high - low > 1) {
+    const Index middle = (low + high) / 2;
+    if (reaches_target(middle)) {
+      high = middle;
+    } else {
+      low = middle;
+    }
+  }
   return best.hidden;
 }
 
 }  // namespace
 
-Contender::Contender(const std::string& text) : label(text) {
+Variant::Variant(const std::string& text) : label(text) {
   const auto is_control = [](unsigned char letter) { return letter < ' '; };
   require(!text.empty() && text.size() <= kLongestEntry && text == data::valid_utf8(text) &&
               std::ranges::none_of(text, is_control),
@@ -80,39 +92,39 @@ Contender::Contender(const std::string& text) : label(text) {
   }
 }
 
-std::vector<Contender> parse_contenders(const std::string& list) {
+std::vector<Variant> parse_variants(const std::string& list) {
   const std::vector<std::string> entries = fields_of(list, ',');
-  require(entries.size() >= 2 && entries.size() <= kMostContenders, "flags",
+  require(entries.size() >= 2 && entries.size() <= kMostVariants, "flags",
           "--variants takes 2 to {} names with commas between them, the baseline first; got '{:.60}'",
-          kMostContenders, list);
-  std::vector<Contender> all;
+          kMostVariants, list);
+  std::vector<Variant> all;
   for (const std::string& entry : entries) {
-    Contender next(entry);
+    Variant next(entry);
     const std::string label = next.label;
-    for (int copy = 2; std::ranges::count(all, next.label, &Contender::label) > 0; ++copy)
+    for (int copy = 2; std::ranges::count(all, next.label, &Variant::label) > 0; ++copy)
       next.label = fmt::format("{} ({})", label, copy);
     all.push_back(std::move(next));
   }
   return all;
 }
 
-void match_sizes(std::vector<Contender>& all, const nn::GptConfig& shared, const Engine& engine) {
-  const Contender& baseline = all.front();
-  for (Contender& contender : all) {
-    const bool is_matched = &contender != &baseline && !contender.hidden;
-    nn::GptConfig& model = contender.plan.model = shared;
-    model.ffn = contender.ffn;
-    model.hidden = is_matched ? 0 : contender.hidden.value_or(shared.hidden);
+void match_sizes(std::vector<Variant>& all, const nn::GptConfig& shared, const Engine& engine) {
+  const Variant& baseline = all.front();
+  for (Variant& variant : all) {
+    const bool is_matched = &variant != &baseline && !variant.hidden;
+    nn::GptConfig& model = variant.plan.model = shared;
+    model.ffn = variant.ffn;
+    model.hidden = is_matched ? 0 : variant.hidden.value_or(shared.hidden);
     model = engine.resolve(model);
     if (is_matched) {
       const nn::GptConfig& first = baseline.plan.model;
       model.hidden = matching_width(model, {first.hidden, engine.ffn_parameters(first)}, engine);
     }
-    contender.parameters = engine.parameters(model);
-    require(!is_matched || within_a_percent(contender.parameters, baseline.parameters), "flags",
+    variant.parameters = engine.parameters(model);
+    require(!is_matched || within_a_percent(variant.parameters, baseline.parameters), "flags",
             "no width brings {} within 1% of the baseline's {} parameters; the nearest, {}, gives {}. Use a larger "
             "model, or accept the gap with @hidden={}",
-            contender.label, baseline.parameters, model.hidden, contender.parameters, model.hidden);
+            variant.label, baseline.parameters, model.hidden, variant.parameters, model.hidden);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses --variants, and matches the sizes of the layers.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,8 +11,8 @@
 namespace gradus::apps {
 
 /// One entry of --variants: "name:key=value@key=value". What follows an @ concerns the run and not the layer.
-struct Contender {
-  explicit Contender(const std::string& text);
+struct Variant {
+  explicit Variant(const std::string& text);
 
   std::string label, ffn;
   std::optional<Index> hidden, steps;
@@ -21,9 +23,9 @@ struct Contender {
 };
 
 /// From a list with commas. The labels come out distinct.
-std::vector<Contender> parse_contenders(const std::string& list);
+std::vector<Variant> parse_variants(const std::string& list);
 
 /// Gives each its model: `shared` with its own feedforward layer, at the width that matches the first one's size.
-void match_sizes(std::vector<Contender>& all, const nn::GptConfig& shared, const Engine& engine);
+void match_sizes(std::vector<Variant>& all, const nn::GptConfig& shared, const Engine& engine);
 
 }  // namespace gradus::apps

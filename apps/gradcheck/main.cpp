@@ -9,18 +9,11 @@ namespace {
 
 using namespace gradus;
 
-template <Floating T, Device D>
-void load_extensions() {
-#ifdef GRADUS_EXTENSIONS
-  register_extensions<T, D>();
-#endif
-}
-
 /// The types on device D whose gradients are compared with those of double on the CPU.
 template <Device D>
 void add_targets(std::vector<apps::ComparisonTarget>& targets, const apps::CheckRequest& request) {
-  load_extensions<float, D>();
-  load_extensions<bf16, D>();
+  apps::load_extensions(type_name<float>(), D::kName);
+  apps::load_extensions(type_name<bf16>(), D::kName);
   const std::size_t first = targets.size();
   if (request.compares("f32")) targets.push_back(apps::make_target<float, D>(request));
   if (request.compares("bf16") && (D::kIsHost || D::has_fast_bf16()))
@@ -35,7 +28,7 @@ int main(int argc, char** argv) {
   return apps::guarded("gradcheck", [&] {
     apps::CheckRequest request(argc, argv);
     std::vector<apps::ComparisonTarget> targets;
-    load_extensions<double, Cpu>();
+    apps::load_extensions(type_name<double>(), Cpu::kName);
     apps::dispatch(request.common, [&]<Floating T, Device D>() {
       add_targets<Cpu>(targets, request);
       if (!D::kIsHost) add_targets<D>(targets, request);

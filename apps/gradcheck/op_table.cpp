@@ -2,7 +2,7 @@
 
 #include "gradus/check/op_table/op_table.hpp"
 
-#include "common/compiled.hpp"
+#include "common/instances/models.hpp"
 
 namespace gradus::detail {
 template std::vector<OpCase<GRADUS_ELEMENT, Cpu>> op_table();

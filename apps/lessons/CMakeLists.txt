@@ -1,5 +1,4 @@
-# Each lesson is build/apps/lessons/NAME. They are not optimised, to build quickly; the linker keeps the first copy of
-# a template that it sees, so with the library's objects first they still run its kernels.
+# Each lesson is build/apps/lessons/NAME. They are not optimised, to build quickly: their ops come compiled.
 add_custom_target(lessons)
 add_dependencies(gradus_apps lessons)
 file(GLOB lesson_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
@@ -8,7 +7,6 @@ foreach(file IN LISTS lesson_files)
   add_executable(${name} ${file})
   add_dependencies(lessons ${name})
   target_link_libraries(${name} PRIVATE gradus_bf16 gradus_figures)
-  target_link_options(${name} PRIVATE $<TARGET_OBJECTS:gradus_float>)
   target_compile_options(${name} PRIVATE -O0)
   if(first_lesson)
     target_precompile_headers(${name} REUSE_FROM ${first_lesson})

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "common/compiled.hpp"
+#include "common/instances/models.hpp"
 #include "common/pages/figure.hpp"
 #include "gradus/io/own_files.hpp"
 

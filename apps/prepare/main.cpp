@@ -3,9 +3,9 @@
 #include "gradus/data/prepare.hpp"
 
 #include "common/cli/program.hpp"
-#include "common/cli/stop_request.hpp"
 #include "common/sources/inputs.hpp"
 #include "gradus/data/corpus.hpp"
+#include "gradus/train/stop_request.hpp"
 
 namespace {
 
@@ -48,8 +48,7 @@ void prepare(const Request& request) {
   require(sources.holds_text(), "flags", "{} holds tokens already; give it to train_gpt --data",
           request.inputs.front());
   detail::require_training_files(sources);
-  if (!sources.test_files.empty())
-    apps::note("Left out the test split: " + detail::first_and_count(sources.test_files));
+  apps::note_test_split(sources);
   std::vector<io::Path> held_out = sources.validation_texts;
   if (!held_out.empty()) {
     apps::note(fmt::format("{} the validation split: {}",
@@ -62,16 +61,17 @@ void prepare(const Request& request) {
   if (!tokenizer.end_of_text())
     apps::note("The tokenizer has no end-of-text token, so nothing separates documents");
 
-  const apps::StopRequest stop;
+  const train::StopRequest stop;
   data::ReadOptions reading = request.reading.options(tokenizer);
   reading.on_progress = [show = reading.on_progress](Index done, Index total) {
     show(done, total);
-    if (apps::StopRequest::signal_number() == 0) return;
+    if (train::StopRequest::signal_number() == 0) return;
     apps::note("Stopped; no token files were written");
-    throw apps::Exit{128 + apps::StopRequest::signal_number()};
+    throw apps::Exit{128 + train::StopRequest::signal_number()};
   };
+  bool has_checked_flags = false;  // The training files come first, and then those that validate.
   reading.on_read = [&](Index /*documents*/, Index records) {
-    request.reading.check_effect(sources.texts, records);
+    if (!std::exchange(has_checked_flags, true)) request.reading.check_effect(sources.texts, records);
   };
   const apps::Stopwatch clock;
   const data::Prepared prepared = detail::prepare_into(folder, sources.texts, held_out, reading, request.options);

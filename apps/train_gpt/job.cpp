@@ -34,8 +34,8 @@ Settings settings_of(const nn::GptConfig& stored) {
 
 }  // namespace
 
-Job::Job(int count, const char* const* arguments, train::Processes& its_processes)
-    : Setup({"train_gpt", "Train a GPT on text.", kExamples}, its_processes.count), processes(its_processes) {
+Job::Job(int count, const char* const* arguments, train::Processes& group)
+    : Setup({"train_gpt", "Train a GPT on text.", kExamples}, group.count), processes(group) {
   common.local_rank = processes.local_rank;
   common.local_count = processes.local_count;
   declare_run_flags();
@@ -45,7 +45,7 @@ Job::Job(int count, const char* const* arguments, train::Processes& its_processe
   require(!converts || !init.empty(), "flags", "--convert needs a model to convert; name it with --init");
   if (!init.empty() && !checkpoint) find_initial_model();
   if (!checkpoint && !out_.empty()) require_room_for_corpus(out_);
-  model_.gather();
+  model_flags.gather();
   read_data();
 }
 
@@ -91,14 +91,14 @@ void Job::find_checkpoint() {
           out_);
   if (std::filesystem::exists(folder.config())) apply_stored_config(folder.config());
   if (!checkpoint) {  // A run that was killed before its first checkpoint starts again.
-    require(folder.holds_run() || !data_.empty(), "flags", "there is no run in {} to resume", out_);
+    require(folder.holds_run() || !data_paths.empty(), "flags", "there is no run in {} to resume", out_);
     return note(fmt::format("{} has no checkpoint yet, so the run starts at step 0", out_));
   }
   const std::string origin = checkpoint->path().string();
   stored_ = follow_move(parse_toml(checkpoint->note("settings"), origin), folder.config(), true);
   flags_.apply(stored_, origin);
-  earlier_passes_ = {std::stoll(stored_.at("batch").at(0)), std::stoll(stored_.at("accumulate").at(0)), out_};
-  inputs_.reads_as_first_release = !checkpoint->has_note("reading") || checkpoint->note("reading") == "1";
+  stored_batching_ = {std::stoll(stored_.at("batch").at(0)), std::stoll(stored_.at("accumulate").at(0)), out_};
+  input_flags.reads_as_first_release = !checkpoint->has_note("reading") || checkpoint->note("reading") == "1";
   require(init.empty() || stored_.contains("init"), "flags",
           "--init conflicts with the run in {}, which started from random weights; leave it out", out_);
   if (!init.empty() && flags_.find("init").origin.empty())
@@ -126,21 +126,21 @@ void Job::find_initial_model() {
 std::optional<data::Tokenizer> Job::choose_tokenizer(const data::Sources& sources) const {
   if (checkpoint && !checkpoint->note("tokenizer").empty()) {
     auto kept = tokenizer_from_json(checkpoint->note("tokenizer"), checkpoint->path());
-    const bool is_as_stored = stored_.contains("tokenizer") && stored_.at("tokenizer").at(0) == tokenizer_name_;
-    require(tokenizer_name_.empty() || is_as_stored || Setup::choose_tokenizer(sources)->has_tokens_of(kept),
-            "flags", "--tokenizer {} is not the tokenizer of the run in {}; leave it out", tokenizer_name_, out_);
+    const bool is_as_stored = stored_.contains("tokenizer") && stored_.at("tokenizer").at(0) == tokenizer_name;
+    require(tokenizer_name.empty() || is_as_stored || Setup::choose_tokenizer(sources)->has_tokens_of(kept),
+            "flags", "--tokenizer {} is not the tokenizer of the run in {}; leave it out", tokenizer_name, out_);
     return kept;
   }
   if (!init_config_) return Setup::choose_tokenizer(sources);
-  if (tokenizer_name_.empty()) return tokenizer_for(init, "");
+  if (tokenizer_name.empty()) return tokenizer_for(init, "");
   auto named = Setup::choose_tokenizer(sources);
   require_same_tokens(*named, io::Path(init) / "tokenizer.json");
   return named;
 }
 
-void Job::settle(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
-  model_.config = resolve(model());
-  settle_recipe();
+void Job::resolve_config(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
+  model_flags.config = resolve(model());
+  resolve_recipe();
   if (init_config_) {
     init_config_->context = model().context;
     if (converts) init_config_->ffn = model().ffn;
@@ -200,9 +200,9 @@ void Job::open_folder() {
   for (const auto& file : model_extras().files)
     detail::require_replaceable(folder.model() / file.first, detail::is_model_file);
   make_absolute(init);
-  if (checkpoint) return update_config(settle_config(out_, out_, "train_gpt"));
+  if (checkpoint) return update_config(config_text(out_, out_, "train_gpt"));
   staged_.emplace(out_);
-  io::write_file(target().config(), settle_config(out_, staged_->path(), "train_gpt"));
+  io::write_file(target().config(), config_text(out_, staged_->path(), "train_gpt"));
 }
 
 /// The user may have added to the file, so it stays as it is while it says the same.
@@ -210,7 +210,7 @@ void Job::update_config(const std::string& text) const {
   if (!detail::may_replace(folder.config(), detail::kRunConfig)) return;
   const auto lasting = [](Settings settings) {
     std::erase_if(settings, [](const auto& setting) {
-      return is_momentary(setting.first) && setting.first != "step-tokens";
+      return is_per_invocation(setting.first) && setting.first != "step-tokens";
     });
     return settings;
   };
@@ -220,15 +220,12 @@ void Job::update_config(const std::string& text) const {
 }
 
 void Job::commit_new_run() {
-  if (!staged_) return;
   std::vector<io::Path> old_files = detail::own_files_of_run(out_);
   const io::Path corpus_copy = folder.path() / "corpus.txt";
   if (exists(staged_->path() / "corpus.txt") && detail::is_own(corpus_copy, detail::is_default_corpus)) {
     old_files.push_back(corpus_copy);
   }
-  for (const io::Path& file : detail::entries_of(folder.checkpoint(0).parent_path())) {
-    if (detail::has_checkpoint_name(file)) detail::set_aside_unless_checkpoint(file);  // Or --resume would try it.
-  }
+  folder.set_aside_foreign_checkpoints();
   staged_->commit(old_files);
   staged_.reset();
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// train_gpt's command line: where the run is, and whether it starts afresh, from a model or from a checkpoint.
+
 #include <optional>
 #include <string>
 
@@ -12,16 +14,17 @@ namespace gradus::apps {
 /// What train_gpt was asked to do. All input is read and checked before the run folder is touched.
 class Job final : public Setup {
  public:
-  Job(int count, const char* const* arguments, train::Processes& its_processes);
+  Job(int count, const char* const* arguments, train::Processes& group);
 
-  /// Makes every open choice, and checks the result against the stored model and the checkpoint.
-  void settle(nn::GptConfig (*resolve)(const nn::GptConfig&));
+  /// Fills in the defaults, and checks the result against the stored model and the checkpoint.
+  void resolve_config(nn::GptConfig (*resolve)(const nn::GptConfig&));
 
   /// Once all processes have the same job, the leader locks the folder and writes config.toml.
   void open_folder();
 
   /// Where to save. A new run starts in a hidden folder, so that an older one stays whole until `commit_new_run`.
   train::RunFolder target() const { return train::RunFolder(staged_ ? staged_->path() : folder.path()); }
+  bool is_staged() const { return staged_.has_value(); }
   void commit_new_run();
 
   Rng rng(std::string_view purpose) const { return Rng{static_cast<std::uint64_t>(common.seed)}.stream(purpose); }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Starts a program as one process, or as one of those that mpirun or srun launched.
+
 #include <span>
 
 #include "gradus/core/function_ref.hpp"

@@ -1,68 +1,68 @@
-// Trains a GPT. The loop is here; flags, logging and checkpoints are in support/.
+// Trains a GPT: a model, a loader, a trainer for one update, and a session for the whole run.
 
-#include "gradus/data/loader.hpp"
-#include "gradus/train/buffer_snapshot.hpp"
+#include "common/cli/dispatch.hpp"
+#include "gradus/train/divergence.hpp"
+#include "train_gpt/job_store.hpp"
 #include "train_gpt/launch.hpp"
-#include "train_gpt/trainee.hpp"
+#include "train_gpt/reporter.hpp"
 
 namespace {
 
 using namespace gradus;
 
+/// The job's model, with its initial weights.
+template <Floating T, Device D>
+nn::Gpt<T, D> build_model(apps::Job& job) {
+  job.resolve_config(nn::resolve<T, D>);
+  const double memory_limit = job.processes.least(static_cast<double>(D::allocator().limit()));
+  job.plan_passes(train::memory_need<T, D>(job.model(), job.recipe), static_cast<Index>(memory_limit));
+  const nn::Gpt<T, D> model(job.model(), Rng{static_cast<std::uint64_t>(job.common.seed)});
+  if (!job.init.empty() && !job.checkpoint) io::load_weights(model, job.init);
+  return model;
+}
+
+/// A little of the model's text.
+template <Floating T, Device D>
+std::optional<std::string> sample_text(const apps::Job& job, const nn::Gpt<T, D>& model) {
+  if (!job.tokenizer || job.sample_tokens == 0) return std::nullopt;
+  nn::Generator<T, D> generator(model, job.tokenizer->encode("\n"),
+                                {.temperature = 0.8, .vocab = job.tokenizer->size()}, job.rng("sample"));
+  std::vector<Index> ids(static_cast<std::size_t>(job.sample_tokens));
+  for (Index& id : ids) id = generator.next();
+  return job.tokenizer->decode(ids);
+}
+
 template <Floating T, Device D>
 void train_gpt(apps::Job& job) {
-  const train::Recipe& recipe = job.recipe;
-  const nn::Gpt<T, D> model = apps::build_model<T, D>(job);
-  auto optimizer = train::make_optimizer(model.parameters(), recipe);
-  const optim::Schedule schedule = recipe.schedule();
+  const nn::Gpt<T, D> model = build_model<T, D>(job);
   const data::Loader loader(job.corpus.train, model.config().context, job.rng("data"));
-  train::DataParallel<D> others(model, job.processes);  // It does nothing without mpirun.
+  train::Trainer trainer(model, job.recipe, loader, {.may_record = !job.no_graph, .processes = &job.processes});
 
-  apps::Run run(job, apps::as_trainee(job, model, optimizer, others));
+  apps::JobStore store(
+      job, [&](const io::Path& folder) { io::save_model(model, folder, job.model_extras()); },
+      [&] { model.on_load(); });
+  apps::Reporter reporter(job, model.parameter_count(), D::synchronize);
+  const train::SessionOptions options = reporter.with_callbacks(
+      {.validate =
+           [&](const train::EvaluateOptions& how) { return train::evaluate(model, job.corpus.validation, how); },
+       .eval_every = job.eval_every,
+       .eval_tokens = job.eval_tokens,
+       .save_every = job.save_every,
+       .stop_after = job.stop_after});
 
-  const Index passes = recipe.accumulate / job.processes.count, sequences = passes * recipe.batch;
-  const auto batch_for = [&](Index step) {
-    return loader.batch<D>(step * recipe.sequences_in_step() + job.processes.rank * sequences, sequences);
-  };
-
-  // A GPU records `update` once and replays it, so what goes in and out stays in these tensors.
-  const data::Batch<D> batch = batch_for(run.step());
-  const auto loss = zeros<float, D>({}), gradient_norm = zeros<float, D>({});
-  const auto forward = [&](Index pass) {
-    const auto [inputs, targets] = batch.part(pass, passes);  // [batch, time]
-    return model.loss(inputs, targets) / recipe.accumulate;
-  };
-  // A signal abandons a step between its passes. A recorded step runs no host code, so it cannot.
-  const bool may_abandon = passes > 1 && (D::kIsHost || job.no_graph || job.processes.count > 1);
-  const detail::BufferSnapshot<float, D> before_step(model);
-  const auto update = [&] {
-    loss.fill_(0);
-    others.begin(passes, [&] { forward(0); });
-    for (Index pass = 0; pass < passes; ++pass) {
-      if (may_abandon && pass > 0 && run.must_stop()) return before_step.restore();
-      const auto share = forward(pass);
-      if (pass == passes - 1) others.before_last_backward();
-      share.backward();  // Gradients add up over the passes.
-      loss += share.detach();
+  const train::StopRequest stop_request;  // Ctrl-C saves before it stops.
+  try {
+    train::Session session(trainer, store, options);
+    while (!session.finished()) {
+      reporter.before_step();
+      session.step();
     }
-    others.finish(loss);
-    gradient_norm.copy_(optimizer.clip_grad_norm(recipe.clip));
-    optimizer.step(loss);  // It changes nothing if the loss or a gradient is not finite.
-    optimizer.zero_grad();
-  };
-
-  Replay<D> replay(update, !job.no_graph);
-  while (run.goes_on()) {
-    const Index step = run.step();
-    if (may_abandon) before_step.take();
-    if (model.on_step({step, recipe.steps})) replay.reset();  // DSMFN's mask follows its schedule.
-    optimizer.set_lr_factor(schedule(step));
-    replay();
-    if (!run.goes_on()) break;
-    batch.copy_(batch_for(step + 1));  // While the device is still at work
-    run.finish_step({loss.item(), gradient_norm.item(), optimizer.last_step_applied()});
+    reporter.after_last_step();
+    const std::optional<train::Score> score = session.finish();
+    reporter.summarize(score, score && job.processes.leads() ? sample_text(job, model) : std::nullopt);
+  } catch (const train::Diverged& failure) {
+    reporter.fail(failure, [&] { return train::find_cause(failure, trainer, options); });
   }
-  run.finish();
 }
 
 }  // namespace
@@ -75,6 +75,8 @@ int main(int argc, char** argv) {
     } catch (const OutOfMemory& error) {
       throw apps::Failure(
           fmt::format("{}; lower --batch and raise --accumulate by the same factor", error.reason()));
+    } catch (const train::TrainingError& error) {
+      throw apps::Failure(error.reason());
     }
   });
 }

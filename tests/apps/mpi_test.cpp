@@ -49,6 +49,22 @@ pid_t process_of_rank(pid_t launcher, int rank) {
   return child;
 }
 
+TEST_CASE("the manual's program resumes exactly, and on two processes follows one" * doctest::skip(!kHasMpi)) {
+  const std::string program = "'" GRADUS_APPS "/examples/resumable_training'";
+  const Workspace calm, resumed, shared;
+  const auto metrics = [](const Workspace& work) { return contents(work / "runs/sine/metrics.jsonl"); };
+  const auto loss = [](const Outcome& outcome) {
+    return std::stod(outcome.output.substr(outcome.output.find("loss") + 4));
+  };
+  const Outcome whole = calm.run(under_mpi(1, program));
+  CHECK(loss(whole) < 0.01);  // The variance of the targets is about 0.4.
+  const Outcome part = resumed.run(under_mpi(1, program + " 20"));
+  CHECK(part.output.starts_with("step 20:"));
+  CHECK(resumed.run(under_mpi(1, program)).output == whole.output);
+  CHECK(metrics(resumed) == metrics(calm));
+  CHECK_CLOSE(loss(shared.run(under_mpi(2, program + " 20"))), loss(part), 1e-4);
+}
+
 TEST_CASE("N processes at batch B equal one at batch N·B, and a run resumes on other numbers" *
           doctest::skip(!kHasMpi)) {
   const Workspace work;

@@ -74,10 +74,11 @@ TEST_CASE("config.toml repeats a run, whatever its paths hold") {
   CHECK(work.run("train_gpt --config first/config.toml --steps 2 --json").json()["run"] == "runs/run-1");
 }
 
-TEST_CASE("with no data it trains on the project's own sources") {
+TEST_CASE("with no data it trains on a fixed text") {
   const Workspace work;
   CHECK(work.run("train_gpt --preset quick --steps 4 --stop-after 2 --json").json()["complete"] == false);
-  CHECK(contents(work / "runs/run-1/corpus.txt").find("with no data it trains on") != std::string::npos);
+  // What release 0.1 wrote there, by POSIX's cksum
+  CHECK(work.run("cksum <runs/run-1/corpus.txt").output == "1876363917 1431812\n");
   CHECK(work.run("train_gpt --resume --json").json()["steps"] == 4);
 }
 

@@ -8,12 +8,10 @@ function(gradus_awkward_test name target)
 endfunction()
 set_source_files_properties(awkward_run.cpp PROPERTIES COMPILE_OPTIONS "${quick_to_compile}")
 
-# As for gradus_tests, the optimised kernels come first.
 gradus_awkward_test(peer/awkward_numbers awkward_run)
 set_tests_properties(peer/awkward_numbers PROPERTIES LABELS peer)
 foreach(element float bf16 double)
   target_link_libraries(awkward_run PRIVATE gradus_${element} op_table_${element})
-  target_link_options(awkward_run PRIVATE $<TARGET_OBJECTS:gradus_${element}>)
 endforeach()
 add_dependencies(tests awkward_run)
 

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "bench/machine_limits.hpp"
-#include "common/compiled.hpp"
+#include "common/instances/models.hpp"
 
 namespace {
 

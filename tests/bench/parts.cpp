@@ -1,7 +1,7 @@
 // The figures that are not whole training steps: DSMFN's cost, generation, threads and overhead.
 
 #include "bench/machine_limits.hpp"
-#include "common/compiled.hpp"
+#include "common/instances/models.hpp"
 
 namespace {
 

@@ -25,8 +25,6 @@ endfunction()
 
 gradus_cuda_tests(emulated_tests gradus_emulated_models ${device_tests} ${emulated_tests})
 target_compile_definitions(emulated_tests PRIVATE GRADUS_APPS="${PROJECT_BINARY_DIR}/tests/extension/apps")
-# As for gradus_tests, the optimised kernels come first.
-target_link_options(emulated_tests PRIVATE $<TARGET_OBJECTS:gradus_emulated_models_float> $<TARGET_OBJECTS:gradus_emulated_models_bf16>)
 add_dependencies(tests emulated_tests)
 
 function(gradus_emulated_test name file environment)

@@ -12,6 +12,7 @@ gradus_cuda_models(gradus_emulated_models gradus_emulator)
 foreach(element float bf16)
   target_compile_options(gradus_emulated_models_${element} PRIVATE -O1)
 endforeach()
+target_compile_options(gradus_emulated_models_files PRIVATE -O0)
 
 if(TARGET gradus_nccl)
   add_library(gradus_emulated_nccl STATIC EXCLUDE_FROM_ALL nccl.cpp)

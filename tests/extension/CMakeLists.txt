@@ -15,20 +15,30 @@ add_custom_command(
   VERBATIM)
 add_custom_target(extension_copy DEPENDS ${GRADUS_EXTENSION_COPY})
 
-foreach(app gradcheck train_gpt generate evaluate compare_ffn)
+# One program serves both devices.
+set(models $<TARGET_NAME_IF_EXISTS:gradus_emulated_models> gradus_files)
+add_library(test_precompiled OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/apps/precompiled.cpp)
+target_link_libraries(test_precompiled PRIVATE ${models} gradus_bf16)
+target_compile_options(test_precompiled PRIVATE ${quick_to_compile})
+target_precompile_headers(test_precompiled PRIVATE ${PROJECT_SOURCE_DIR}/apps/common/precompiled.hpp)
+
+gradus_extension_library(test_extensions ${GRADUS_EXTENSION_COPY} ${models} gradus_double)
+target_sources(test_extensions PRIVATE penalised.cpp)
+target_compile_options(test_extensions PRIVATE ${quick_to_compile})
+target_precompile_headers(test_extensions REUSE_FROM test_precompiled)
+add_dependencies(test_extensions extension_copy)
+
+foreach(app gradcheck train_gpt generate evaluate compare_ffn bench)
   add_executable(extended_${app} EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/apps/${app}/main.cpp)
-  target_compile_definitions(extended_${app} PRIVATE GRADUS_EXTENSIONS="${GRADUS_EXTENSION_COPY}")
-  target_compile_options(extended_${app} PRIVATE -O0 -g0)
-  # One program serves both devices.
-  target_link_libraries(extended_${app} PRIVATE $<TARGET_NAME_IF_EXISTS:gradus_emulated_models> gradus_support)
+  target_compile_options(extended_${app} PRIVATE ${quick_to_compile})
+  target_link_libraries(extended_${app} PRIVATE test_extensions $<TARGET_NAME_IF_EXISTS:${app}_parts> gradus_settings)
   set_target_properties(extended_${app} PROPERTIES OUTPUT_NAME ${app} RUNTIME_OUTPUT_DIRECTORY apps)
-  add_dependencies(extended_${app} extension_copy)
   add_dependencies(tests extended_${app})
+  if(NOT app STREQUAL train_gpt)  # Its headers depend on whether it has NCCL.
+    target_precompile_headers(extended_${app} REUSE_FROM test_precompiled)
+  endif()
 endforeach()
 target_link_libraries(extended_train_gpt PRIVATE gradus_launch $<TARGET_NAME_IF_EXISTS:gradus_emulated_nccl>)
-target_sources(extended_train_gpt PRIVATE penalised.cpp)
-target_link_libraries(extended_compare_ffn PRIVATE gradus_comparison)
-gradus_link_gradcheck(extended_gradcheck)
 target_sources(extended_gradcheck PRIVATE faulty_op.cpp)
 
 set_property(

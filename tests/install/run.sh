@@ -1,5 +1,5 @@
 #!/bin/bash
-# Uses Gradus from outside the checkout: run.sh WAY..., of package subdirectory fetch plain cuda archive.
+# Uses Gradus from outside the checkout: run.sh WAY..., of package subdirectory fetch compiled plain cuda archive.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
@@ -23,6 +23,7 @@ build_classifier() {
   [ "$(grep -c '"command"' "$1/compile_commands.json")" = 2 ] || fail "Gradus added files to the build"
   ! grep -q -e -march -e ' -O' -e ' -W' "$1/compile_commands.json" || fail "Gradus added flags to the build"
   ! grep '"command".*unrelated' "$1/compile_commands.json" | grep -q -e -std -e ' -I' -e ' -D' || fail "Gradus set global flags"
+  [ -z "$(find "$1" -name 'libgradus*')" ] || fail "Gradus built a library that nothing links"
   [ ! -e "$1/CTestTestfile.cmake" ] || fail "Gradus added tests"
 }
 
@@ -52,12 +53,31 @@ way_subdirectory() {
   ! grep -q -e Eigen3_DIR -e fmt_DIR subdirectory/CMakeCache.txt || fail "Gradus looked for an Eigen or fmt of its own"
 }
 
-way_fetch() {
+make_repository() {
   copy_checkout
   git -C gradus init -q -b main
   git -C gradus add -A
   git -C gradus -c user.name=test -c user.email=test@example.invalid commit -q -m Gradus
+}
+
+way_fetch() {
+  make_repository
   build_classifier fetch -DGRADUS="file://$work/gradus"
+  rm -rf gradus
+}
+
+# gradus::compiled, through find_package and through FetchContent. The program's own file must hold no product.
+way_compiled() {
+  install_library
+  make_repository
+  for way in package fetch; do
+    cmake -S classifier -B "compiled $way" -DWAY=$way -DCOMPILED=ON -DCMAKE_PREFIX_PATH="$work/prefix" \
+      -DGRADUS="file://$work/gradus" --no-warn-unused-cli >compiled.log
+    cmake --build "compiled $way" -j 2 >>compiled.log
+    "compiled $way/classifier"
+    nm -C "compiled $way/CMakeFiles/classifier.dir/main.cpp.o" >symbols.log
+    grep -q ' U .*gradus::linear<float' symbols.log || fail "The program compiled its own linear"
+  done
   rm -rf gradus
 }
 

@@ -1,6 +1,7 @@
 # A definition that lacks `inline` shows only when two files of one program include it.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include
      ${PROJECT_SOURCE_DIR}/include/gradus/*.hpp)
+list(FILTER headers EXCLUDE REGEX compiled/compiled)  # It needs its library.
 list(FILTER headers EXCLUDE REGEX backend/cuda/)  # The emulated tests link these from several files.
 list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
 string(JOIN "" includes ${headers})

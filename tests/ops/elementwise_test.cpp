@@ -85,6 +85,18 @@ TEST_CASE("arithmetic and comparisons broadcast") {
   CHECK_FAILS(b + zeros({2}), "[add] sizes must match or be 1, counting from the last axis; got [3] and [2]");
 }
 
+TEST_CASE("a mask multiplies as 0 and 1") {
+  const auto x = tensor({2, -3}).requires_grad();
+  const auto y = x * (x > 0) + (x < 0) * x * 10;
+  sum(y).backward();
+  CHECK_VALUES(y, 2, -30);
+  CHECK_VALUES(x.grad(), 1, 10);
+  auto ids = tensor<Index>({4, 5});
+  ids *= ids > 4;
+  CHECK_VALUES(ids, 0, 5);
+  CHECK_VALUES(tensor({kInf}) * (tensor({0}) > 0), kNan);  // As in PyTorch; `where` gives 0.
+}
+
 TEST_CASE("NaN spreads, and can be found") {
   const auto x = tensor({kNan, kInf, 1});
   CHECK_VALUES(isnan(x), 1, 0, 0);

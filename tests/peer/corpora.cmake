@@ -1,8 +1,7 @@
 # Tokenizers, file formats, models and downloads, against Hugging Face's libraries.
 add_executable(logits_run EXCLUDE_FROM_ALL logits_run.cpp)
 target_compile_options(logits_run PRIVATE ${quick_to_compile})
-target_link_libraries(logits_run PRIVATE gradus_float gradus_bf16 gradus_double gradus_files)
-target_link_options(logits_run PRIVATE $<TARGET_OBJECTS:gradus_float> $<TARGET_OBJECTS:gradus_double>)
+target_link_libraries(logits_run PRIVATE gradus_double gradus_model_files)
 add_dependencies(tests logits_run)
 
 function(gradus_python_test label name class)

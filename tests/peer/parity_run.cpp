@@ -1,6 +1,6 @@
 // Our side of parity.py. It reads weights, batches and settings from FOLDER, and writes what it computes there.
 
-#include "common/compiled.hpp"
+#include "common/instances/models.hpp"
 #include "gradus/io/safetensors.hpp"
 
 namespace {

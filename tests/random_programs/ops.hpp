@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/compiled.hpp"
+#include "common/instances/models.hpp"
 
 namespace random_programs {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/compiled.hpp"
+#include "common/instances/models.hpp"
 
 namespace gradus::testing {
 

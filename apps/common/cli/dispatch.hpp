@@ -1,12 +1,10 @@
 #pragma once
 
-#include "common/cli/program.hpp"
-#include "common/compiled.hpp"
+// Turns --dtype and --device into the template arguments of a program.
 
-// A user's variants: a header that defines `template <Floating T, Device D> void register_extensions()`.
-#ifdef GRADUS_EXTENSIONS
-#include GRADUS_EXTENSIONS
-#endif
+#include "common/cli/extensions.hpp"
+#include "common/cli/program.hpp"
+#include "common/instances/files.hpp"
 
 namespace gradus::apps {
 
@@ -29,18 +27,18 @@ void dispatch(CommonFlags& common, Program program) {
   const auto run = [&]<Floating T, Device D>() {
     if (D::kIsHost) D::allocator().set_limit(D::allocator().limit() / common.local_count);
     if (common.memory_limit > 0) D::allocator().set_limit(static_cast<Index>(common.memory_limit * 1e9));
-#ifdef GRADUS_EXTENSIONS
-    register_extensions<T, D>();
-#endif
+    load_extensions(type_name<T>(), D::kName);
     program.template operator()<T, D>();
   };
 #ifdef GRADUS_HAS_CUDA
   if (common.device == "cuda") {
     cuda::allow_tf32(common.tf32);
-    return common.dtype == "bf16" ? run.template operator()<bf16, Cuda>() : run.template operator()<float, Cuda>();
+    if (common.dtype == "bf16") return run.template operator()<bf16, Cuda>();
+    return run.template operator()<float, Cuda>();
   }
 #endif
-  common.dtype == "bf16" ? run.template operator()<bf16, Cpu>() : run.template operator()<float, Cpu>();
+  if (common.dtype == "bf16") return run.template operator()<bf16, Cpu>();
+  run.template operator()<float, Cpu>();
 }
 
 }  // namespace gradus::apps

@@ -1,5 +1,7 @@
 #pragma once
 
+// Typed flags, each bound to a variable and set from the command line, a TOML file or a preset.
+
 #include <limits>
 #include <map>
 #include <optional>

@@ -1,13 +1,13 @@
 #pragma once
 
+// What all programs share: the common flags, output and exit statuses.
+
 #include <string>
 
 #include "common/cli/flags.hpp"
 #include "common/cli/progress.hpp"
 #include "gradus/core/function_ref.hpp"
 #include "gradus/io/json.hpp"
-
-// What all programs share.
 
 namespace gradus::apps {
 

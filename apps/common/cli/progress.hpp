@@ -1,20 +1,15 @@
 #pragma once
 
-#include <chrono>
+// Notes and a progress bar on standard error.
+
 #include <string>
 
 #include "gradus/core/config.hpp"
+#include "gradus/core/stopwatch.hpp"
 
 namespace gradus::apps {
 
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
+using detail::Stopwatch;
 
 /// "42s", "3m07s", "5h12m" or "3d04h"
 std::string duration_text(double seconds);

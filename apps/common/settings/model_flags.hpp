@@ -1,5 +1,7 @@
 #pragma once
 
+// Binds a GptConfig to its flags.
+
 #include <array>
 #include <optional>
 #include <string>

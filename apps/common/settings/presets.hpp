@@ -1,5 +1,7 @@
 #pragma once
 
+// The values of --preset.
+
 #include <map>
 #include <string>
 

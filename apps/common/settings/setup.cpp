@@ -9,7 +9,7 @@
 
 namespace gradus::apps {
 
-bool Setup::is_momentary(const std::string& name) {
+bool Setup::is_per_invocation(const std::string& name) {
   return std::set<std::string>{"json",    "threads",     "device",     "preset",       "out",
                                "resume",  "overwrite",   "stop-after", "memory-limit", "no-graph",
                                "profile", "step-tokens", "jobs",       "estimate"}
@@ -27,7 +27,7 @@ io::ModelExtras Setup::model_extras() const {
   return tokenizer ? io::ModelExtras{tokenizer->end_of_text(), tokenizer->model_files()} : io::ModelExtras{};
 }
 
-void Setup::settle_recipe() {
+void Setup::resolve_recipe() {
   recipe.lr = recipe.peak_lr();
   recipe.weight_decay = recipe.decay_of_weights();
   recipe.warmup = recipe.schedule().warmup;
@@ -54,18 +54,18 @@ void Setup::apply_stored_config(const io::Path& config) {
 }
 
 void Setup::require_room_for_corpus(const io::Path& folder) const {
-  if (data_.empty()) detail::require_replaceable(folder / "corpus.txt", detail::is_default_corpus);
+  if (data_paths.empty()) detail::require_replaceable(folder / "corpus.txt", detail::is_default_corpus);
 }
 
-std::string Setup::settle_config(const io::Path& folder, const io::Path& staging, const std::string& program) {
-  if (data_.empty()) {
+std::string Setup::config_text(const io::Path& folder, const io::Path& staging, const std::string& program) {
+  if (data_paths.empty()) {
     require_room_for_corpus(folder);
-    io::write_file(staging / "corpus.txt", embedded::own_sources());
-    data_ = {(folder / "corpus.txt").string()};
+    io::write_file(staging / "corpus.txt", embedded::default_corpus());
+    data_paths = {(folder / "corpus.txt").string()};
   }
-  for (std::string& path : data_) make_absolute(path);
-  for (std::string& path : val_) make_absolute(path);
-  if (std::filesystem::exists(tokenizer_name_) && tokenizer_name_ != "bytes") make_absolute(tokenizer_name_);
+  for (std::string& path : data_paths) make_absolute(path);
+  for (std::string& path : validation_paths) make_absolute(path);
+  if (std::filesystem::exists(tokenizer_name) && tokenizer_name != "bytes") make_absolute(tokenizer_name);
   return config_heading(program, folder) + to_toml();
 }
 
@@ -76,7 +76,8 @@ std::string Setup::to_toml() const {
     // It wins over --accumulate, and keeps the update the same on any number of processes.
     if (flag.name == "step-tokens" && processes_ > 1)
       text += fmt::format("step-tokens = {}\n", recipe.sequences_in_step() * model().context);
-    if (value && value != "\"\"" && !is_momentary(flag.name)) text += fmt::format("{} = {}\n", flag.name, *value);
+    if (value && value != "\"\"" && !is_per_invocation(flag.name))
+      text += fmt::format("{} = {}\n", flag.name, *value);
   }
   return text;
 }

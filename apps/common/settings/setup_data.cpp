@@ -7,40 +7,40 @@
 namespace gradus::apps {
 
 std::optional<data::Tokenizer> Setup::choose_tokenizer(const data::Sources& sources) const {
-  if (!tokenizer_name_.empty()) {
-    return data_.empty() ? InputFlags().tokenizer_for_text(tokenizer_name_, embedded::own_sources())
-                         : inputs_.tokenizer(tokenizer_name_, sources.texts);
+  if (!tokenizer_name.empty()) {
+    return data_paths.empty() ? InputFlags().tokenizer_for_text(tokenizer_name, embedded::default_corpus())
+                              : input_flags.tokenizer(tokenizer_name, sources.texts);
   }
   if (sources.tokenizer) return named_tokenizer(*sources.tokenizer);
-  if (sources.holds_text() || data_.empty()) return named_tokenizer("bytes");
+  if (sources.holds_text() || data_paths.empty()) return named_tokenizer("bytes");
   return std::nullopt;
 }
 
-void Setup::settle_vocabulary() {
+void Setup::resolve_vocabulary() {
   if (!tokenizer) {
-    require(vocab_ > 0, "flags",
+    require(vocab > 0, "flags",
             "{} comes without a tokenizer; name it with --tokenizer, or give the number of ids "
             "with --vocab (50257 for GPT-2's)",
-            data_.empty() ? "the model" : data_.front());
+            data_paths.empty() ? "the model" : data_paths.front());
   } else {
-    require(vocab_ == 0 || vocab_ >= tokenizer->size(), "flags",
-            "--vocab must be at least the tokenizer's {} ids; got {}", tokenizer->size(), vocab_);
-    if (vocab_ == 0) vocab_ = tokenizer->size();
+    require(vocab == 0 || vocab >= tokenizer->size(), "flags",
+            "--vocab must be at least the tokenizer's {} ids; got {}", tokenizer->size(), vocab);
+    if (vocab == 0) vocab = tokenizer->size();
   }
-  model_.config.vocab = vocab_;
+  model_flags.config.vocab = vocab;
 }
 
 void Setup::read_data() {
-  const data::Sources sources = inputs_.find(data_);
-  const auto held_out = val_.empty() ? std::nullopt : std::optional(inputs_.find(val_));
+  const data::Sources sources = input_flags.find(data_paths);
+  const auto held_out = validation_paths.empty() ? std::nullopt : std::optional(input_flags.find(validation_paths));
   tokenizer = choose_tokenizer(sources);
-  settle_vocabulary();
-  require(tokenizer || !data_.empty(), "flags", "the model has no tokenizer, so --data must name token files");
-  const InputFlags::Reading reading = inputs_.read_corpus(sources, held_out, tokenizer);
+  resolve_vocabulary();
+  require(tokenizer || !data_paths.empty(), "flags", "the model has no tokenizer, so --data must name token files");
+  const InputFlags::Reading reading = input_flags.read_corpus(sources, held_out, tokenizer);
   corpus = reading.corpus;
 
   // FineWeb's validation file alone has 100M tokens.
-  const Index most = val_tokens_.value_or(held_out ? 0 : Index{1} << 20);
+  const Index most = validation_tokens.value_or(held_out ? 0 : Index{1} << 20);
   const bool is_cut = most > 0 && most < corpus.validation.size();
   if (is_cut) corpus.validation = corpus.validation.slice(0, most);
 
@@ -58,8 +58,8 @@ void Setup::read_data() {
           train.size(), context, context + 1);
   require(validation.size() >= 2, "flags", "{} has {} tokens, but validation needs at least 2", validation.name(),
           validation.size());
-  data_fingerprint = train.verify(vocab_);
-  data_fingerprint += "-" + validation.verify(vocab_);
+  data_fingerprint = train.verify(vocab);
+  data_fingerprint += "-" + validation.verify(vocab);
 
   note(fmt::format("Data:  {}: {} tokens to train on, and {} to validate, from {}{}", reading.training,
                    train.size(), validation.size(), is_cut ? "the start of " : "",

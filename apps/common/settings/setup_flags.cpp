@@ -8,29 +8,30 @@ namespace gradus::apps {
 
 Setup::Setup(Flags flags, Index processes) : flags_(std::move(flags)), processes_(processes) {
   std::vector<std::string> preset_names;
-  for (const auto& preset : presets()) preset_names.push_back(preset.first);
+  for (const auto& entry : presets()) preset_names.push_back(entry.first);
   common.declare(flags_);
-  flags_.add("preset", &preset_, "A named set of flags; other flags win").one_of(preset_names);
+  flags_.add("preset", &preset, "A named set of flags; other flags win").one_of(preset_names);
 
   flags_.group("Data");
-  flags_.add("data", &data_,
-             "Text, JSON Lines, Parquet or token files, or folders; by default Gradus's own sources");
-  flags_.add("val", &val_, "Validation data; by default the last tenth of --data");
-  flags_.add("val-tokens", &val_tokens_, "Validate on only the first N tokens; 0 for all [1048576 without --val]");
-  flags_.add("tokenizer", &tokenizer_name_,
+  flags_.add("data", &data_paths,
+             "Text, JSON Lines, Parquet or token files, or folders; by default the sources of Gradus 0.1");
+  flags_.add("val", &validation_paths, "Validation data; by default the last tenth of --data");
+  flags_.add("val-tokens", &validation_tokens,
+             "Validate on only the first N tokens; 0 for all [1048576 without --val]");
+  flags_.add("tokenizer", &tokenizer_name,
              "bytes (the default for text), bpe:N to learn N ids, a tokenizer.json or a model");
-  flags_.add("vocab", &vocab_, "The number of ids, for token files that come without a tokenizer");
-  inputs_.declare(flags_);
+  flags_.add("vocab", &vocab, "The number of ids, for token files that come without a tokenizer");
+  input_flags.declare(flags_);
 }
 
 void Setup::parse(int count, const char* const* arguments, ModelFlags::Scope scope) {
-  model_.declare(flags_, scope);
+  model_flags.declare(flags_, scope);
   declare_training_flags();
   flags_.parse(count, arguments);
-  if (preset_.empty()) return;
-  Settings preset = parse_toml(presets().at(preset_), preset_);
-  if (scope == ModelFlags::kWithoutFfn) preset.erase("ffn");
-  flags_.apply(preset, "the preset " + preset_);
+  if (preset.empty()) return;
+  Settings values = parse_toml(presets().at(preset), preset);
+  if (scope == ModelFlags::kWithoutFfn) values.erase("ffn");
+  flags_.apply(values, "the preset " + preset);
 }
 
 void Setup::note_unused_flags() const {
@@ -40,7 +41,7 @@ void Setup::note_unused_flags() const {
   if (recipe.decay == "none") flags_.note_unused({"hold", "final-factor"}, "with --decay none");
   if (model().is_gpt2()) flags_.note_unused({"rope-theta"}, "with --arch gpt2");
   if (common.device == "cpu") flags_.note_unused({"no-graph"}, "on the CPU");
-  if (step_tokens_ > 0 && flags_.find("accumulate").origin.empty())
+  if (step_tokens > 0 && flags_.find("accumulate").origin.empty())
     flags_.note_unused({"accumulate"}, "beside --step-tokens");
 }
 
@@ -51,7 +52,7 @@ void Setup::declare_training_flags() {
       .range(1, 1e9)
       .takes_auto = true;
   flags_.add("accumulate", &recipe.accumulate, "Passes in one update").range(1, 1e6);
-  flags_.add("step-tokens", &step_tokens_, "Tokens in one update over all processes, in place of --accumulate");
+  flags_.add("step-tokens", &step_tokens, "Tokens in one update over all processes, in place of --accumulate");
   flags_.add("recompute", &recipe.recompute, "Run each block again in backward, to save memory");
   flags_.add("no-graph", &no_graph, "On a GPU, launch every kernel anew in place of replaying a graph");
   flags_.add("optimizer", &recipe.optimizer, "The update rule").one_of({"muon", "adamw", "sgd"});

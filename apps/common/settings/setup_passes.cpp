@@ -9,20 +9,20 @@ void Setup::plan_passes(const train::MemoryNeed& need, Index limit) {
   const bool is_auto = recipe.batch == 0;
   const Index context = model().context;
   Index sequences = (is_auto ? train::Recipe{}.batch : recipe.batch) * recipe.accumulate * processes_;
-  if (step_tokens_ > 0) {
+  if (step_tokens > 0) {
     // A resumed run may have other processes, and then --batch is only the most in a pass.
-    const Index unit = is_auto || earlier_passes_ ? context : context * recipe.batch * processes_;
-    require(step_tokens_ % unit == 0, "flags",
+    const Index unit = is_auto || stored_batching_ ? context : context * recipe.batch * processes_;
+    require(step_tokens % unit == 0, "flags",
             "--step-tokens must be a multiple of --batch times --context{}, {}; got {}",
-            processes_ > 1 ? " times the processes" : "", unit, step_tokens_);
-    sequences = step_tokens_ / context;
+            processes_ > 1 ? " times the processes" : "", unit, step_tokens);
+    sequences = step_tokens / context;
   }
 
-  if (earlier_passes_) {
-    const Index batch = earlier_passes_->batch, expected = batch * earlier_passes_->accumulate;
-    if ((is_auto || processes_ > 1) && step_tokens_ == 0) sequences = expected;
+  if (stored_batching_) {
+    const Index batch = stored_batching_->batch, expected = batch * stored_batching_->accumulate;
+    if ((is_auto || processes_ > 1) && step_tokens == 0) sequences = expected;
     require(sequences == expected, "flags", "--batch times --accumulate must stay {} in the run in {}; got {}",
-            expected, earlier_passes_->owner, sequences);
+            expected, stored_batching_->owner, sequences);
   }
   require(sequences % processes_ == 0, "flags", "a step has {} sequences, which {} processes cannot share evenly",
           sequences, processes_);
@@ -35,8 +35,8 @@ void Setup::plan_passes(const train::MemoryNeed& need, Index limit) {
           "--accumulate "
           "or --step-tokens",
           share, context, detail::byte_size(id_bytes), detail::byte_size(static_cast<double>(limit)));
-  if (is_auto && earlier_passes_ && need.total(earlier_passes_->batch) <= available) {
-    recipe.batch = earlier_passes_->batch;  // Other passes would round differently.
+  if (is_auto && stored_batching_ && need.total(stored_batching_->batch) <= available) {
+    recipe.batch = stored_batching_->batch;  // Other passes would round differently.
   }
   if (recipe.batch == 0) {
     // Beyond a few thousand tokens, a larger pass gains a CPU nothing.

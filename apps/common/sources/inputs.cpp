@@ -50,6 +50,10 @@ struct Tally {
 
 }  // namespace
 
+void note_test_split(const data::Sources& sources) {
+  if (!sources.test_files.empty()) note("Left out the test split: " + detail::first_and_count(sources.test_files));
+}
+
 void InputFlags::declare(Flags& flags) {
   flags.add("encoding", &encoding_, "The text's encoding, as iconv names it");
   flags.add(
@@ -141,13 +145,13 @@ InputFlags::Reading InputFlags::read_corpus(const data::Sources& sources,
   Reading reading;
   data::Corpus& corpus = reading.corpus;
   if (sources.files_to_score().empty()) {
-    corpus.train = data::tokenize_text(embedded::own_sources(), tokenizer.value(), "Gradus's own source code");
+    corpus.train = data::tokenize_text(embedded::default_corpus(), tokenizer.value(), "Gradus's own source code");
     reading.training = corpus.train.name() + " (1 document)";
   } else {
     detail::require_training_files(sources);
     std::tie(corpus.train, reading.training) = tally.read(sources, sources.training_files(), options(tokenizer));
   }
-  if (!sources.test_files.empty()) note("Left out the test split: " + detail::first_and_count(sources.test_files));
+  note_test_split(sources);
   if (held_out || !sources.validation_files().empty()) {
     const data::Sources& other = held_out ? *held_out : sources;
     std::tie(corpus.validation, reading.validation) = tally.read(other, other.files_to_score(), options(tokenizer));

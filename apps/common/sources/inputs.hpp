@@ -1,5 +1,7 @@
 #pragma once
 
+// How prepare, train_gpt and evaluate read text. The readers are compiled once, with full optimisation.
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,9 +11,10 @@
 #include "gradus/data/sources.hpp"
 #include "gradus/data/token_stream.hpp"
 
-// How prepare, train_gpt and evaluate read text. The readers are compiled once, with full optimisation.
-
 namespace gradus::apps {
+
+/// Tells the user that training leaves the test files out, if there are any.
+void note_test_split(const data::Sources& sources);
 
 class InputFlags {
  public:

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the model and the tokenizer that an argument names, on disk or on the hub.
+
 #include <optional>
 #include <string>
 #include <vector>

@@ -27,12 +27,12 @@ namespace detail {
 }  // namespace detail
 
 template <Element T, Device D>
-Tensor<T, D>::Tensor(std::shared_ptr<detail::Storage> storage, Index offset, const Shape& shape,
-                     const Strides& strides)
+[[gnu::noinline]] Tensor<T, D>::Tensor(std::shared_ptr<detail::Storage> storage, Index offset, const Shape& shape,
+                                       const Strides& strides)
     : impl_(std::make_shared<Impl>(Impl{std::move(storage), offset, shape, strides})) {}
 
 template <Element T, Device D>
-Tensor<T, D> Tensor<T, D>::empty(const Shape& shape) {
+[[gnu::noinline]] Tensor<T, D> Tensor<T, D>::empty(const Shape& shape) {
   const Index bytes = detail::checked_numel("empty", shape) * Index{sizeof(T)};
   return {std::make_shared<detail::Storage>(D::allocator(), bytes), 0, shape, detail::row_major_strides(shape)};
 }
@@ -55,14 +55,14 @@ Tensor<T, D> Tensor<T, D>::borrow(const Shape& shape, std::span<T> values) {
 }
 
 template <Element T, Device D>
-const T* Tensor<T, D>::data() const {
+[[gnu::noinline]] const T* Tensor<T, D>::data() const {
   if (impl().storage->missed_writes || detail::ReadLog::is_open())
     detail::before_access(impl_->storage, impl_->offset, impl_->shape, impl_->strides, false);
   return static_cast<const T*>(impl_->storage->data()) + impl_->offset;
 }
 
 template <Element T, Device D>
-T* Tensor<T, D>::mutable_data() const {
+[[gnu::noinline]] T* Tensor<T, D>::mutable_data() const {
   if (impl().storage->missed_writes || detail::ReadLog::is_open())
     detail::before_access(impl_->storage, impl_->offset, impl_->shape, impl_->strides, true);
   ++impl_->storage->version;

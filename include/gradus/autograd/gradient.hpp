@@ -182,22 +182,6 @@ Tensor<T, D> Tensor<T, D>::requires_grad(bool enabled) const requires Floating<T
 }
 
 template <Element T, Device D>
-void Tensor<T, D>::backward(BackwardOptions options) const requires Floating<T> {
-  require(numel() == 1, "backward", "without a gradient, the tensor must have one element; got {}", shape());
-  auto& root = node("backward");
-  detail::run_backward(impl_->node, options.retain_graph, [&] { root.add(empty(shape()).fill_(1), false); });
-}
-
-template <Element T, Device D>
-void Tensor<T, D>::backward(const Tensor& gradient, BackwardOptions options) const requires Floating<T> {
-  auto& root = node("backward");
-  require(gradient.shape() == shape(), "backward", "the gradient must have the tensor's shape; got {} for {}",
-          gradient.shape(), shape());
-  auto seed = detail::copy_as<T>(gradient);  // It may be a gradient that this pass adds to.
-  detail::run_backward(impl_->node, options.retain_graph, [&] { root.add(std::move(seed), false); });
-}
-
-template <Element T, Device D>
 Tensor<T, D> Tensor<T, D>::grad() const requires Floating<T> {
   require(node("grad").gradient.defined(), "grad", "no gradient has reached this tensor of shape {}; {}", shape(),
           is_leaf() ? "run backward on a loss that depends on it, or give it one with set_grad"

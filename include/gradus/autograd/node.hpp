@@ -1,6 +1,6 @@
 #pragma once
 
-// The autograd graph, its topological sort, and the backward pass over it.
+// The autograd graph, and its topological sort.
 
 #include <memory>
 #include <vector>
@@ -97,43 +97,6 @@ inline std::vector<std::shared_ptr<Node>> reverse_topological_order(const std::s
     });
   }
   return order;
-}
-
-[[gnu::cold, gnu::noinline]] inline void finish_observed_pass(Node& node, Observer& observer) {
-  const OpCall* call = node.record ? node.record->call.get() : nullptr;
-  if (call != nullptr) observer.before_backward(*call, node);
-  node.finish_pass();
-  if (call != nullptr) observer.after_backward(*call, node);
-}
-
-/// Reverse-mode differentiation. `seed` sets the root's gradient. Nodes created before `since` receive gradients,
-/// but an enclosing pass propagates them.
-template <std::invocable Seed>
-void run_backward(const std::shared_ptr<Node>& root, bool keeps_graph, Seed seed, Index since = 0) {
-  std::vector<std::shared_ptr<Node>> order = reverse_topological_order(root, since);
-  for (const auto& node : order) {
-    if (node->is_leaf() || node->record) continue;
-    fail(node->op, "an earlier backward freed this op's graph; run the forward pass again, or set retain_graph");
-  }
-
-  struct Restore {
-    AutogradState before = autograd_state();
-    ~Restore() { autograd_state() = before; }
-  } const restore;
-  autograd_state() = {.recording = false, .keeps_graph = keeps_graph, .is_in_backward = true};
-
-  for (const auto& node : order) node->begin_pass();
-  seed();
-  for (auto& node : order) {
-    autograd_state().running_op = node->is_leaf() ? "backward" : node->op;
-    if (restore.before.observer == nullptr) {
-      node->finish_pass();
-    } else {
-      finish_observed_pass(*node, *restore.before.observer);
-    }
-    if (!keeps_graph) node->record.reset();
-    node.reset();
-  }
 }
 
 }  // namespace gradus::detail

@@ -16,7 +16,7 @@ class TensorPrinter {
   explicit TensorPrinter(const Shape& shape) : shape_(shape), summarizes_(shape.numel() > 1000) {}
 
   /// The positions that will be shown, in order.
-  std::vector<Shape> positions() const {
+  [[gnu::cold]] std::vector<Shape> positions() const {
     std::vector<Shape> all{Shape{}};
     for (const Index size : shape_) {
       std::vector<Shape> longer;
@@ -28,7 +28,7 @@ class TensorPrinter {
     return all;
   }
 
-  std::string layout(const std::vector<std::string>& cells) const {
+  [[gnu::cold]] std::string layout(const std::vector<std::string>& cells) const {
     if (cells.empty()) return "[]";
     std::size_t width = 0;
     for (const std::string& cell : cells) width = std::max(width, cell.size());
@@ -36,7 +36,7 @@ class TensorPrinter {
     return nest(0, cell, width);
   }
 
-  static std::vector<std::string> format_reals(const std::vector<double>& values) {
+  [[gnu::cold]] static std::vector<std::string> format_reals(const std::vector<double>& values) {
     double largest = 0;
     for (const double value : values) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
     const bool scientific = largest >= 1e6 || (largest > 0 && largest < 1e-2);
@@ -55,7 +55,7 @@ class TensorPrinter {
   }
 
   // NOLINTNEXTLINE(misc-no-recursion): rank ≤ 8
-  std::string nest(int axis, const std::string*& cell, std::size_t width) const {
+  [[gnu::cold]] std::string nest(int axis, const std::string*& cell, std::size_t width) const {
     if (axis == shape_.rank()) {
       const std::string& text = *cell++;
       return std::string(width - text.size(), ' ') + text;
@@ -82,7 +82,7 @@ class TensorPrinter {
 
 /// `tensor([[1.0000, 2.0000]], shape=[1, 2], dtype=f32)`. fmt and streams print the same.
 template <Element T, Device D>
-std::string to_string(const Tensor<T, D>& x) {
+[[gnu::cold]] std::string to_string(const Tensor<T, D>& x) {
   if (!x.defined()) return "tensor(undefined)";
   const detail::TensorPrinter printer(x.shape());
   std::vector<std::string> cells;

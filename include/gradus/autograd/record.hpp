@@ -9,7 +9,7 @@
 #include <tuple>
 #include <utility>
 
-#include "gradus/autograd/gradient.hpp"
+#include "gradus/autograd/backward.hpp"
 
 namespace gradus {
 

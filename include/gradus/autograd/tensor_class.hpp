@@ -45,7 +45,9 @@ class Tensor {
 
   /// An undefined tensor, as for a missing bias or gradient.
   Tensor() = default;
-  Tensor(const Tensor&) = default;
+  // Inlined, the reference counting would be much of a program's code and of its compile time.
+  [[gnu::noinline]] ~Tensor() = default;
+  [[gnu::noinline]] Tensor(const Tensor&) = default;
   Tensor(Tensor&&) noexcept = default;
 
   /// As in Python, `a = b` points the variable at b, and `x[0] = b` writes into x. `w.grad() = g` is `set_grad`.

@@ -35,10 +35,20 @@ class OutOfMemory : public Error {
   using Error::Error;
 };
 
+namespace detail {
+
+/// Not a template, so that all errors share its code.
+[[noreturn, gnu::cold, gnu::noinline]] inline void throw_error(std::string_view op, fmt::string_view reason,
+                                                               fmt::format_args args) {
+  throw Error(op, fmt::vformat(reason, args));
+}
+
+}  // namespace detail
+
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view op, fmt::format_string<const Args&...> reason,
                                                  const Args&... args) {
-  throw Error(op, fmt::format(reason, args...));
+  detail::throw_error(op, detail::text_of(reason), fmt::make_format_args(args...));
 }
 
 template <class... Args>

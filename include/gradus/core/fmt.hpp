@@ -33,3 +33,17 @@ template void vformat_to<char>(buffer<char>&, string_view, format_args, locale_r
 }  // namespace detail
 FMT_END_NAMESPACE
 #endif
+
+namespace gradus::detail {
+
+/// The text of a format string that was checked at compile time.
+template <class FormatString>
+fmt::string_view text_of(const FormatString& format) {
+#if FMT_VERSION >= 100000
+  return format.get();
+#else
+  return format;
+#endif
+}
+
+}  // namespace gradus::detail

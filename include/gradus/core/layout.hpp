@@ -17,7 +17,7 @@ inline int checked_axis(const char* op, Index axis, const Shape& shape, int extr
 }
 
 /// The element count of a shape that a user gave. The limit keeps every byte count within an Index.
-inline Index checked_numel(const char* op, const Shape& shape) {
+[[gnu::noinline]] inline Index checked_numel(const char* op, const Shape& shape) {
   Index nonzero_product = 1;
   for (const Index size : shape) {
     require(size >= 0, op, "sizes must not be negative; got {}", shape);
@@ -28,7 +28,7 @@ inline Index checked_numel(const char* op, const Shape& shape) {
   return shape.numel();
 }
 
-inline Strides row_major_strides(const Shape& shape) {
+[[gnu::noinline]] inline Strides row_major_strides(const Shape& shape) {
   Strides strides = shape;
   Index stride = 1;
   for (int axis = shape.rank() - 1; axis >= 0; --axis) {
@@ -38,7 +38,7 @@ inline Strides row_major_strides(const Shape& shape) {
   return strides;
 }
 
-inline bool is_row_major(const Shape& shape, const Strides& strides) {
+[[gnu::noinline]] inline bool is_row_major(const Shape& shape, const Strides& strides) {
   Index expected = 1;
   for (int axis = shape.rank() - 1; axis >= 0; --axis) {
     if (shape[axis] != 1 && strides[axis] != expected) return shape.numel() == 0;
@@ -48,7 +48,7 @@ inline bool is_row_major(const Shape& shape, const Strides& strides) {
 }
 
 /// NumPy's rule: align the last axes, and broadcast sizes of 1.
-inline Shape broadcast_shapes(const char* op, const Shape& a, const Shape& b) {
+[[gnu::noinline]] inline Shape broadcast_shapes(const char* op, const Shape& a, const Shape& b) {
   Shape shape = a.rank() >= b.rank() ? a : b;
   for (int back = 1; back <= std::min(a.rank(), b.rank()); ++back) {
     require(a[-back] == b[-back] || a[-back] == 1 || b[-back] == 1, op,
@@ -63,14 +63,14 @@ inline void require_broadcasts_to(const char* op, const Shape& from, const Shape
 }
 
 /// The strides that read `shape` as if it had `rank` axes: a broadcast axis has stride 0.
-inline Strides broadcast_strides(const Shape& shape, const Strides& strides, int rank) {
+[[gnu::noinline]] inline Strides broadcast_strides(const Shape& shape, const Strides& strides, int rank) {
   Strides result = Strides::filled(rank, 0);
   for (int back = 1; back <= shape.rank(); ++back) result[-back] = shape[-back] == 1 ? 0 : strides[-back];
   return result;
 }
 
 /// `requested` with its -1, if any, replaced so that it holds as many elements as `from`.
-inline Shape resolve_reshape(const Shape& from, const Shape& requested) {
+[[gnu::noinline]] inline Shape resolve_reshape(const Shape& from, const Shape& requested) {
   Shape shape = requested;
   const auto* unknown = std::find(requested.begin(), requested.end(), -1);
   if (unknown != requested.end()) {
@@ -105,7 +105,7 @@ inline void coalesce(Shape& shape, std::span<Strides* const> operands) {
 }
 
 /// Strides that view the same elements with shape `to`, or nullopt if the reshape needs a copy.
-inline std::optional<Strides> reshaped_strides(Shape from, Strides strides, const Shape& to) {
+[[gnu::noinline]] inline std::optional<Strides> reshaped_strides(Shape from, Strides strides, const Shape& to) {
   if (is_row_major(from, strides)) return row_major_strides(to);
   coalesce(from, std::array{&strides});
   Strides result = to;

@@ -26,7 +26,7 @@ struct Region {
 
 /// Whether Σ stride·i = distance for some 0 ≤ i ≤ steps, over a map from stride to steps.
 // NOLINTNEXTLINE(misc-no-recursion): as deep as there are strides
-inline bool can_reach(Index distance, std::map<Index, Index> steps_by_stride) {
+[[gnu::cold]] inline bool can_reach(Index distance, std::map<Index, Index> steps_by_stride) {
   if (steps_by_stride.empty()) return distance == 0;
   const auto [stride, steps] = *steps_by_stride.rbegin();
   steps_by_stride.erase(stride);
@@ -44,7 +44,7 @@ inline bool can_reach(Index distance, std::map<Index, Index> steps_by_stride) {
 
 /// Two regions overlap if steps forward from a's first element and back from b's last can add up to the distance
 /// between those two elements.
-inline bool overlap(const Region& a, const Region& b) {
+[[gnu::cold]] inline bool overlap(const Region& a, const Region& b) {
   if (a.shape.numel() == 0 || b.shape.numel() == 0 || a.last() < b.offset || b.last() < a.offset) return false;
   std::map<Index, Index> steps_by_stride;
   for (const Region* region : {&a, &b}) {
@@ -57,7 +57,7 @@ inline bool overlap(const Region& a, const Region& b) {
 }
 
 /// True only if `outer` holds all of `inner`. It may miss that when `outer` has gaps.
-inline bool covers(const Region& outer, const Region& inner) {
+[[gnu::cold]] inline bool covers(const Region& outer, const Region& inner) {
   const bool has_no_gaps = is_row_major(outer.shape, outer.strides);
   return outer == inner || (has_no_gaps && outer.offset <= inner.offset && inner.last() <= outer.last());
 }

@@ -74,7 +74,7 @@ class Shape {
     return shape;
   }
 
-  std::string to_string() const {
+  [[gnu::cold]] std::string to_string() const {
     std::string text = "[";
     for (const Index size : *this) text += (text.size() > 1 ? ", " : "") + std::to_string(size);
     return text + "]";

@@ -37,29 +37,34 @@ class ControlGroups {
   explicit ControlGroups(std::string mount = "/sys/fs/cgroup", const std::string& membership = "/proc/self/cgroup")
       : mount_(std::move(mount)), membership_(read_system_file(membership)) {}
 
-  double cpus() const {
-    const auto version2 = [](const std::string& folder) {
-      const std::string quota_and_period = read_system_file(folder + "/cpu.max");
+  [[gnu::cold]] double cpus() const {
+    const Limit version2 = [](const std::string& folder) {
+      const std::string quota_and_period = read_limit(folder, "/cpu.max");
       return ratio(number(quota_and_period), number(quota_and_period.substr(quota_and_period.find(' ') + 1)));
     };
-    const auto version1 = [](const std::string& folder) {
-      return ratio(number(read_system_file(folder + "/cpu.cfs_quota_us")),
-                   number(read_system_file(folder + "/cpu.cfs_period_us")));
+    const Limit version1 = [](const std::string& folder) {
+      return ratio(number(read_limit(folder, "/cpu.cfs_quota_us")),
+                   number(read_limit(folder, "/cpu.cfs_period_us")));
     };
     return std::min({smallest_limit("", "0::", version2), smallest_limit("/cpu", ":cpu,cpuacct:", version1),
                      smallest_limit("/cpu", ":cpu:", version1)});
   }
 
-  double memory_bytes() const {
-    const auto limit_in = [](const char* file) {
-      return [file](const std::string& folder) { return number(read_system_file(folder + file)); };
+  [[gnu::cold]] double memory_bytes() const {
+    const Limit version2 = [](const std::string& folder) { return number(read_limit(folder, "/memory.max")); };
+    const Limit version1 = [](const std::string& folder) {
+      return number(read_limit(folder, "/memory.limit_in_bytes"));
     };
-    return std::min(smallest_limit("", "0::", limit_in("/memory.max")),
-                    smallest_limit("/memory", ":memory:", limit_in("/memory.limit_in_bytes")));
+    return std::min(smallest_limit("", "0::", version2), smallest_limit("/memory", ":memory:", version1));
   }
 
  private:
+  using Limit = double (*)(const std::string& folder);
   static constexpr double kNoLimit = std::numeric_limits<double>::infinity();
+
+  [[gnu::cold, gnu::noinline]] static std::string read_limit(std::string folder, const char* file) {
+    return read_system_file(folder.append(file));
+  }
 
   /// "max", -1 and a missing file all mean no limit.
   static double number(const std::string& text) {
@@ -69,8 +74,8 @@ class ControlGroups {
   static double ratio(double quota, double period) { return period == kNoLimit ? kNoLimit : quota / period; }
 
   /// A group inherits its ancestors' limits, so walk from this process's group up to the root.
-  template <std::invocable<std::string> Limit>
-  double smallest_limit(const char* controller, const std::string& tag, Limit limit) const {
+  [[gnu::cold, gnu::noinline]] double smallest_limit(const char* controller, std::string_view tag,
+                                                     Limit limit) const {
     std::string group;
     if (const std::size_t found = membership_.find(tag); found != std::string::npos) {
       const std::size_t start = found + tag.size();

@@ -33,10 +33,12 @@ inline Index shuffled(Index position, Index count, RandomKey key) {
 
 namespace data {
 
-/// Token ids, [sequences, time]. The targets are the inputs, one position later.
-template <Device D = Cpu>
+/// Examples along the first axis. A language model's are token ids, [sequences, time], and its targets are the
+/// inputs one position later.
+template <Device D = Cpu, Element Input = Index, Element Target = Index>
 struct Batch {
-  Tensor<Index, D> inputs, targets;
+  Tensor<Input, D> inputs;
+  Tensor<Target, D> targets;
 
   /// The `time` tokens from each start.
   static Batch read(const TokenStream& tokens, std::span<const Index> starts, Index time) {
@@ -64,6 +66,9 @@ struct Batch {
     return {inputs.slice(0, index * size, (index + 1) * size), targets.slice(0, index * size, (index + 1) * size)};
   }
 };
+
+template <Device D, Element Input, Element Target>
+Batch(Tensor<Input, D>, Tensor<Target, D>) -> Batch<D, Input, Target>;
 
 /// Numbers the training sequences 0, 1, 2, ... without end. Each epoch cuts the tokens into windows at a new offset
 /// and visits each window once, in a new order. A sequence depends only on its number and the seed, so the loader

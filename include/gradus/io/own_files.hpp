@@ -20,10 +20,9 @@ inline constexpr Signature kPage{"<!doctype html>", "<footer>Made by Gradus "};
 inline constexpr Signature kFigure{"<svg ", "color=\"#767676\" fill=\"currentColor\" font-family=\"sans-serif\""};
 inline constexpr Signature kGraph{"digraph autograd {\n  node [shape=box, style=filled"};
 
-/// The copy of the default corpus in a run. The second signature is of runs in format 1.
+/// The copy of the default corpus in a run.
 inline bool is_default_corpus(const io::Path& path) {
-  return Signature{"// The default corpus of Gradus"}(path) ||
-         Signature{"#include \"gradus/train/profiler.hpp\"\n\n#include \"support/models.hpp\""}(path);
+  return Signature{"#include \"gradus/train/profiler.hpp\"\n\n#include \"support/models.hpp\""}(path);
 }
 
 /// The entries of a folder, by name. There are none if it is no folder.

@@ -18,6 +18,9 @@ namespace gradus::nn {
 template <std::floating_point P, Device D>
 class ModuleOf {
  public:
+  using parameter_type = P;
+  using device_type = D;
+
   ModuleOf() = default;
   explicit ModuleOf(const Init& init) : name_(init.name()) {}
 

@@ -2,7 +2,9 @@
 
 // The arithmetic operators, pow, maximum and minimum, with broadcasting.
 
+#include "gradus/ops/cast.hpp"
 #include "gradus/ops/elementwise.hpp"
+#include "gradus/ops/mismatch.hpp"
 
 namespace gradus {
 namespace detail {
@@ -124,6 +126,17 @@ Tensor<T, D> operator*(const Tensor<T, D>& a, const Tensor<T, D>& b) {
                   if (da) da += detail::sum_to(dy * *b, da.shape());
                   if (db) db += detail::sum_to(dy * *a, db.shape());
                 });
+}
+
+/// A mask counts as 0 and 1, as in `grad * (x > 0)`.
+template <Numeric T, Device D>
+Tensor<T, D> operator*(const Tensor<T, D>& x, const Tensor<bool, D>& mask) {
+  return x * cast<T>(mask);
+}
+
+template <Numeric T, Device D>
+Tensor<T, D> operator*(const Tensor<bool, D>& mask, const Tensor<T, D>& x) {
+  return cast<T>(mask) * x;
 }
 
 template <Numeric T, Device D>

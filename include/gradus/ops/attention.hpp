@@ -61,7 +61,7 @@ class AttentionCall {
     bias = options.bias;
     if (options.mask.defined())
       bias = where(options.mask, bias.defined() ? bias : zeros<T, D>({}), -kInfinity<float>);
-    if (bias.defined()) stretched_bias_ = Saved(stretched(bias, scores_shape()));
+    if (bias.defined()) stretched_bias_ = Saved(broadcast_view(bias, scores_shape()));
     if (options.dropout == 0) return;
     if (!options.rng) fail("attention", "dropout needs an rng");
     dropout_ = {"attention", options.dropout, *options.rng, scores_shape().numel()};

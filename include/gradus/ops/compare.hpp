@@ -3,6 +3,7 @@
 // Comparisons give tensors of bool, which carry no gradient.
 
 #include "gradus/ops/elementwise.hpp"
+#include "gradus/ops/mismatch.hpp"
 
 namespace gradus {
 namespace detail {

@@ -2,6 +2,7 @@
 
 // The matrix product, with broadcasting over batch axes.
 
+#include "gradus/ops/mismatch.hpp"
 #include "gradus/ops/summation.hpp"
 
 namespace gradus {
@@ -40,8 +41,8 @@ Tensor<T, D> batched_matmul(const Tensor<T, D>& a, const Tensor<T, D>& b) {
   auto c = Tensor<T, D>::empty(matrices(m, n));
   // Against a single matrix, the whole batch is one tall matrix.
   const Index folded_batch = b.rank() == 2 ? batch.numel() : 1, count = b.rank() == 2 ? 1 : batch.numel();
-  const auto left = gemm_ready(stretched(a, matrices(m, k)).reshape({count, folded_batch * m, k}));
-  const auto right = gemm_ready(b.rank() == 2 ? b : stretched(b, matrices(k, n)).reshape({count, k, n}));
+  const auto left = gemm_ready(broadcast_view(a, matrices(m, k)).reshape({count, folded_batch * m, k}));
+  const auto right = gemm_ready(b.rank() == 2 ? b : broadcast_view(b, matrices(k, n)).reshape({count, k, n}));
   D::gemm(Gemm<T, T>{
       folded_batch * m, n, k, as_matrix(left), as_matrix(right), {c.mutable_data(), n, 1, m * n}, count});
   return c;

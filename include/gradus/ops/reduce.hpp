@@ -39,8 +39,8 @@ Tensor<T, D> divided_sum(const char* op, const Tensor<T, D>& x, const Reduction&
   const auto sums = wide_sum_to(x, reduction.kept).reshape(reduction.result);
   return record(op, divisor == 1 ? cast<T>(sums) : map<T>(op, DivideBy{divisor}, sums), inputs(x),
                 [kept = reduction.kept, divisor](const auto& dy, auto dx) {
-                  dx += stretched((divisor == 1 ? dy : map<T>("backward", DivideBy{divisor}, dy)).reshape(kept),
-                                  dx.shape());
+                  dx += broadcast_view(
+                      (divisor == 1 ? dy : map<T>("backward", DivideBy{divisor}, dy)).reshape(kept), dx.shape());
                 });
 }
 
@@ -51,7 +51,7 @@ template <Element T, Device D>
 Tensor<T, D> broadcast_to(const Tensor<T, D>& x, const Shape& shape) {
   detail::checked_numel("broadcast_to", shape);
   detail::require_broadcasts_to("broadcast_to", x.shape(), shape);
-  return record("broadcast_to", detail::stretched(x, shape), inputs(x),
+  return record("broadcast_to", detail::broadcast_view(x, shape), inputs(x),
                 [](const auto& dy, auto dx) { dx += detail::sum_to(dy, dx.shape()); });
 }
 

@@ -61,7 +61,7 @@ Tensor<T, D> sum_to(const Tensor<T, D>& x, const Shape& target) {
 
 /// x broadcast to `shape`, as a view.
 template <Element T, Device D>
-Tensor<T, D> stretched(const Tensor<T, D>& x, const Shape& shape) {
+Tensor<T, D> broadcast_view(const Tensor<T, D>& x, const Shape& shape) {
   return Internals::view(x, shape, broadcast_strides(x.shape(), x.strides(), shape.rank()));
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
+// A checkpoint is one safetensors file: the model's state under "model.", the optimiser's under "optimizer.", and
+// the caller's notes as metadata.
+
 #include <string>
 
 #include "gradus/io/safetensors.hpp"
 #include "gradus/nn/module.hpp"
 #include "gradus/optim/optimizer.hpp"
-
-// A checkpoint is one safetensors file: the model's state under "model.", the optimiser's under "optimizer.", and
-// the caller's notes as metadata.
 
 namespace gradus {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Data parallelism: each process computes the gradients of its own batches, and they are summed before the step.
+
 #include <optional>
 
 #include "gradus/core/function_ref.hpp"
@@ -7,51 +9,65 @@
 #include "gradus/nn/module.hpp"
 #include "gradus/train/gradient_buckets.hpp"
 
+namespace gradus::detail {
+
+/// The counters of a model's random layers, such as dropout.
+template <std::floating_point P, Device D>
+std::vector<Tensor<Index, D>> dropout_counters(const nn::ModuleOf<P, D>& model) {
+  std::vector<Tensor<Index, D>> counters;
+  for (const auto& entry : model.state()) {
+    if (entry.name.ends_with(".counter") && entry.value.index() == 1) counters.push_back(std::get<1>(entry.value));
+  }
+  return counters;
+}
+
+}  // namespace gradus::detail
+
 namespace gradus::train {
 
 /// Lets several processes share each update of a model that they all hold. Every one runs the same number of
 /// passes, on its own data, and the result is what one process would get from all the passes in turn, dropout
 /// included. In a process on its own it does nothing.
-template <Device D = Cpu>
+template <Device D = Cpu, std::floating_point P = float>
 class DataParallel {
  public:
-  DataParallel(const nn::ModuleOf<float, D>& model, Processes& processes,
+  DataParallel(const nn::ModuleOf<P, D>& model, Processes& processes,
                Index bucket_bytes = Index{D::kIsHost ? 2 : 25} << 20)
       : parameters_(model.parameters()), processes_(processes) {
     if (processes.count == 1) return;
-    buckets_.emplace(parameters_, processes, bucket_bytes);
-    for (const auto& entry : model.state()) {
-      if (entry.name.ends_with(".counter") && entry.value.index() == 1)
-        counters_.push_back({std::get<1>(entry.value)});
-    }
+    if constexpr (std::same_as<P, float>) buckets_.emplace(parameters_, processes, bucket_bytes);
+    require(buckets_.has_value(), "data_parallel", "several processes need parameters in float; got {}",
+            type_name<P>());
+    for (const auto& counter : detail::dropout_counters(model)) counters_.push_back({counter});
   }
 
   /// Starts an update. `forward` is one pass; it runs once in all, to show how many random numbers a pass draws.
   void begin(Index passes, detail::FunctionRef<> forward) {
-    if (!counters_.empty() && !std::exchange(has_rehearsed_, true)) rehearse(forward);
+    if (!counters_.empty() && !std::exchange(has_counted_draws_, true)) count_draws(forward);
     passes_ = passes;
     skip_draws_of(processes_.rank);
   }
 
-  /// Gradients then leave as backward finds them.
+  /// From here on, each gradient is sent as soon as backward has completed it.
   void before_last_backward() {
     if (buckets_) buckets_->listen();
   }
 
   /// Waits for the summed gradients, and sums `loss` too.
-  void finish(const Tensor<float, D>& loss) {
+  void finish(const Tensor<P, D>& loss) {
     if (!buckets_) return;
     buckets_->finish();
     loss.fill_(processes_.sum({loss.item()}).front());
     skip_draws_of(processes_.count - 1 - processes_.rank);
   }
 
-  /// Whether all processes still have the same weights and masks, bit for bit. Unlike CPUs would round them apart.
+  /// Whether all processes still have the same weights and masks, bit for bit. Different CPUs may round
+  /// differently.
   bool is_in_step() const {
     if (!buckets_) return true;
     detail::Checksum sum;
-    const auto add = [&sum](const std::vector<float>& values) {
-      sum.add({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
+    const auto add = [&sum](const std::vector<P>& values) {
+      sum.add({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(P)});
     };
     for (const auto& parameter : parameters_) {
       add(parameter.value.to_vector());
@@ -66,7 +82,7 @@ class DataParallel {
     Index draws_in_pass = 0;
   };
 
-  void rehearse(detail::FunctionRef<> forward) {
+  void count_draws(detail::FunctionRef<> forward) {
     for (Counter& counter : counters_) counter.draws_in_pass = -counter.value.item();
     forward();
     for (Counter& counter : counters_) {
@@ -80,12 +96,12 @@ class DataParallel {
       counter.value.fill_(counter.value.item() + processes * passes_ * counter.draws_in_pass);
   }
 
-  nn::Parameters<float, D> parameters_;
+  nn::Parameters<P, D> parameters_;
   Processes& processes_;
   std::optional<detail::GradientBuckets<D>> buckets_;
   std::vector<Counter> counters_;
   Index passes_ = 0;
-  bool has_rehearsed_ = false;
+  bool has_counted_draws_ = false;
 };
 
 }  // namespace gradus::train

@@ -1,5 +1,7 @@
 #pragma once
 
+// A language model's loss on held-out tokens.
+
 #include <cmath>
 #include <functional>
 #include <numbers>

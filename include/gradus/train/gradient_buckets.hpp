@@ -1,5 +1,7 @@
 #pragma once
 
+// All-reduces gradients in buckets, while backward is still running.
+
 #include <vector>
 
 #include "gradus/nn/parameter.hpp"
@@ -83,7 +85,11 @@ class GradientBuckets {
         slot.parameter.name);
     slot.is_packed = true;
     slot.had_gradient = value.has_grad();
-    slot.had_gradient ? place_of(slot).copy_(value.grad()) : place_of(slot).fill_(0);
+    if (slot.had_gradient) {
+      place_of(slot).copy_(value.grad());
+    } else {
+      place_of(slot).fill_(0);
+    }
     value.zero_grad();
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Estimates the memory of a training step, to choose a batch size that fits.
+
 #include "gradus/nn/gpt_config.hpp"
 #include "gradus/nn/variant.hpp"
 #include "gradus/train/recipe.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes a run's losses and rates, one line for each step.
+
 #include <cmath>
 #include <initializer_list>
 #include <string>

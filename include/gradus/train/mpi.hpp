@@ -1,6 +1,6 @@
 #pragma once
 
-// Define GRADUS_WITH_MPI, and link MPI's C library.
+// Processes over MPI. Define GRADUS_WITH_MPI, and link MPI's C library.
 #ifdef GRADUS_WITH_MPI
 
 #define OMPI_SKIP_MPICXX 1

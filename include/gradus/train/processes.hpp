@@ -1,5 +1,7 @@
 #pragma once
 
+// The collective operations that training needs, whatever carries them.
+
 #include <span>
 #include <string>
 #include <vector>

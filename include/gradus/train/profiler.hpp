@@ -1,5 +1,7 @@
 #pragma once
 
+// The time and the FLOPs of each op in a training step.
+
 #include <algorithm>
 #include <chrono>
 #include <map>
@@ -69,8 +71,7 @@ class Profiler : detail::Observer {
     return 2 * static_cast<double>(call.input_shapes[0].numel()) * static_cast<double>(call.input_shapes[1][0]);
   }
 
-  /// This op finds its gradients in forward.
-  static bool works_ahead(const detail::OpCall& call) {
+  static bool has_gradients_in_forward(const detail::OpCall& call) {
     return std::string_view(call.op) == "linear_cross_entropy";
   }
 
@@ -78,11 +79,11 @@ class Profiler : detail::Observer {
                      detail::ErasedTensor& result) override {
     // A view does no work, and ops take views of their inputs and results. The time belongs to the op around it.
     if (!inputs.empty() && inputs.front().storage == result.storage) return;
-    lap(call.op, forward_flops(call) * (works_ahead(call) && result.node != nullptr ? 3 : 1));
+    lap(call.op, forward_flops(call) * (has_gradients_in_forward(call) && result.node != nullptr ? 3 : 1));
   }
 
   void after_backward(const detail::OpCall& call, const detail::Node& /*node*/) override {
-    lap(std::string(call.op) + " backward", works_ahead(call) ? 0 : 2 * forward_flops(call));
+    lap(std::string(call.op) + " backward", has_gradients_in_forward(call) ? 0 : 2 * forward_flops(call));
   }
 
   void (*wait_)();

@@ -1,5 +1,7 @@
 #pragma once
 
+// The hyperparameters of training, and the optimiser that they describe.
+
 #include <optional>
 #include <string>
 
@@ -10,11 +12,11 @@
 
 namespace gradus::train {
 
-/// How a language model is trained.
+/// How a model is trained.
 struct Recipe {
   Index steps = 800;
-  Index batch = 16;                ///< Sequences in one pass
-  Index accumulate = 1;            ///< Passes in one update
+  Index batch = 16;                ///< Sequences, or other examples, in one pass
+  Index accumulate = 1;            ///< Passes in one update, over all processes
   bool recompute = false;          ///< See Gpt::set_recompute.
   std::string optimizer = "muon";  ///< "muon", "adamw" or "sgd"
   std::optional<double> lr{};      ///< The optimiser's usual rate, if unset

@@ -1,5 +1,7 @@
 #pragma once
 
+// The layout of a run's folder, its lock, and the rotation of its checkpoints.
+
 #include <sys/file.h>
 
 #include <algorithm>
@@ -74,17 +76,26 @@ class RunFolder {
   }
 
   /// Keeps the new checkpoint and the one of `previous_step`, and only then deletes the rest.
-  template <std::floating_point P, Device D>
-  void save(Index step, Index previous_step, const nn::ModuleOf<P, D>& trained,
-            const optim::Optimizer<P, D>& optimizer, const io::Metadata& notes) const {
+  void save(Index step, Index previous_step, detail::FunctionRef<const io::Path&> write) const {
     detail::create_folder(checkpoints());
     detail::set_aside_unless_checkpoint(checkpoint(step));
-    save_checkpoint(checkpoint(step), trained, optimizer, notes);
+    write(checkpoint(step));
     for (const io::Path& file : detail::entries_of(checkpoints())) {
       if (file != checkpoint(step) && file != checkpoint(previous_step)) {
         detail::remove_if_own(file, [](const io::Path& old) { return detail::is_checkpoint(old) || is_torn(old); });
       }
     }
+  }
+
+  template <std::floating_point P, Device D>
+  void save(Index step, Index previous_step, const nn::ModuleOf<P, D>& trained,
+            const optim::Optimizer<P, D>& optimizer, const io::Metadata& notes) const {
+    save(step, previous_step, [&](const io::Path& file) { save_checkpoint(file, trained, optimizer, notes); });
+  }
+
+  /// Renames the user's files that have a checkpoint's name, so that a resumed run does not try them.
+  void set_aside_foreign_checkpoints() const {
+    for (const io::Path& file : checkpoint_files()) detail::set_aside_unless_checkpoint(file);
   }
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// An asynchronous all-reduce of tensors.
+
 #include <list>
 
 #include "gradus/autograd/tensor.hpp"

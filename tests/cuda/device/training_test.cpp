@@ -9,14 +9,14 @@ void check_training(nn::GptConfig config, train::Recipe recipe, std::optional<do
   INFO(fmt::format("{} with {} and {}", config.arch, config.ffn, recipe.optimizer));
   config.dropout = 0.1;
   recipe.steps = 20;
-  Trainer<T, Cuda> eager(config, recipe, false), replayed(config, recipe, true);
+  TinyTrainer<T, Cuda> eager(config, recipe, false), replayed(config, recipe, true);
   const Values losses = eager.run();
   CHECK(losses.back() < 0.95 * losses[2]);  // Steps 19 and 1 see the same batch.
-  if (tolerance) CHECK_CLOSE(losses, (Trainer<T, Cpu>(config, recipe, false).run()), *tolerance);
+  if (tolerance) CHECK_CLOSE(losses, (TinyTrainer<T, Cpu>(config, recipe, false).run()), *tolerance);
   CHECK_SAME(replayed.run(), losses);
   CHECK_SAME(replayed.weights(), eager.weights());
-  CHECK(replayed.replay.is_recorded());
-  CHECK_FALSE(eager.replay.is_recorded());
+  CHECK(replayed.is_recorded());
+  CHECK_FALSE(eager.is_recorded());
 }
 
 TEST_CASE("20 steps of each feedforward variant in float") {
@@ -68,26 +68,24 @@ TEST_CASE("generation with a KV cache takes the CPU's tokens") {
 }
 
 TEST_CASE("a replay skips a step that is not finite, and notices new weights and hooks") {
-  Trainer<bf16, Cuda> eager(tiny_gpt("swiglu"), {.steps = 3}, false),
+  TinyTrainer<bf16, Cuda> eager(tiny_gpt("swiglu"), {.steps = 3}, false),
       replayed(tiny_gpt("swiglu"), {.steps = 3}, true);
   int calls = 0;
   for (auto* trainer : {&eager, &replayed}) {
     trainer->run();
-    trainer->optimizer.set_lr_factor(1);
     const auto gain = trainer->model.parameter("norm.weight").detach();
     const Values before = trainer->weights();
     const auto saved = gain.clone();
     gain.fill_(kNan);
-    trainer->replay();
-    CHECK_FALSE(trainer->optimizer.last_step_applied());
+    CHECK_FALSE(trainer->step(0).was_applied);
     gain.copy_(saved);
     CHECK_SAME(trainer->weights(), before);
 
     const auto matrix = trainer->model.parameter("layers.0.mlp.down_proj.weight");
     matrix.detach().fill_(0.5);
-    for (int step = 0; step < 3; ++step) trainer->replay();
+    for (int step = 0; step < 3; ++step) trainer->step(0);
     matrix.register_hook([&](const Tensor<float, Cuda>& /*gradient*/) { ++calls; });
-    for (int step = 0; step < 4; ++step) trainer->replay();
+    for (int step = 0; step < 4; ++step) trainer->step(0);
   }
   CHECK(calls == 8);
   CHECK_SAME(replayed.weights(), eager.weights());

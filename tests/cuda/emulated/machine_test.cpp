@@ -12,17 +12,33 @@ namespace gradus::testing {
 namespace {
 
 TEST_CASE("a step neither waits nor allocates, and is recorded again only when DSMFN's mask freezes") {
-  Trainer<bf16, Cuda> trainer(tiny_gpt("dsmfn"), {.steps = 20, .accumulate = 2}, true);
+  // An update runs after the mask and the rate are set, and before the next batch is asked for.
+  struct Watched : nn::Gpt<bf16, Cuda> {
+    emulator::Counts* before;
+    bool on_step(nn::Progress progress) const {
+      const bool changed = Gpt::on_step(progress);
+      *before = emulator::counts();
+      return changed;
+    }
+  };
+  emulator::Counts before, after;
+  const auto batches = [&](Index /*first*/, Index count) {
+    after = emulator::counts();
+    return data::Batch{to_device<Cuda>(random_ids({count, 11})), to_device<Cuda>(random_ids({count, 11}, 1))};
+  };
+  train::Trainer trainer(Watched{{tiny_gpt("dsmfn"), Rng{1}}, &before}, {.steps = 20, .batch = 2, .accumulate = 2},
+                         batches);
   const emulator::Counts start = emulator::counts();
-  for (Index step = 0; step < 20; ++step) {
-    trainer.prepare(step);
-    const emulator::Counts before = emulator::counts();
-    trainer.replay();
-    CHECK(emulator::counts().waits == before.waits);
+  trainer.optimizer.set_lr_factor(1);
+  const auto launches_for_rate = emulator::counts().kernel_launches - start.kernel_launches;
+  for (Index step = 0; step < 19; ++step) {
+    trainer.step(step);
+    CHECK(after.waits == before.waits);
     if (step < 2 || step == 12 || step == 13) continue;
-    CHECK(emulator::counts().allocations == before.allocations);
-    CHECK(emulator::counts().kernel_launches == before.kernel_launches);
+    CHECK(after.allocations == before.allocations);
+    CHECK(after.kernel_launches == before.kernel_launches + launches_for_rate);
   }
+  trainer.step(19);
   CHECK(emulator::counts().captures - start.captures == 2);
   CHECK(emulator::counts().graph_launches - start.graph_launches == 18);
 }
@@ -39,9 +55,9 @@ TEST_CASE("without NCCL, sums over the processes go through the host") {
 
 TEST_CASE("without a kernel from cuBLASLt, biases and residuals are added apart") {
   const Values expected =
-      Trainer<float, Cpu>(tiny_gpt("gelu", "gpt2"), {.steps = 3, .optimizer = "sgd"}, false).run();
+      TinyTrainer<float, Cpu>(tiny_gpt("gelu", "gpt2"), {.steps = 3, .optimizer = "sgd"}, false).run();
   emulator::settings().has_fused_products = false;
-  CHECK_CLOSE((Trainer<float, Cuda>(tiny_gpt("gelu", "gpt2"), {.steps = 3, .optimizer = "sgd"}, false).run()),
+  CHECK_CLOSE((TinyTrainer<float, Cuda>(tiny_gpt("gelu", "gpt2"), {.steps = 3, .optimizer = "sgd"}, false).run()),
               expected, kTolerance<float>);
   emulator::settings().has_fused_products = true;
 }

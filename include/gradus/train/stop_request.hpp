@@ -1,9 +1,11 @@
 #pragma once
 
+// Turns Ctrl-C and SIGTERM into a request, so that a run can save before it ends.
+
 #include <atomic>
 #include <csignal>
 
-namespace gradus::apps {
+namespace gradus::train {
 
 /// While it lives, the first Ctrl-C or SIGTERM only asks the program to stop. A second ends it at once.
 class StopRequest {
@@ -30,4 +32,4 @@ class StopRequest {
   }
 };
 
-}  // namespace gradus::apps
+}  // namespace gradus::train

@@ -1,0 +1,7 @@
+// The model in double, which checks the gradients of the others.
+
+#include "common/instances/models.hpp"
+
+namespace gradus {
+GRADUS_DOUBLE_INSTANCES()
+}  // namespace gradus

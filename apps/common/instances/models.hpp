@@ -1,0 +1,29 @@
+#pragma once
+
+// The templates that the apps and the tests share: those of gradus::compiled, and the same in double and on a GPU.
+
+#include "gradus/compiled/compiled.hpp"
+
+#define GRADUS_DOUBLE_INSTANCES(linkage)           \
+  GRADUS_CPU_KERNEL_INSTANCES(linkage, double)     \
+  GRADUS_TENSOR_INSTANCES(linkage, double, Cpu)    \
+  GRADUS_PARAMETER_INSTANCES(linkage, double, Cpu) \
+  GRADUS_MODEL_INSTANCES(linkage, double, Cpu)
+
+#define GRADUS_CUDA_FLOAT_INSTANCES(linkage)       \
+  GRADUS_TENSOR_INSTANCES(linkage, float, Cuda)    \
+  GRADUS_PARAMETER_INSTANCES(linkage, float, Cuda) \
+  GRADUS_OPTIMIZER_INSTANCES(linkage, float, Cuda) \
+  GRADUS_MODEL_INSTANCES(linkage, float, Cuda)
+
+#define GRADUS_CUDA_BF16_INSTANCES(linkage)    \
+  GRADUS_TENSOR_INSTANCES(linkage, bf16, Cuda) \
+  GRADUS_MODEL_INSTANCES(linkage, bf16, Cuda)
+
+namespace gradus {
+GRADUS_DOUBLE_INSTANCES(extern)
+#ifdef GRADUS_HAS_CUDA
+GRADUS_CUDA_FLOAT_INSTANCES(extern)
+GRADUS_CUDA_BF16_INSTANCES(extern)
+#endif
+}  // namespace gradus

@@ -1,0 +1,108 @@
+#include "train_gpt/reporter.hpp"
+
+#include <cmath>
+
+namespace gradus::apps {
+
+namespace {
+double real(Index count) { return static_cast<double>(count); }
+}  // namespace
+
+train::SessionOptions Reporter::with_callbacks(train::SessionOptions options) {
+  options.on_start = [this](const train::SessionState& state) {
+    state_ = state;
+    first_step_ = state.step;
+    print_plan();
+  };
+  options.on_step = [this](const train::SessionState& state, const train::StepResult& /*result*/, double seconds) {
+    if (profiler_) profiler_->lap("optimizer");
+    state_ = state;
+    training_seconds_ += seconds;
+    progress_->update(state.step,
+                      fmt::format("loss {:.4f}  {} tokens/s", state.train_loss, count_text(tokens_per_second())));
+  };
+  options.on_validation = [this](const train::SessionState& state, const train::Score& score) {
+    note(fmt::format("step {}/{}  loss {:.4f}  validation loss {:.4f}", state.step, job_.recipe.steps,
+                     state.train_loss, score.loss()));
+  };
+  return options;
+}
+
+void Reporter::print_plan() const {
+  const nn::GptConfig& model = job_.model();
+  const train::Recipe& recipe = job_.recipe;
+  note(fmt::format("Model: {} with {}, {} layers of width {}, {} parameters", model.arch,
+                   nn::Variant(model.ffn).name(), model.layers, model.dim, count_text(real(parameters_))));
+  note(fmt::format(
+      "Run:   {} steps of {} tokens ({:.2g} epochs) with {}, in {} on {}, needing about {}", recipe.steps,
+      tokens_in_step(), real(recipe.steps * tokens_in_step()) / real(job_.corpus.train.size()), recipe.optimizer,
+      job_.common.dtype,
+      job_.common.device == "cpu" ? fmt::format("{} CPU threads with {}", cpu::threads(), GRADUS_ISA) : "the GPU",
+      detail::byte_size(job_.memory_bytes)));
+  if (job_.processes.count > 1) {
+    note(fmt::format("       Each of {} such processes takes {} passes of {} sequences in a step",
+                     job_.processes.count, recipe.accumulate / job_.processes.count, recipe.batch));
+  }
+}
+
+void Reporter::before_step() {
+  if (!progress_) progress_.emplace("step", first_step_, job_.recipe.steps);
+  if (job_.profile && !profiler_) profiler_.emplace(synchronize_);
+  if (profiler_) profiler_->skip();
+}
+
+void Reporter::after_last_step() {
+  progress_.reset();
+  if (profiler_ && state_.step > first_step_) note(profiler_->table(state_.step - first_step_));
+  profiler_.reset();
+}
+
+void Reporter::fail(const train::Diverged& failure, const std::function<std::string()>& find_cause) {
+  profiler_.reset();  // It would observe the search for the cause.
+  throw Failure(fmt::format("{}; {} keeps the checkpoint of step {}. Try a lower --lr{}\n{}", failure.reason(),
+                            job_.folder.path().string(), failure.checkpoint_step,
+                            failure.validation ? "" : " or a longer --warmup", find_cause()));
+}
+
+void Reporter::summarize(const std::optional<train::Score>& score, const std::optional<std::string>& sample) const {
+  if (job_.processes.leads()) print_result(score, sample);
+  if (state_.step < job_.recipe.steps || !score)
+    note(fmt::format("Stopped and saved. To go on: train_gpt --resume --out {}", job_.folder.path().string()));
+  // The signal may have come to another process.
+  if (!score) throw Exit{128 - static_cast<int>(job_.processes.least(-train::StopRequest::signal_number()))};
+}
+
+double Reporter::tokens_per_second() const {
+  return state_.step == first_step_ ? 0 : real((state_.step - first_step_) * tokens_in_step()) / training_seconds_;
+}
+
+void Reporter::print_result(const std::optional<train::Score>& score,
+                            const std::optional<std::string>& sample) const {
+  const double loss = score ? score->loss() : NAN;
+  const double bits = score && job_.tokenizer
+                          ? score->bits_per_byte(train::scored_bytes(job_.corpus.validation, *job_.tokenizer))
+                          : NAN;
+  if (job_.common.json) {
+    print_json({{"steps", state_.step},
+                {"tokens", state_.step * tokens_in_step()},
+                {"parameters", parameters_},
+                {"train_loss", state_.step > 0 ? state_.train_loss : NAN},
+                {"val_loss", loss},
+                {"val_bits_per_byte", bits},
+                {"tokens_per_s", tokens_per_second()},
+                {"seconds", job_.clock.seconds()},
+                {"device", job_.common.device},
+                {"dtype", job_.common.dtype},
+                {"complete", state_.step == job_.recipe.steps && score},
+                {"run", job_.folder.path().string()},
+                {"sample", sample ? Json(*sample) : Json()}});
+  } else if (score) {
+    if (sample) print(fmt::format("--- sample ---\n{}\n--------------\n", *sample));
+    print(fmt::format("Validation loss {:.4f}{} after {} steps, in {} at {} tokens/s\nThe model is in {}\n", loss,
+                      std::isfinite(bits) ? fmt::format(" ({:.3f} bits a byte)", bits) : "", state_.step,
+                      duration_text(job_.clock.seconds()), count_text(tokens_per_second()),
+                      job_.folder.model().string()));
+  }
+}
+
+}  // namespace gradus::apps

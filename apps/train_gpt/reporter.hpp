@@ -1,0 +1,46 @@
+#pragma once
+
+// All that train_gpt prints about a run: its plan, its progress, its profile and its result.
+
+#include <optional>
+#include <string>
+
+#include "gradus/train/profiler.hpp"
+#include "gradus/train/session.hpp"
+#include "train_gpt/job.hpp"
+
+namespace gradus::apps {
+
+class Reporter {
+ public:
+  /// `synchronize` is the device's.
+  Reporter(const Job& job, Index parameters, void (*synchronize)())
+      : job_(job), parameters_(parameters), synchronize_(synchronize) {}
+
+  train::SessionOptions with_callbacks(train::SessionOptions options);
+
+  void before_step();
+  void after_last_step();
+
+  /// Without a score the run was stopped by a signal, and this ends the program.
+  void summarize(const std::optional<train::Score>& score, const std::optional<std::string>& sample) const;
+
+  [[noreturn]] void fail(const train::Diverged& failure, const std::function<std::string()>& find_cause);
+
+ private:
+  void print_plan() const;
+  void print_result(const std::optional<train::Score>& score, const std::optional<std::string>& sample) const;
+  Index tokens_in_step() const { return job_.recipe.sequences_in_step() * job_.model().context; }
+  double tokens_per_second() const;
+
+  const Job& job_;
+  Index parameters_;
+  void (*synchronize_)();
+  train::SessionState state_;
+  Index first_step_ = 0;
+  double training_seconds_ = 0;
+  std::optional<Progress> progress_;
+  std::optional<train::Profiler> profiler_;
+};
+
+}  // namespace gradus::apps

@@ -1,0 +1,17 @@
+// Common mistakes. Each must give one error, with the words of its comment. This file is not meant to compile.
+
+#include <gradus/gradus.hpp>
+using namespace gradus;
+
+struct Elsewhere : Cpu {};
+
+void mistakes(const Tensor<float>& x, const Tensor<double>& wide, const Tensor<Index>& ids,
+              const Tensor<bf16>& half, const Tensor<float, Elsewhere>& remote) {
+  static_cast<void>(x + wide);         // convert one with cast<T>(x)
+  static_cast<void>(matmul(x, half));  // convert one with cast<T>(x)
+  static_cast<void>(x == ids);         // convert one with cast<T>(x)
+  static_cast<void>(x * remote);       // move one with to_device
+  static_cast<void>(ids * 0.5);        // cannot hold a fraction
+  static_cast<void>(ids / 2);          // needs floating-point tensors
+  static_cast<void>(1 - (x > 0));      // a mask has no arithmetic
+}
