@@ -2,7 +2,7 @@
 
 #include "gradus/check/op_table/op_table.hpp"
 
-#include "common/instances/models.hpp"
+#include "common/instances/double.hpp"
 
 namespace gradus::detail {
 template std::vector<OpCase<GRADUS_ELEMENT, Cpu>> op_table();

@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "common/instances/models.hpp"
+#include "common/instances/double.hpp"
 #include "gradcheck/op_tables.hpp"
 #include "gradcheck/request.hpp"
 #include "gradus/check/compare.hpp"

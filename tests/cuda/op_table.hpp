@@ -2,7 +2,7 @@
 
 // Instantiates the table for one GRADUS_ELEMENT on the GPU.
 
-#include "common/instances/models.hpp"
+#include "common/instances/double.hpp"
 #include "gradus/check/op_table/op_table.hpp"
 
 namespace gradus::detail {

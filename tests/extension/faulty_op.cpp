@@ -1,5 +1,6 @@
 // Gives the tests' copy of gradcheck an op that must fail.
 
+#include "common/instances/double.hpp"
 #include "gradus/check/register_op.hpp"
 
 namespace {

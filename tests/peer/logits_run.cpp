@@ -1,6 +1,7 @@
 // logits_run MODEL FOLDER f32|f64 [FFN] reads ids.safetensors in FOLDER, and writes logits.safetensors there. With
 // FFN, the model is converted to that variant as it loads.
 
+#include "common/instances/double.hpp"
 #include "common/instances/files.hpp"
 #include "gradus/io/model_folder.hpp"
 

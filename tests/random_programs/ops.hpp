@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/instances/models.hpp"
+#include "common/instances/double.hpp"
 
 namespace random_programs {
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "common/instances/models.hpp"
+#include "common/instances/double.hpp"
 #include "gradus/check/relative_error.hpp"
 
 namespace gradus::testing {

@@ -2,6 +2,9 @@
 
 #ifdef GRADUS_EXTENSIONS
 #include "common/instances/models.hpp"
+#ifdef GRADUS_EXTENSIONS_IN_DOUBLE
+#include "common/instances/double.hpp"
+#endif
 #include GRADUS_EXTENSIONS
 #endif
 

@@ -1,6 +1,6 @@
 // The model in double, which checks the gradients of the others.
 
-#include "common/instances/models.hpp"
+#include "common/instances/double.hpp"
 
 namespace gradus {
 GRADUS_DOUBLE_INSTANCES()

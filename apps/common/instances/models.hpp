@@ -1,14 +1,8 @@
 #pragma once
 
-// The templates that the apps and the tests share: those of gradus::compiled, and the same in double and on a GPU.
+// The templates that the apps and the tests share: those of gradus::compiled, and the same on a GPU.
 
 #include "gradus/compiled/compiled.hpp"
-
-#define GRADUS_DOUBLE_INSTANCES(linkage)           \
-  GRADUS_CPU_KERNEL_INSTANCES(linkage, double)     \
-  GRADUS_TENSOR_INSTANCES(linkage, double, Cpu)    \
-  GRADUS_PARAMETER_INSTANCES(linkage, double, Cpu) \
-  GRADUS_MODEL_INSTANCES(linkage, double, Cpu)
 
 #define GRADUS_CUDA_FLOAT_INSTANCES(linkage)       \
   GRADUS_TENSOR_INSTANCES(linkage, float, Cuda)    \
@@ -21,7 +15,6 @@
   GRADUS_MODEL_INSTANCES(linkage, bf16, Cuda)
 
 namespace gradus {
-GRADUS_DOUBLE_INSTANCES(extern)
 #ifdef GRADUS_HAS_CUDA
 GRADUS_CUDA_FLOAT_INSTANCES(extern)
 GRADUS_CUDA_BF16_INSTANCES(extern)

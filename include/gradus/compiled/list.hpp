@@ -24,6 +24,8 @@
                                                std::unique_ptr<detail::Record, detail::DeleteRecord>);             \
   linkage template detail::ErasedTensor detail::erased(const Tensor<T, D>&);                                       \
   linkage template void detail::observe_list(const char*, Tensor<T, D>&, std::span<const detail::ErasedTensor>);   \
+  linkage template Tensor<T, D> zeros<T, D>(const Shape&);                                                         \
+  linkage template Tensor<T, D> ones<T, D>(const Shape&);                                                          \
   linkage template Tensor<T, D> operator+(const Tensor<T, D>&, const Tensor<T, D>&);                               \
   linkage template Tensor<T, D> operator-(const Tensor<T, D>&, const Tensor<T, D>&);                               \
   linkage template Tensor<T, D> operator*(const Tensor<T, D>&, const Tensor<T, D>&);                               \
@@ -48,6 +50,7 @@
 
 /// The layers and the GPT.
 #define GRADUS_MODEL_INSTANCES(linkage, T, D)                                                                      \
+  linkage template Tensor<T, D> nn::tap(std::string_view, const Tensor<T, D>&);                                    \
   linkage template class nn::Linear<T, D>;                                                                         \
   linkage template class nn::StackedLinear<T, D>;                                                                  \
   linkage template class nn::SelfAttention<T, D>;                                                                  \
@@ -65,8 +68,8 @@
 
 #define GRADUS_OPTIMIZER_INSTANCES(linkage, P, D)                                                                  \
   linkage template class optim::Optimizer<P, D>;                                                                   \
-  linkage template Index optim::Optimizer<P, D>::add_group(const nn::Parameters<P, D>&, const optim::AdamWOptions&); \
-  linkage template Index optim::Optimizer<P, D>::add_group(const nn::Parameters<P, D>&, const optim::MuonOptions&); \
+  linkage template Index optim::Optimizer<P, D>::add_group(const nn::Parameters<P, D>&, const optim::AdamWOptions&);\
+  linkage template Index optim::Optimizer<P, D>::add_group(const nn::Parameters<P, D>&, const optim::MuonOptions&);\
   linkage template Index optim::Optimizer<P, D>::add_group(const nn::Parameters<P, D>&, const optim::SgdOptions&); \
   linkage template Tensor<P, D> detail::gradient_norm(const detail::Slots<P, D>&);                                 \
   linkage template optim::Optimizer<P, D> train::make_optimizer(const nn::Parameters<P, D>&, const train::Recipe&);
@@ -108,6 +111,10 @@
   GRADUS_CPU_KERNEL_INSTANCES(linkage, float)                                                                      \
   linkage template class Tensor<Index, Cpu>;                                                                       \
   linkage template class Tensor<bool, Cpu>;                                                                        \
+  linkage template Tensor<Index, Cpu> arange<Index, Cpu>(Index, Index, Index);                                     \
+  linkage template Tensor<bool, Cpu> ones<bool, Cpu>(const Shape&);                                                \
+  linkage template Tensor<bool, Cpu> tril(const Tensor<bool, Cpu>&, Index);                                        \
+  linkage template Tensor<bool, Cpu> triu(const Tensor<bool, Cpu>&, Index);                                        \
   GRADUS_TENSOR_INSTANCES(linkage, float, Cpu)                                                                     \
   GRADUS_COMMON_OP_INSTANCES(linkage, float, Cpu)                                                                  \
   GRADUS_PARAMETER_INSTANCES(linkage, float, Cpu)                                                                  \

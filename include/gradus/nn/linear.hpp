@@ -25,7 +25,7 @@ class Linear : public Module<T, D> {
  public:
   using Weights = Tensor<Wide<T>, D>;
 
-  Linear(Index in, Index out, const Init& init, LinearOptions options = {})
+  [[gnu::noinline]] Linear(Index in, Index out, const Init& init, LinearOptions options = {})
       : Linear(initial({out, in}, in, init / "weight", options),
                options.bias ? initial({out}, in, init / "bias", options) : Weights{}, init, options.role) {}
 

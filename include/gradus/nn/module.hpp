@@ -96,7 +96,7 @@ class ModuleOf {
      ...);
   }
 
-  void add_as(const std::string& name, const ModuleOf& part) {
+  [[gnu::noinline]] void add_as(const std::string& name, const ModuleOf& part) {
     reserve_name(name);
     members_->parts.emplace_back(name, part.members_);
   }
