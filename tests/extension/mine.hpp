@@ -15,7 +15,7 @@ struct Squareplus {
   }
 
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return (R(1) + x / sqrt(x * x + R(4))) / R(2);
   }
 };
