@@ -1,5 +1,7 @@
 #pragma once
 
+// The 16-bit floating-point type bfloat16.
+
 #include <cstdint>
 #include <cstring>
 #include <type_traits>

@@ -1,8 +1,9 @@
 #pragma once
 
+// Activations, shared by their plain ops and by the gated kernels.
+
 #include "gradus/kernels/derivative.hpp"
 
-// Activations, shared by their plain ops and by the gated kernels.
 namespace gradus {
 
 /// relu(x) = max(x, 0)

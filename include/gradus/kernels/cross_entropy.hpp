@@ -1,5 +1,7 @@
 #pragma once
 
+// The kernels of the cross-entropy loss.
+
 #include "gradus/kernels/softmax.hpp"
 
 namespace gradus::detail {
@@ -25,23 +27,24 @@ struct CrossEntropy {
       if (dx != nullptr) team.each(classes, [&](auto at) { at.store(dx, A(0)); });
       return;
     }
-    const A picked = x[target];
+    const A target_logit = x[target];
     const A shift = softmax_shift(team, x, classes);
-    // The exponentials wait in dx when it can hold them without rounding; otherwise they are computed again.
-    constexpr bool kKeeps = std::same_as<T, A>;
+    // The exponentials are kept in dx when it can hold them without rounding; otherwise they are computed again.
+    constexpr bool kKeepsExponentials = std::same_as<T, A>;
     const A sum = team.sum(classes, [&](auto at) {
-      const auto power = exp(at.load(x) - shift);
-      if (kKeeps && dx != nullptr) at.store(dx, power);
-      return power;
+      const auto exponential = exp(at.load(x) - shift);
+      if (kKeepsExponentials && dx != nullptr) at.store(dx, exponential);
+      return exponential;
     });
-    if (losses != nullptr && team.leads()) losses[row] = log(sum) - opaque(picked - shift);
+    if (losses != nullptr && team.leads()) losses[row] = log(sum) - opaque(target_logit - shift);
     if (dx == nullptr) return;
 
     const A weight = weights[row * weight_stride], scale = weight / sum;
     team.sync();
-    team.each(classes, [&](auto at) { at.store(dx, (kKeeps ? at.load(dx) : exp(at.load(x) - shift)) * scale); });
+    team.each(classes,
+              [&](auto at) { at.store(dx, (kKeepsExponentials ? at.load(dx) : exp(at.load(x) - shift)) * scale); });
     team.sync();
-    if (team.leads()) dx[target] = (exp(picked - shift) / sum - 1) * weight;
+    if (team.leads()) dx[target] = (exp(target_logit - shift) / sum - 1) * weight;
   }
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Dropout's mask and kernel.
+
 #include "gradus/core/random.hpp"
 #include "gradus/kernels/team.hpp"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The kernels of gated activations: SwiGLU, GeGLU and DSMFN's weighted, masked branches.
+
 #include "gradus/kernels/derivative.hpp"
 #include "gradus/kernels/team.hpp"
 
@@ -60,25 +62,25 @@ struct GatedBackward {
   Destination<T> dgate_up;
   A* dweights;  // Or null
 
-  /// `dmask`, unless null, gathers dy·weight·unit: what each unit would be worth, masked or not.
+  /// `dmask`, unless null, accumulates the mask's gradient dy·weight·unit, which masked units have too.
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team, A* dmask = nullptr) const {
     for (Index branch = 0; branch < in.branches; ++branch) {
       const Index offset = in.gate_offset(row, branch);
-      const T *gate = in.gate_up + offset, *slope = dy + in.out_offset(row, branch);
+      const T *gate = in.gate_up + offset, *dy_row = dy + in.out_offset(row, branch);
       const A weight = in.weight(row, branch);
       const A dweight = team.sum(in.width, [&](auto at) {
-        const auto g = at.load(gate), up = at.load(gate + in.hidden()), incoming = at.load(slope);
-        const auto active = opaque(Activation::value(g));
-        const auto live = in.masked(at, branch, incoming), dunit = live * weight;
+        const auto g = at.load(gate), up = at.load(gate + in.hidden()), grad_output = at.load(dy_row);
+        const auto activation = opaque(Activation::value(g));
+        const auto masked_grad = in.masked(at, branch, grad_output), dunit = masked_grad * weight;
         if (dgate_up.data != nullptr) {
           dgate_up.write(at, offset, times_derivative(Activation{}, dunit * up, g));
-          dgate_up.write(at, offset + in.hidden(), dunit * active);
+          dgate_up.write(at, offset + in.hidden(), dunit * activation);
         }
         if (dmask != nullptr) {
-          A* const worth = dmask + branch * in.width;
-          at.store(worth, at.load(worth) + incoming * weight * active * up);
+          A* const dmask_row = dmask + branch * in.width;
+          at.store(dmask_row, at.load(dmask_row) + grad_output * weight * activation * up);
         }
-        return live * active * up;
+        return masked_grad * activation * up;
       });
       if (dweights != nullptr && team.leads()) dweights[row * in.branches + branch] = dweight;
     }

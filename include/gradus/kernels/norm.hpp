@@ -1,5 +1,7 @@
 #pragma once
 
+// The kernels of LayerNorm and RMSNorm, and of the mean and deviation of rows.
+
 #include "gradus/kernels/squares.hpp"
 #include "gradus/kernels/team.hpp"
 
@@ -32,7 +34,8 @@ struct Standardiser {
   }
 };
 
-/// The slow way, for any row. A second pass removes the mean's rounding, so a constant row centres to exact zeros.
+/// The slower path, for rows whose squares leave the range or whose mean dwarfs their deviation.
+/// A second pass removes the mean's rounding, so a constant row centres to exact zeros.
 template <bool kCentres, Floating T>
 GRADUS_HOST_DEVICE Moments<Wide<T>> rescaled_moments(Team auto team, const T* x, Index width, Wide<T> eps) {
   using A = Wide<T>;
@@ -69,8 +72,8 @@ struct Norm {
 
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
     const T* in = x + row * width;
-    const auto found = moments<kCentres>(team, in, width, eps);
-    const Standardiser<A> standardise(found);
+    const auto row_moments = moments<kCentres>(team, in, width, eps);
+    const Standardiser<A> standardise(row_moments);
     team.each(width, [&](auto at) {
       auto value = standardise(at.load(in));
       if (weight != nullptr) value *= at.load(weight);
@@ -78,8 +81,8 @@ struct Norm {
       at.store(y + row * width, value);
     });
     if (team.leads()) {
-      stats[2 * row] = found.mean;
-      stats[2 * row + 1] = found.deviation;
+      stats[2 * row] = row_moments.mean;
+      stats[2 * row + 1] = row_moments.deviation;
     }
   }
 };
@@ -95,18 +98,18 @@ struct NormBackward {
 
   /// `sums` holds dweight, and after it dbias if the norm centres.
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team, A* sums) const {
-    const T *in = x + row * width, *slope = dy + row * width;
+    const T *in = x + row * width, *dy_row = dy + row * width;
     const Standardiser<A> standardise({stats[2 * row], stats[2 * row + 1]});
     const A inverse = standardise.inverse * standardise.scale, count = static_cast<A>(width);
-    const auto unit = [&](auto at) { return standardise(at.load(in)); };
-    const auto g = [&](auto at) { return weight == nullptr ? at.load(slope) : at.load(slope) * at.load(weight); };
+    const auto x_hat = [&](auto at) { return standardise(at.load(in)); };
+    const auto g = [&](auto at) { return weight == nullptr ? at.load(dy_row) : at.load(dy_row) * at.load(weight); };
     const A mean_g = kCentres ? team.sum(width, g) / count : 0;
-    const A mean_g_unit = team.sum(width, [&](auto at) { return g(at) * unit(at); }) / count;
+    const A mean_g_x_hat = team.sum(width, [&](auto at) { return g(at) * x_hat(at); }) / count;
     team.each(width, [&](auto at) {
-      const auto normalised = unit(at), incoming = at.load(slope), scaled = g(at);
-      if (dx.data != nullptr) dx.write(at, row * width, (scaled - mean_g - normalised * mean_g_unit) * inverse);
-      at.store(sums, at.load(sums) + incoming * normalised);
-      if (kCentres) at.store(sums + width, at.load(sums + width) + incoming);
+      const auto normalised = x_hat(at), grad_output = at.load(dy_row), scaled = g(at);
+      if (dx.data != nullptr) dx.write(at, row * width, (scaled - mean_g - normalised * mean_g_x_hat) * inverse);
+      at.store(sums, at.load(sums) + grad_output * normalised);
+      if (kCentres) at.store(sums + width, at.load(sums + width) + grad_output);
     });
   }
 };
@@ -120,10 +123,10 @@ struct RowMoments {
   Wide<T> eps;
 
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
-    const auto found = moments<true>(team, x + row * width, width, eps);
+    const auto row_moments = moments<true>(team, x + row * width, width, eps);
     if (team.leads()) {
-      y[2 * row] = found.mean;
-      y[2 * row + 1] = found.deviation;
+      y[2 * row] = row_moments.mean;
+      y[2 * row + 1] = row_moments.deviation;
     }
   }
 };
@@ -139,9 +142,9 @@ struct RowMomentsBackward {
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
     const Standardiser<Wide<T>> standardise({y[2 * row], y[2 * row + 1]});
     const auto count = static_cast<Wide<T>>(width), deviation = opaque(y[2 * row + 1] * standardise.scale);
-    const auto shift = dy[2 * row] / count, slope = deviation == 0 ? 0 : dy[2 * row + 1] / (deviation * count);
+    const auto shift = dy[2 * row] / count, gain = deviation == 0 ? 0 : dy[2 * row + 1] / (deviation * count);
     team.each(width, [&](auto at) {
-      dx.write(at, row * width, standardise.centred(at.load(x + row * width)) * slope + shift);
+      dx.write(at, row * width, standardise.centred(at.load(x + row * width)) * gain + shift);
     });
   }
 };

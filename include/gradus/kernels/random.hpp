@@ -1,5 +1,7 @@
 #pragma once
 
+// The kernel that fills a tensor with random numbers.
+
 #include "gradus/core/random.hpp"
 #include "gradus/kernels/team.hpp"
 
@@ -20,8 +22,8 @@ struct RandomFill {
       auto value = at.generate([&](Index column) { return key.uniform(first + column); });
       if constexpr (kNormal) {
         const RandomKey angle_key{mix64(key.value)};
-        const auto turn = at.generate([&](Index column) { return angle_key.uniform(first + column); });
-        value = sqrt(log(A(1) - value) * A(-2)) * cos(turn * A(6.283185307179586));
+        const auto revolutions = at.generate([&](Index column) { return angle_key.uniform(first + column); });
+        value = sqrt(log(A(1) - value) * A(-2)) * cos(revolutions * A(6.283185307179586));
       }
       at.store(y + row * kWidth, value);
     });

@@ -1,5 +1,8 @@
 #pragma once
 
+// The maths functions that functors may call. Here they are defined for single numbers; a backend's vector type
+// brings its own overloads, which argument-dependent lookup finds.
+
 #include <cmath>
 #include <concepts>
 #include <cstdint>
@@ -14,8 +17,6 @@
 #define GRADUS_FAST_MATH
 #endif
 
-// The vocabulary of functors. Here it is defined for single numbers; a backend's vector type brings its own
-// overloads, which argument-dependent lookup finds.
 namespace gradus {
 
 /// One number, or a pack of them that are processed together. Branch with `select`, never with `if`.

@@ -1,9 +1,11 @@
 #pragma once
 
+// Kernels that sum along rows and columns.
+// Long sums go piece by piece, and the pieces' sums are summed again. The pieces depend on the shape alone.
+
 #include "gradus/core/layout.hpp"
 #include "gradus/kernels/team.hpp"
 
-// Long sums go piece by piece, and the pieces' sums are summed again. The pieces depend on the shape alone.
 namespace gradus::detail {
 
 /// [rows, size] → [rows, pieces]

@@ -1,10 +1,11 @@
 #pragma once
 
+// Kernels that choose elements by index or by rank. A device that checks indices late still runs them, so they
+// pass over an index that is out of range.
+
 #include "gradus/core/layout.hpp"
 #include "gradus/kernels/team.hpp"
 
-// Kernels that choose elements by index or by rank. A device that checks indices late still runs them, so they
-// pass over an index that is out of range.
 namespace gradus::detail {
 
 /// y[line, j] = x[line, indices[line, j]]. The indices are [outer, picks, inner], or [picks] shared by all lines.

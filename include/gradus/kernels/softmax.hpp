@@ -1,5 +1,7 @@
 #pragma once
 
+// The kernels of softmax, log-softmax and log-sum-exp along a row.
+
 #include "gradus/kernels/team.hpp"
 
 namespace gradus::detail {
@@ -28,7 +30,7 @@ template <std::floating_point A>
 struct LogSum {
   A shift, rest;
 
-  /// Beside a large `top`, ln(sum) would be rounded away, so there it stays apart. A sum of nothing gets an
+  /// Added to a large `top`, ln(sum) would be rounded away, so there it stays apart. An empty sum gets an
   /// infinite shift, which makes all probabilities 0.
   GRADUS_HOST_DEVICE static LogSum of(A top, A sum, A log_of_sum) {
     if (sum == 0) return {kInfinity<A>, 0};
@@ -46,10 +48,10 @@ struct Softmax {
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
     const T* in = x + row * width;
     const auto total = exp_sum(team, in, width);
-    const Wide<T> last = kLog ? log(total.sum) : 1 / total.sum;
+    const Wide<T> normaliser = kLog ? log(total.sum) : 1 / total.sum;
     team.each(width, [&](auto at) {
       const auto shifted = opaque(at.load(in) - total.shift);
-      at.store(y + row * width, kLog ? shifted - last : exp(shifted) * last);
+      at.store(y + row * width, kLog ? shifted - normaliser : exp(shifted) * normaliser);
     });
   }
 };
@@ -63,12 +65,12 @@ struct SoftmaxBackward {
   Index width;
 
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
-    const T *out = y + row * width, *slope = dy + row * width;
+    const T *out = y + row * width, *dy_row = dy + row * width;
     const auto total =
-        team.sum(width, [&](auto at) { return kLog ? at.load(slope) : at.load(slope) * at.load(out); });
+        team.sum(width, [&](auto at) { return kLog ? at.load(dy_row) : at.load(dy_row) * at.load(out); });
     team.each(width, [&](auto at) {
       dx.write(at, row * width,
-               kLog ? at.load(slope) - exp(at.load(out)) * total : at.load(out) * (at.load(slope) - total));
+               kLog ? at.load(dy_row) - exp(at.load(out)) * total : at.load(out) * (at.load(dy_row) - total));
     });
   }
 };

@@ -1,9 +1,11 @@
 #pragma once
 
-#include "gradus/kernels/real.hpp"
-
+// Sums of squares that stay in range.
 // A sum of squares overflows and underflows long before its root does. When it nears either end of the range, it is
 // taken again of the numbers times a power of two, which changes none of their digits.
+
+#include "gradus/kernels/real.hpp"
+
 namespace gradus::detail {
 
 template <std::floating_point A>

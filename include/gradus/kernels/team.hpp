@@ -1,7 +1,7 @@
 #pragma once
 
-#include "gradus/kernels/real.hpp"
-
+// The interface between a row kernel and the device that runs it.
+//
 // A row kernel is a struct with `operator()(Index row, Team team)`. The team is whatever works on one row together:
 // the lanes of a CPU vector, or a GPU warp. It offers
 //
@@ -17,6 +17,9 @@
 //
 // A member always gets the same column numbers, so it may read back what it stored through the same pointer.
 // To read what another member stored, call team.sync() first.
+
+#include "gradus/kernels/real.hpp"
+
 namespace gradus {
 
 template <class T>

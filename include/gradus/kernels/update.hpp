@@ -1,9 +1,10 @@
 #pragma once
 
+// The optimisers' kernels. One pass clips, updates, and writes the bf16 copy of the weights.
+
 #include "gradus/kernels/squares.hpp"
 #include "gradus/kernels/team.hpp"
 
-// The optimisers' kernels. One pass clips, updates, and writes the bf16 copy of the weights.
 namespace gradus::detail {
 
 /// All that changes from step to step. It lives on the device, so a replayed step reads the current values.
@@ -39,7 +40,7 @@ struct UpdateRow {
 
   /// weights = weights·keep - step, where they are live.
   template <Real R>
-  GRADUS_HOST_DEVICE void descend(auto at, P keep, R step) const {
+  GRADUS_HOST_DEVICE void apply_step(auto at, P keep, R step) const {
     const R before = at.load(entry.weights + offset), after = select(is_live(at), before * keep - step, before);
     at.store(entry.weights + offset, after);
     if constexpr (std::same_as<P, float>) {
@@ -133,7 +134,7 @@ struct AdamWUpdate {
   UpdateBatch<P> batch;
   const StepControl* control;
   double lr, decay;
-  P eps, fresh1, fresh2, log_beta1, log_beta2;  // fresh = 1 - β
+  P eps, one_minus_beta1, one_minus_beta2, log_beta1, log_beta2;
 
   GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
     if (control->is_finite == 0) return;
@@ -142,17 +143,17 @@ struct AdamWUpdate {
     const auto steps = static_cast<P>(*row.entry.steps), clip = static_cast<P>(control->gradient_scale),
                keep = static_cast<P>(1 - rate * decay);
     const P step_size = static_cast<P>(rate) / -expm1(steps * log_beta1),
-            unbias = 1 / sqrt(-expm1(steps * log_beta2));
+            bias_correction = 1 / sqrt(-expm1(steps * log_beta2));
     P *const first = row.entry.first + row.offset, *const second = row.entry.second + row.offset;
     team.each(row.columns, [&](auto at) {
       using R = decltype(at.column());
-      const R given = at.load(row.entry.gradient + row.offset) * clip, limit = P(kLimit);
-      const R g = select(given > limit, limit, select(given < -limit, -limit, given));
+      const R clipped = at.load(row.entry.gradient + row.offset) * clip, limit = P(kLimit);
+      const R g = select(clipped > limit, limit, select(clipped < -limit, -limit, clipped));
       const R old_m = at.load(first), old_v = at.load(second);
-      const R m = old_m + (g - old_m) * fresh1, v = old_v + (g * g - old_v) * fresh2;
+      const R m = old_m + (g - old_m) * one_minus_beta1, v = old_v + (g * g - old_v) * one_minus_beta2;
       at.store(first, select(row.is_live(at), m, R(0)));
       at.store(second, select(row.is_live(at), v, old_v));
-      row.descend(at, keep, m * step_size / (sqrt(v) * unbias + eps));
+      row.apply_step(at, keep, m * step_size / (sqrt(v) * bias_correction + eps));
     });
   }
 };
@@ -179,7 +180,7 @@ struct SgdUpdate {
         at.store(row.entry.first + row.offset, select(row.is_live(at), m, R(0)));
         direction = nesterov ? direction + m * momentum : m;
       }
-      row.descend(at, P(1), direction * rate);
+      row.apply_step(at, P(1), direction * rate);
     });
   }
 };
@@ -247,7 +248,7 @@ struct MuonUpdate {
     const double rate = lr * control->lr_factor;
     const auto keep = static_cast<P>(1 - rate * decay), step_size = static_cast<P>(rate * gain);
     team.each(row.columns,
-              [&](auto at) { row.descend(at, keep, at.load(directions + index * row.columns) * step_size); });
+              [&](auto at) { row.apply_step(at, keep, at.load(directions + index * row.columns) * step_size); });
   }
 };
 

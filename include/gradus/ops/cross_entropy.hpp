@@ -1,5 +1,7 @@
 #pragma once
 
+// The cross-entropy loss of logits and class indices.
+
 #include "gradus/kernels/cross_entropy.hpp"
 #include "gradus/ops/index.hpp"
 #include "gradus/ops/loss.hpp"
@@ -75,9 +77,9 @@ template <Floating T, Device D>
 Tensor<Wide<T>, D> cross_entropy(const Tensor<T, D>& logits, const Tensor<Index, D>& targets,
                                  CrossEntropyOptions options = {}) {
   const auto counts = targets != options.ignore_index;
-  const auto picked =
+  const auto log_probabilities =
       gather(log_softmax(cast<Wide<T>>(logits)), -1, where(counts, targets, 0).unsqueeze(-1)).squeeze(-1);
-  return detail::reduce_losses(where(counts, -picked, 0), targets, options);
+  return detail::reduce_losses(where(counts, -log_probabilities, 0), targets, options);
 }
 
 }  // namespace composed

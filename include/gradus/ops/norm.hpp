@@ -1,12 +1,13 @@
 #pragma once
 
+// Normalisation over the last axis. Parameters have the wide type, and may be undefined.
+
 #include <type_traits>
 
 #include "gradus/kernels/norm.hpp"
 #include "gradus/ops/join.hpp"
 #include "gradus/ops/reduce.hpp"
 
-// Normalisation over the last axis. Parameters have the wide type, and may be undefined.
 namespace gradus {
 namespace detail {
 

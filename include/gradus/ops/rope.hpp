@@ -1,12 +1,13 @@
 #pragma once
 
+// Rotary position embedding, in the rotate-half form of Llama.
+
 #include <cmath>
 
 #include "gradus/kernels/rope.hpp"
 #include "gradus/ops/arithmetic.hpp"
 #include "gradus/ops/join.hpp"
 
-// Rotary position embedding, in the rotate-half form of Llama.
 namespace gradus {
 namespace detail {
 
@@ -38,9 +39,9 @@ Tensor<A, D> rope_table(Index positions, Index head_dim, double theta = 10000) {
 }
 
 /// Rotates x, [..., time, heads, head_dim], by the table's first `time` rows; slice the table to start later.
-/// With `turned_heads`, later heads pass unchanged, as the values of a packed QKV must.
+/// With `rotated_heads`, later heads pass unchanged, as the values of a packed QKV must.
 template <Floating T, Device D>
-Tensor<T, D> rope(const Tensor<T, D>& x, const Tensor<Wide<T>, D>& table, Index turned_heads = -1) {
+Tensor<T, D> rope(const Tensor<T, D>& x, const Tensor<Wide<T>, D>& table, Index rotated_heads = -1) {
   using namespace detail;
   require(x.rank() >= 3 && table.rank() == 3 && table.size(0) >= x.size(-3) && table.size(1) == 2 &&
               2 * table.size(2) == x.size(-1),
@@ -48,33 +49,33 @@ Tensor<T, D> rope(const Tensor<T, D>& x, const Tensor<Wide<T>, D>& table, Index 
           "the input must be [..., time, heads, head_dim] and the table [at least time, 2, head_dim / 2]; got {} "
           "and {}",
           x.shape(), table.shape());
-  require(turned_heads <= x.size(-2), "rope", "cannot turn {} heads of {}", turned_heads, x.shape());
+  require(rotated_heads <= x.size(-2), "rope", "cannot rotate {} heads of {}", rotated_heads, x.shape());
   require(!will_record(table), "rope", "the table takes no gradient; detach it, or use composed::rope");
-  const auto turn = [turned = turned_heads < 0 ? x.size(-2) : turned_heads, angles = Saved(dense(table))](
-                        const Tensor<T, D>& from, const Tensor<T, D>& to, Wide<T> direction) {
+  const auto rotate = [rotated = rotated_heads < 0 ? x.size(-2) : rotated_heads, angles = Saved(dense(table))](
+                          const Tensor<T, D>& from, const Tensor<T, D>& to, Wide<T> direction) {
     const Shape& shape = to.shape();
     D::template rows<Wide<T>>(shape.product(0, shape.rank() - 2), shape[-2] * shape[-1],
                               Rotate<T>{from.data(), to.mutable_data(), angles->data(), shape[-3], shape[-2],
-                                        turned, shape[-1] / 2, direction});
+                                        rotated, shape[-1] / 2, direction});
     return to;
   };
-  return record("rope", turn(dense(x), Tensor<T, D>::empty(x.shape()), 1), inputs(x),
-                [turn](const auto& dy, auto dx) {
+  return record("rope", rotate(dense(x), Tensor<T, D>::empty(x.shape()), 1), inputs(x),
+                [rotate](const auto& dy, auto dx) {
                   const auto target = Internals::is_exclusive(dy) ? dy : Tensor<T, D>::empty(dy.shape());
-                  dx += turn(dense(dy), target, -1);
+                  dx += rotate(dense(dy), target, -1);
                 });
 }
 
 namespace composed {
 
 template <Floating T, Device D>
-Tensor<T, D> rope(const Tensor<T, D>& x, const Tensor<Wide<T>, D>& table, Index turned_heads = -1) {
-  const Index heads = x.size(-2), turned = turned_heads < 0 ? heads : turned_heads, half = x.size(-1) / 2;
+Tensor<T, D> rope(const Tensor<T, D>& x, const Tensor<Wide<T>, D>& table, Index rotated_heads = -1) {
+  const Index heads = x.size(-2), rotated = rotated_heads < 0 ? heads : rotated_heads, half = x.size(-1) / 2;
   const auto angles = table.slice(0, 0, x.size(-3));
   const auto cosine = angles.slice(1, 0, 1), sine = angles.slice(1, 1, 2);  // [time, 1, half]
-  const auto wide = cast<Wide<T>>(x.slice(-2, 0, turned));
+  const auto wide = cast<Wide<T>>(x.slice(-2, 0, rotated));
   const auto a = wide.slice(-1, 0, half), b = wide.slice(-1, half, 2 * half);
-  return cat({cast<T>(cat({a * cosine - b * sine, b * cosine + a * sine}, -1)), x.slice(-2, turned, heads)}, -2);
+  return cat({cast<T>(cat({a * cosine - b * sine, b * cosine + a * sine}, -1)), x.slice(-2, rotated, heads)}, -2);
 }
 
 }  // namespace composed

@@ -1,11 +1,13 @@
 #pragma once
 
+// The GPU's check of indices, and its deterministic scatter-add.
+
 #include "gradus/backend/cuda/launch.hpp"
 #include "gradus/backend/cuda/quad.hpp"
 
 namespace gradus::cuda::detail {
 
-/// Leaves a note for the host, which throws when it next waits for the device.
+/// Records an index that is out of range for the host, which throws when it next waits for the device.
 struct CheckIndex {
   const Index* indices;
   IndexRange range;
@@ -29,9 +31,9 @@ GRADUS_KERNEL scatter_kernel(const GRADUS_IN_PLACE ScatterAdd<T, Sum> p, Index o
     const auto count = static_cast<int>(smaller(4, p.width - column));
     for (Index first = 0; first < p.count; first += kWarp) {
       const Index id = first + lane < p.count ? p.ids[first + lane] : -1;
-      unsigned ours = lanes_where(id >= 0 && id < p.table_rows && (id & (owners - 1)) == owner);
-      for (; ours != 0 && count > 0; ours &= ours - 1) {
-        const Index i = first + lowest_bit(ours);
+      unsigned owned = lanes_where(id >= 0 && id < p.table_rows && (id & (owners - 1)) == owner);
+      for (; owned != 0 && count > 0; owned &= owned - 1) {
+        const Index i = first + lowest_bit(owned);
         Sum* const sum = p.table + p.ids[i] * p.width + column;
         store_quad(sum, 1, count,
                    load_quad<Wide<T>>(sum, 1, count) + load_quad<Wide<T>>(p.rows + i * p.width + column, 1, count));

@@ -1,11 +1,11 @@
 #pragma once
 
+// All that only nvcc can compile. The emulator in tests/ replaces this file and no other.
+// Functors compile for the host too, so these have host bodies, which never run.
+
 #include <cuda_runtime.h>
 
 #include "gradus/core/allocator.hpp"
-
-// All that only nvcc can compile. The emulator in tests/ replaces this file and no other.
-// Functors compile for the host too, so these have host bodies, which never run.
 
 #define GRADUS_KERNEL __global__ __launch_bounds__(256, 2) void
 /// Marks a kernel's argument as read in place, so that indexing it makes no local copy.

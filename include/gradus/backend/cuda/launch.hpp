@@ -1,5 +1,7 @@
 #pragma once
 
+// Launches kernels on the stream.
+
 #include <type_traits>
 
 #include "gradus/backend/cuda/stream.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Elementwise functions of strided tensors on the GPU.
+
 #include <array>
 #include <utility>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The GPU's caching allocator, and temporary buffers from it.
+
 #include "gradus/backend/cuda/status.hpp"
 #include "gradus/core/storage.hpp"
 

@@ -1,10 +1,10 @@
 #pragma once
 
+// A thread works on four neighbouring numbers, which it moves with one wide load or store.
+
 #include <cstdint>
 
 #include "gradus/kernels/real.hpp"
-
-// A thread works on four neighbouring numbers, which it moves with one wide load or store.
 
 namespace gradus::cuda {
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs the row kernels of kernels/ on the GPU.
+
 #include "gradus/backend/cuda/launch.hpp"
 #include "gradus/backend/cuda/quad.hpp"
 #include "gradus/kernels/team.hpp"
@@ -39,7 +41,13 @@ struct ThreadTeam {
   int member, size;
 
   GRADUS_HOST_DEVICE bool leads() const { return member == 0; }
-  GRADUS_HOST_DEVICE void sync() const { size == kWarp ? sync_warp() : sync_block(); }
+  GRADUS_HOST_DEVICE void sync() const {
+    if (size == kWarp) {
+      sync_warp();
+    } else {
+      sync_block();
+    }
+  }
 
   template <class Body>
   GRADUS_HOST_DEVICE void each(Index columns, Body body) const {
@@ -62,8 +70,8 @@ struct ThreadTeam {
  private:
   /// The order is fixed, and every member ends with the same bits.
   template <class Term, class Join>
-  GRADUS_HOST_DEVICE A reduce(Index columns, Term term, A nothing, Join join) const {
-    A total = nothing;
+  GRADUS_HOST_DEVICE A reduce(Index columns, Term term, A identity, Join join) const {
+    A total = identity;
     each(columns, [&](Cursor<A> at) {
       const Quad<A> terms = term(at);
       for (int lane = 0; lane < 4; ++lane) total = lane < at.count ? join(total, terms.lanes[lane]) : total;
@@ -73,7 +81,7 @@ struct ThreadTeam {
       A* const totals = shared_numbers<A>();
       if (member % kWarp == 0) totals[member / kWarp] = total;
       sync_block();
-      total = nothing;
+      total = identity;
       for (int warp = 0; warp < size / kWarp; ++warp) total = join(total, totals[warp]);
     }
     sync();  // All have read the totals, and the row, before anyone writes again.

@@ -1,13 +1,13 @@
 #pragma once
 
+// The emulator's form of include/gradus/backend/cuda/intrinsics.hpp, which explains each name.
+
 #include <cuda_runtime_api.h>
 
 #include <bit>
 
 #include "emulator/threads.hpp"
 #include "gradus/core/allocator.hpp"
-
-// The emulator's form of include/gradus/backend/cuda/intrinsics.hpp, which explains each name.
 
 #define GRADUS_KERNEL void
 #define GRADUS_IN_PLACE
