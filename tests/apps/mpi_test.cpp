@@ -124,6 +124,24 @@ TEST_CASE("two emulated GPUs, with an emulated NCCL, equal one process" *
   CHECK(work.run(under_mpi(2, train + "--out shared")).fails_with(1, "ncclCommInitRank failed"));
 }
 
+TEST_CASE("a rank that dies or hangs in NCCL's all-reduce ends the job, which then resumes" *
+          doctest::skip(!kHasMpi || GRADUS_EMULATES_NCCL == 0)) {
+  const Workspace work;
+  work.write("short.txt", contents(work / "text.txt").substr(0, 60));
+  const auto train = [&](const std::string& machine, const std::string& flags) {
+    return work.run(under_mpi(2, fmt::format("-x GRADUS_EMULATE=gpus=2,{} '{}'/train_gpt{}--dim 16 --context 8 "
+                                             "--batch 1 --steps 4 --save-every 1 --val short.txt --sample-tokens 0 "
+                                             "--device cuda {}",
+                                             machine, GRADUS_EXTENDED_APPS, kShared, flags)));
+  };
+  CHECK(train("lost_rank=dead", "--out dead").fails_with(1, "an all-reduce failed: a remote process exited"));
+  CHECK(train("lost_rank=hung -x GRADUS_NCCL_TIMEOUT=0.5", "--out hung").fails_with(1, "did not end in 0.5 s"));
+  CHECK(train(" -x GRADUS_NCCL_TIMEOUT=10m", "--out bad").fails_with(2, "a positive number of seconds; got '10m'"));
+  train("", "--out dead --resume").json();
+  train("", "--out calm").json();
+  CHECK(work.are_identical("dead", "calm"));
+}
+
 TEST_CASE("a build without MPI refuses to run under a launcher" * doctest::skip(GRADUS_HAS_MPI != 0)) {
   const Workspace work;
   for (const char* launcher : {"OMPI_COMM_WORLD_SIZE=2 ", "PMI_SIZE=4 ", "SLURM_STEP_NUM_TASKS=2 "})

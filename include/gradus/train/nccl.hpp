@@ -1,16 +1,32 @@
 #pragma once
 
-// Define GRADUS_WITH_NCCL, and link NCCL.
+// All-reduce of GPU tensors with NCCL. Define GRADUS_WITH_NCCL, and link NCCL.
 #if defined(GRADUS_WITH_NCCL) && (defined(__CUDACC__) || defined(GRADUS_CUDA_EMULATOR))
 
 #include <nccl.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+#include <utility>
 
 #include "gradus/backend/cuda/cuda.hpp"
 #include "gradus/train/tensor_sums.hpp"
 
 namespace gradus::detail {
 
-/// NCCL works on a stream of its own, so the sums overlap the kernels that follow.
+/// How many seconds a rank waits for an all-reduce: GRADUS_NCCL_TIMEOUT, or ten minutes as in PyTorch.
+inline double nccl_timeout() {
+  const char* text = std::getenv("GRADUS_NCCL_TIMEOUT");
+  if (text == nullptr || *text == '\0') return 600;
+  char* end = nullptr;
+  const double seconds = std::strtod(text, &end);
+  require(*end == '\0' && seconds > 0, "nccl", "GRADUS_NCCL_TIMEOUT must be a positive number of seconds; got '{}'",
+          text);
+  return seconds;
+}
+
+/// NCCL works on a stream of its own, so an all-reduce overlaps the kernels that follow it.
 template <>
 class TensorSums<Cuda> {
  public:
@@ -18,7 +34,7 @@ class TensorSums<Cuda> {
     ncclUniqueId id{};
     if (processes.leads()) check(ncclGetUniqueId(&id), "ncclGetUniqueId");
     processes.broadcast({id.internal, sizeof id.internal}).copy(id.internal, sizeof id.internal);
-    check(ncclCommInitRank(&group_, static_cast<int>(processes.count), id, static_cast<int>(processes.rank)),
+    check(ncclCommInitRank(&communicator_, static_cast<int>(processes.count), id, static_cast<int>(processes.rank)),
           "ncclCommInitRank");
     cuda::detail::check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
     cuda::detail::check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "cudaEventCreate");
@@ -26,27 +42,41 @@ class TensorSums<Cuda> {
   TensorSums(const TensorSums&) = delete;
   TensorSums& operator=(const TensorSums&) = delete;
 
-  /// After an error the other processes may never answer, and destroying the group would wait for them.
+  /// After an error the other ranks may never answer, and ncclCommDestroy would wait for them.
   ~TensorSums() {
     if (std::uncaught_exceptions() > 0) return;
-    ncclCommDestroy(group_);
+    if (communicator_ != nullptr) ncclCommDestroy(communicator_);
     cudaEventDestroy(event_);
     cudaStreamDestroy(stream_);
   }
 
   void start(const Tensor<float, Cuda>& x) {
     float* const values = x.mutable_data();
-    put_after(stream_, compute_stream());
-    check(ncclAllReduce(values, values, static_cast<std::size_t>(x.numel()), ncclFloat, ncclSum, group_, stream_),
-          "ncclAllReduce");
+    const auto count = static_cast<std::size_t>(x.numel());
+    wait_on(stream_, compute_stream());
+    check(ncclAllReduce(values, values, count, ncclFloat, ncclSum, communicator(), stream_), "ncclAllReduce");
   }
 
-  void advance() {}
+  /// NCCL needs no help from the host, so this only looks for errors.
+  void advance() {
+    ncclResult_t status = ncclSuccess;
+    check(ncclCommGetAsyncError(communicator(), &status), "ncclCommGetAsyncError");
+    if (status == ncclSuccess || status == ncclInProgress) return;
+    abort_with(fmt::format("an all-reduce failed: {}", ncclGetErrorString(status)));
+  }
 
-  /// The host waits too: an MPI call while NCCL's kernels are pending can deadlock.
+  /// The host waits too: an MPI call while NCCL's kernels are pending can deadlock. It polls, because an all-reduce
+  /// that has lost a rank never ends, and NCCL does not always notice the loss.
   void finish() {
-    put_after(compute_stream(), stream_);
-    Cuda::synchronize();
+    wait_on(compute_stream(), stream_);
+    const auto start = std::chrono::steady_clock::now();
+    while (cudaStreamQuery(compute_stream()) == cudaErrorNotReady) {
+      advance();
+      if (std::chrono::steady_clock::now() - start > timeout_)
+        abort_with(fmt::format("an all-reduce did not end in {} s (GRADUS_NCCL_TIMEOUT)", timeout_.count()));
+      std::this_thread::yield();
+    }
+    Cuda::synchronize();  // It reports a kernel's fault.
   }
 
  private:
@@ -58,12 +88,25 @@ class TensorSums<Cuda> {
                       fmt::format("{} failed: {}; NCCL_DEBUG=WARN shows more", call, ncclGetErrorString(status)));
   }
 
-  void put_after(cudaStream_t later, cudaStream_t earlier) const {
-    cuda::detail::check(cudaEventRecord(event_, earlier), "cudaEventRecord");
-    cuda::detail::check(cudaStreamWaitEvent(later, event_, 0), "cudaStreamWaitEvent");
+  ncclComm_t communicator() const {
+    if (communicator_ == nullptr) throw DeviceError("nccl", "the communicator was aborted after an earlier error");
+    return communicator_;
   }
 
-  ncclComm_t group_ = nullptr;
+  /// Ends NCCL's pending kernels, which would block every later wait for the GPU.
+  [[noreturn]] void abort_with(const std::string& problem) {
+    ncclCommAbort(std::exchange(communicator_, nullptr));
+    throw DeviceError("nccl", problem + "; another rank may have died or hung, and NCCL_DEBUG=WARN shows more");
+  }
+
+  /// Later work on `waiter` starts after all that `other` has now.
+  void wait_on(cudaStream_t waiter, cudaStream_t other) const {
+    cuda::detail::check(cudaEventRecord(event_, other), "cudaEventRecord");
+    cuda::detail::check(cudaStreamWaitEvent(waiter, event_, 0), "cudaStreamWaitEvent");
+  }
+
+  std::chrono::duration<double> timeout_{nccl_timeout()};
+  ncclComm_t communicator_ = nullptr;
   cudaStream_t stream_ = nullptr;
   cudaEvent_t event_ = nullptr;
 };
