@@ -5,7 +5,7 @@ JOBS ?= $(shell sh third_party/jobs.sh)
 SHARDS ?= 1
 export DATA
 
-.PHONY: all help configure train test bench install package gpu-check check-full clean
+.PHONY: all help configure train test bench install package gpu-bundle gpu-check check-full clean
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS)
@@ -19,7 +19,8 @@ help:
 	@echo 'make bench           time training beside PyTorch; PYTHONS="path ..." names your own builds of it'
 	@echo 'make install         install the headers and the apps; PREFIX=folder'
 	@echo 'make package         build an archive of the apps for any x86-64 Linux, in $(BUILD)-package'
-	@echo 'make gpu-check       test and time the CUDA backend on a real GPU'
+	@echo 'make gpu-bundle      build the checks of the CUDA backend into $(BUILD)-gpu-bundle, to copy to a machine with a GPU'
+	@echo 'make gpu-check       build that bundle and run it on the GPU here; ARGS="smoke speed" picks stages'
 	@echo 'make check-full      the slow checks: other compilers, instruction sets and libraries'
 	@echo 'make clean           delete $(BUILD)'
 	@echo 'CMAKE_ARGS="-D..." passes options to CMake, and JOBS=N sets the number of compilers.'
@@ -62,8 +63,12 @@ package:
 	@cmake -S packaging -B $(BUILD)-package -DJOBS=$(JOBS)
 	@cmake --build $(BUILD)-package --target package
 
-gpu-check:
-	@tests/cuda/gpu_check.sh
+gpu-bundle:
+	@sh third_party/install.sh
+	@tests/cuda/bundle/build.sh "$(BUILD)-gpu" "$(BUILD)-gpu-bundle" $(JOBS) $(CMAKE_ARGS)
+
+gpu-check: gpu-bundle
+	@"$(BUILD)-gpu-bundle/check" "runs/gpu-check-$$(date +%Y%m%d-%H%M%S)" $(ARGS)
 
 check-full:
 	@.ci/check-full

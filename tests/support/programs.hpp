@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <thread>
 
 #include "gradus/io/json.hpp"
@@ -47,9 +48,11 @@ class Workspace : public TempFolder {
     write("text.txt", text);
   }
 
+  /// The variable GRADUS_APPS names the apps' folder once the tests have left their build.
   pid_t start(const std::string& command, const std::string& name = "last") const {
+    const char* moved = std::getenv("GRADUS_APPS");
     const std::string script = fmt::format("cd '{0}' && PATH='{1}':$PATH && exec >{2}.out 2>{2}.err && {3}",
-                                           path().string(), GRADUS_APPS, name, command);
+                                           path().string(), moved == nullptr ? GRADUS_APPS : moved, name, command);
     const pid_t child = fork();
     if (child == 0) _exit(execl("/bin/sh", "sh", "-c", script.c_str(), nullptr));
     return child;

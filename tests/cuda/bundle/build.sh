@@ -1,0 +1,41 @@
+#!/bin/bash
+# Builds the GPU check's programs so that they run on another machine, and packs them:
+# build.sh BUILD BUNDLE JOBS [CMAKE_OPTION...]
+set -euo pipefail
+here=$(dirname "$0")
+checkout=$here/../../..
+build=$1 bundle=$2 jobs=$3
+
+# Only the C library and NVIDIA's are left to the other machine. cuDNN loads that machine's libstdc++, so ours is hidden.
+static='-s -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL'
+options=(-DGRADUS_CUDA=ON -DGRADUS_MPI=OFF -DGRADUS_FMT_AS_HEADERS=ON -DCMAKE_SKIP_RPATH=ON
+  "-DCMAKE_EXE_LINKER_FLAGS=$static" "-DCMAKE_MODULE_LINKER_FLAGS=$static")
+for package in CURL Parquet PCRE2 ZLIB zstd; do options+=("-DCMAKE_DISABLE_FIND_PACKAGE_$package=ON"); done
+if [ "$(uname -m)" = x86_64 ]; then options+=(-DGRADUS_ARCH=x86-64-v3); else options+=(-DGRADUS_ARCH=); fi
+
+# With a GPU here, CMake builds for that one.
+if [ ! -f "$build/CMakeCache.txt" ]; then
+  nvidia-smi -L >/dev/null 2>&1 || export CUDAARCHS=${CUDAARCHS:-90-real}
+  if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
+fi
+
+# The headers of cuDNN's frontend are small, and are the part that a machine with cuDNN usually lacks.
+if [[ -z ${CUDNN_FRONTEND_ROOT:-} && ! $* =~ CUDNN_FRONTEND_ROOT|GRADUS_CUDNN=OFF ]]; then
+  CUDNN_FRONTEND_ROOT=$(realpath -m "$build/cudnn-frontend")
+  export CUDNN_FRONTEND_ROOT
+  [ -d "$CUDNN_FRONTEND_ROOT" ] ||
+    python3 -m pip install -q --no-deps --retries 1 --only-binary :all: --target "$CUDNN_FRONTEND_ROOT" nvidia-cudnn-frontend==1.35.1 ||
+    echo "pip could not fetch cuDNN's frontend, so the build goes on with what it can find." >&2
+fi
+cmake -S "$checkout" -B "$build" "${options[@]}" "${@:4}"
+
+generated=$build/tests/cuda/bundle
+if [ ! -f "$generated/programs.txt" ]; then
+  echo "The bundle needs the CUDA backend and the tests, and CMake left one of them out; see above." >&2
+  exit 2
+fi
+cmake --build "$build" -j "$jobs" --target gpu_bundle_programs
+
+mapfile -t programs <"$generated/programs.txt"
+commit=$(git -C "$checkout" describe --always --dirty 2>/dev/null) || true
+"$here/pack.sh" "$bundle" "$(<"$generated/description.txt")${commit:+, from commit $commit}" "${programs[@]}"
