@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
+#include <typeinfo>
 
 // The emulated GPU as tests see it, and the parts that its own files share.
 
@@ -24,6 +26,23 @@ struct Settings {
 struct Counts {
   std::int64_t kernel_launches = 0, graph_launches = 0, captures = 0, waits = 0, allocations = 0;
 };
+
+/// Takes over the machine's work, to count it at sizes that are too large to compute.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  /// Runs whichever of a kernel's blocks it likes.
+  virtual void run_grid(const std::type_info& signature, unsigned blocks,
+                        const std::function<void(unsigned)>& run_block) = 0;
+  /// A load or a store by the block that is running.
+  virtual void on_access(const void* address, std::size_t bytes, bool is_store) = 0;
+  /// A call of cuBLAS or cuDNN, which computes nothing. The bytes are those of each operand, once.
+  virtual void on_library_call(const char* name, double flops, double bytes) = 0;
+};
+
+/// Or null. While there is one, fresh memory is zeros and not NaN, and takes no room until it is written.
+inline Observer* observer = nullptr;
 
 Settings& settings();
 Counts& counts();
@@ -47,6 +66,9 @@ std::int64_t allocated_bytes();
 /// Whether the bytes lie inside what one tensor may use.
 bool is_device_range(const void* first, std::size_t bytes);
 bool is_device_pointer(const void* pointer);
+
+/// The tensor that holds this address; empty if none does.
+std::span<const char> tensor_at(const void* address);
 
 /// Reports a fault for any write outside a tensor.
 void check_guard_zones();

@@ -42,8 +42,9 @@ void check_zones(const char* data, const Block& block) {
 
 void prepare(char* data, Block& block, std::size_t usable) {
   block.usable = usable;
+  if (observer != nullptr) madvise(data - kZone, block.bytes + 2 * kZone, MADV_DONTNEED);
   std::memset(data - kZone, kUntouched, kZone);
-  if (settings().does_work) std::memset(data, kNan, usable);
+  if (settings().does_work && observer == nullptr) std::memset(data, kNan, usable);
   std::memset(data + usable, kUntouched, kZone);
 }
 
@@ -89,6 +90,12 @@ bool is_device_range(const void* first, std::size_t bytes) {
   if (after == arena().blocks.begin() || !is_device_pointer(first)) return false;
   const auto& [data, block] = *std::prev(after);
   return static_cast<const char*>(first) + bytes <= data + block.usable;
+}
+
+std::span<const char> tensor_at(const void* address) {
+  if (!is_device_range(address, 1)) return {};
+  const auto& [data, block] = *std::prev(arena().blocks.upper_bound(static_cast<const char*>(address)));
+  return {data, block.usable};
 }
 
 void check_guard_zones() {

@@ -93,6 +93,17 @@ std::function<void()> deferred(const Product& p) {
   };
 }
 
+void show_to_observer(const Product& p, std::int64_t inner) {
+  const auto bytes = [&](const StoredMatrix& m) {
+    return static_cast<double>(p.batch * m.rows * m.columns * element_bytes(m.type));
+  };
+  const double beta =
+      p.compute == CUBLAS_COMPUTE_64F ? *static_cast<const double*>(p.beta) : *static_cast<const float*>(p.beta);
+  observer->on_library_call(p.batch > 1 ? "cuBLAS, batched" : "cuBLAS",
+                            2 * static_cast<double>(p.batch * p.d.rows * p.d.columns * inner),
+                            bytes(p.a) + bytes(p.b) + (beta != 0 ? bytes(p.c) : 0) + bytes(p.d));
+}
+
 }  // namespace
 
 cublasStatus_t enqueue_product(const Product& p, cudaStream_t stream) {
@@ -105,6 +116,10 @@ cublasStatus_t enqueue_product(const Product& p, cudaStream_t stream) {
   if (!has_supported_types(p) || (p.a.type == CUDA_R_16BF && settings().architecture < 80))
     return CUBLAS_STATUS_NOT_SUPPORTED;
   if (stream == nullptr) report_fault("cuBLAS works on the default stream, out of order with the kernels");
+  if (observer != nullptr) {
+    show_to_observer(p, k);
+    return CUBLAS_STATUS_SUCCESS;
+  }
   const auto work = p.compute == CUBLAS_COMPUTE_64F ? deferred<double>(p) : deferred<float>(p);
   return enqueue(stream, work) == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }

@@ -130,17 +130,27 @@ void wait_for_block() { scheduler().wait(State::kWaitsForBlock); }
 
 void* shared_memory() { return scheduler().shared.data(); }
 
-cudaError_t start_grid(unsigned blocks, unsigned threads, cudaStream_t stream, std::function<void()> kernel) {
+bool admit_access(const void* address, std::size_t bytes, bool is_store) {
+  if (observer != nullptr) observer->on_access(address, bytes, is_store);
+  const bool is_aligned = (reinterpret_cast<std::uintptr_t>(address) & (bytes - 1)) == 0;
+  if (!is_aligned) report_fault("a misaligned access of " + std::to_string(bytes) + " bytes");
+  return is_aligned;
+}
+
+cudaError_t start_grid(unsigned blocks, unsigned threads, cudaStream_t stream, std::function<void()> kernel,
+                       const std::type_info& signature) {
   if (!settings().has_driver) return cudaErrorInsufficientDriver;
   if (settings().architecture < 70) return cudaErrorNoKernelImageForDevice;
   if (blocks == 0 || blocks > 0x7FFFFFFF || threads == 0 || threads > kMostThreads)
     return cudaErrorInvalidConfiguration;
   ++counts().kernel_launches;
-  return enqueue(stream, [=, kernel = std::move(kernel)] {
-    for (unsigned i = 0; i < blocks; ++i) {
-      position = {0, static_cast<int>(threads), settings().runs_backwards ? blocks - 1 - i : i, blocks};
+  return enqueue(stream, [=, kernel = std::move(kernel), &signature] {
+    const auto run_block = [&](unsigned block) {
+      position = {0, static_cast<int>(threads), block, blocks};
       scheduler().run_block(kernel);
-    }
+    };
+    if (observer != nullptr) return observer->run_grid(signature, blocks, run_block);
+    for (unsigned i = 0; i < blocks; ++i) run_block(settings().runs_backwards ? blocks - 1 - i : i);
   });
 }
 

@@ -9,6 +9,7 @@ namespace gradus::detail {
 /// loss = -ln softmax(logits)[target], and its gradient weight·(softmax(logits) - one_hot(target)).
 template <Floating T>
 struct CrossEntropy {
+  using Stored = T;
   using A = Wide<T>;
   const T* logits;  // [rows, stride], of which the first `classes` columns count
   const Index* targets;
@@ -28,14 +29,21 @@ struct CrossEntropy {
       return;
     }
     const A target_logit = x[target];
-    const A shift = softmax_shift(team, x, classes);
-    // The exponentials are kept in dx when it can hold them without rounding; otherwise they are computed again.
-    constexpr bool kKeepsExponentials = std::same_as<T, A>;
-    const A sum = team.sum(classes, [&](auto at) {
-      const auto exponential = exp(at.load(x) - shift);
-      if (kKeepsExponentials && dx != nullptr) at.store(dx, exponential);
-      return exponential;
-    });
+    // A CPU keeps the exponentials in dx if that does not round them. Otherwise they are computed again.
+    constexpr bool kKeepsExponentials = std::same_as<T, A> && !TeamOfThreads<decltype(team)>;
+    A shift = 0, sum = 0;
+    if constexpr (kKeepsExponentials) {
+      shift = softmax_shift(team, x, classes);
+      sum = team.sum(classes, [&](auto at) {
+        const auto exponential = exp(at.load(x) - shift);
+        if (dx != nullptr) at.store(dx, exponential);
+        return exponential;
+      });
+    } else {
+      const ExpSum<A> total = exp_sum(team, x, classes);
+      shift = total.shift;
+      sum = total.sum;
+    }
     if (losses != nullptr && team.leads()) losses[row] = log(sum) - opaque(target_logit - shift);
     if (dx == nullptr) return;
 
@@ -69,6 +77,7 @@ struct CountTargets {
 /// is not even read.
 template <Floating T>
 struct ScaleUnlessOne {
+  using Stored = T;
   T* x;
   const Wide<T>* factor;
   Index width;

@@ -23,6 +23,7 @@ struct DropoutMask {
 /// y = x·factor. The gradient is the same kernel on dy.
 template <Floating T>
 struct DropoutKernel {
+  using Stored = T;
   static constexpr Index kWidth = 1024;
   const T* x;
   T* y;

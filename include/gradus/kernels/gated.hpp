@@ -7,6 +7,27 @@
 
 namespace gradus::detail {
 
+/// A GPU's wider packs reach an activation in fours, so that it has only cuda::Quad to support.
+template <class Function, Real R, class... More>
+GRADUS_HOST_DEVICE R call_in_quads(Function function, R x, More... more) {
+  if constexpr (requires { R::by_quads(function, x, more...); }) {
+    return R::by_quads(function, x, more...);
+  } else {
+    return function(x, more...);
+  }
+}
+
+template <class Activation, Real R>
+GRADUS_HOST_DEVICE R activate(R x) {
+  return call_in_quads([](auto part) { return Activation::value(part); }, x);
+}
+
+template <class Activation, Real R>
+GRADUS_HOST_DEVICE R activate_backward(R dy, R x) {
+  return call_in_quads([](auto dy_part, auto part) { return times_derivative(Activation{}, dy_part, part); }, dy,
+                       x);
+}
+
 /// A row of gate and up values, [2, branches, width], becomes act(gate)·up·mask·weight for each branch.
 /// A plain gated activation is one branch with no weights and no mask.
 template <Floating T>
@@ -35,6 +56,7 @@ struct GatedLayout {
 
 template <class Activation, Floating T>
 struct Gated {
+  using Stored = T;
   GatedLayout<T> in;
   T* y;
 
@@ -45,7 +67,8 @@ struct Gated {
         decltype(at.column()) total = 0;
         for (Index branch = first; branch < first + summed; ++branch) {
           const T* gate = in.gate_up + in.gate_offset(row, branch);
-          const auto unit = opaque(Activation::value(at.load(gate))) * at.load(gate + in.hidden());
+          const auto g = at.load(gate), up = at.load(gate + in.hidden());
+          const auto unit = opaque(activate<Activation>(g)) * up;
           total += in.masked(at, branch, unit) * in.weight(row, branch);
         }
         at.store(y + in.out_offset(row, first), total);
@@ -56,6 +79,7 @@ struct Gated {
 
 template <class Activation, Floating T>
 struct GatedBackward {
+  using Stored = T;
   using A = Wide<T>;
   GatedLayout<T> in;
   const T* dy;
@@ -64,16 +88,16 @@ struct GatedBackward {
 
   /// `dmask`, unless null, accumulates the mask's gradient dy·weight·unit, which masked units have too.
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team, A* dmask = nullptr) const {
-    for (Index branch = 0; branch < in.branches; ++branch) {
+    share_tasks(team, in.branches, [&](Index branch, Team auto part) {
       const Index offset = in.gate_offset(row, branch);
       const T *gate = in.gate_up + offset, *dy_row = dy + in.out_offset(row, branch);
       const A weight = in.weight(row, branch);
-      const A dweight = team.sum(in.width, [&](auto at) {
+      const A dweight = part.sum(in.width, [&](auto at) {
         const auto g = at.load(gate), up = at.load(gate + in.hidden()), grad_output = at.load(dy_row);
-        const auto activation = opaque(Activation::value(g));
+        const auto activation = opaque(activate<Activation>(g));
         const auto masked_grad = in.masked(at, branch, grad_output), dunit = masked_grad * weight;
         if (dgate_up.data != nullptr) {
-          dgate_up.write(at, offset, times_derivative(Activation{}, dunit * up, g));
+          dgate_up.write(at, offset, activate_backward<Activation>(dunit * up, g));
           dgate_up.write(at, offset + in.hidden(), dunit * activation);
         }
         if (dmask != nullptr) {
@@ -82,8 +106,8 @@ struct GatedBackward {
         }
         return masked_grad * activation * up;
       });
-      if (dweights != nullptr && team.leads()) dweights[row * in.branches + branch] = dweight;
-    }
+      if (dweights != nullptr && part.leads()) dweights[row * in.branches + branch] = dweight;
+    });
   }
 };
 

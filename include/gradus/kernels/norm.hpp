@@ -62,6 +62,7 @@ GRADUS_HOST_DEVICE Moments<Wide<T>> moments(Team auto team, const T* x, Index wi
 /// y = x̂·weight + bias, with x̂ = (x - mean) / deviation. LayerNorm centres and RMSNorm does not.
 template <Floating T, bool kCentres>
 struct Norm {
+  using Stored = T;
   using A = Wide<T>;
   const T* x;
   const A *weight, *bias;  // Either may be null.
@@ -90,6 +91,7 @@ struct Norm {
 /// With g = dy·weight: dx = (g - mean(g) - x̂·mean(g·x̂)) / deviation, dweight = Σ dy·x̂ and dbias = Σ dy.
 template <Floating T, bool kCentres>
 struct NormBackward {
+  using Stored = T;
   using A = Wide<T>;
   const T *x, *dy;
   const A *weight, *stats;
@@ -117,6 +119,7 @@ struct NormBackward {
 /// y[row] = [mean, deviation]
 template <Floating T>
 struct RowMoments {
+  using Stored = T;
   const T* x;
   Wide<T>* y;
   Index width;
@@ -134,6 +137,7 @@ struct RowMoments {
 /// dx = (dmean + ddeviation·(x - mean) / deviation) / width
 template <Floating T>
 struct RowMomentsBackward {
+  using Stored = T;
   const T* x;
   const Wide<T>*y, *dy;
   Destination<T> dx;

@@ -11,6 +11,7 @@ namespace gradus::detail {
 /// [rows, size] → [rows, pieces]
 template <Floating T>
 struct SumRowPieces {
+  using Stored = T;
   static constexpr Index kPiece = 2048;
   const T* x;
   Wide<T>* sums;
@@ -27,6 +28,7 @@ struct SumRowPieces {
 /// [outer, size, inner] → [outer, pieces, inner]
 template <Floating T>
 struct SumColumnPieces {
+  using Stored = T;
   static constexpr Index kPiece = 32, kColumns = 256;
   const T* x;
   Wide<T>* sums;
@@ -54,6 +56,7 @@ struct SumColumnPieces {
 /// Runs `kernel(row, team, sums)` over a strip of rows. The kernel adds its row's terms to the strip's column sums.
 template <std::floating_point A, class Kernel>
 struct StripOfRows {
+  using Stored = typename Kernel::Stored;
   static constexpr Index kRows = 16;
   Kernel kernel;
   A* sums;  // [strips, width]

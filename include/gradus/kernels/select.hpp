@@ -50,6 +50,7 @@ struct ScatterLine {
 /// y[i] = table[ids[i]]
 template <Floating From, Floating To>
 struct GatherRows {
+  using Stored = To;
   const From* table;
   const Index* ids;
   To* y;

@@ -21,8 +21,12 @@ GRADUS_HOST_DEVICE Wide<T> softmax_shift(Team auto team, const T* x, Index width
 
 template <Floating T>
 GRADUS_HOST_DEVICE ExpSum<Wide<T>> exp_sum(Team auto team, const T* x, Index width) {
-  const auto shift = softmax_shift(team, x, width);
-  return {shift, team.sum(width, [&](auto at) { return exp(at.load(x) - shift); })};
+  if constexpr (TeamOfThreads<decltype(team)>) {
+    return team.exp_sum(x, width);  // Reading x twice would cost a GPU more than a few more exponentials.
+  } else {
+    const auto shift = softmax_shift(team, x, width);
+    return {shift, team.sum(width, [&](auto at) { return exp(at.load(x) - shift); })};
+  }
 }
 
 /// ln Σ e^x = shift + rest, from which a probability is rebuilt as e^((x - shift) - rest).
@@ -41,6 +45,7 @@ struct LogSum {
 /// y = e^x / Σ e^x, or its logarithm.
 template <Floating T, bool kLog>
 struct Softmax {
+  using Stored = T;
   const T* x;
   T* y;
   Index width;
@@ -59,6 +64,7 @@ struct Softmax {
 /// dx = y·(dy - Σ dy·y), or for the logarithm dx = dy - e^y·Σ dy.
 template <Floating T, bool kLog>
 struct SoftmaxBackward {
+  using Stored = T;
   const T* y;
   const T* dy;
   Destination<T> dx;
@@ -77,6 +83,7 @@ struct SoftmaxBackward {
 
 template <Floating T>
 struct LogSumExp {
+  using Stored = T;
   const T* x;
   T* y;
   Index width;

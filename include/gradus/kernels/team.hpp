@@ -17,6 +17,9 @@
 //
 // A member always gets the same column numbers, so it may read back what it stored through the same pointer.
 // To read what another member stored, call team.sync() first.
+// A body acts only through its cursor: a GPU also calls it once with a cursor that just looks at the pointers.
+//
+// A kernel may name its rows' type as `using Stored = T`, so that a GPU's cursor spans 16 bytes of them.
 
 #include "gradus/kernels/real.hpp"
 
@@ -26,6 +29,35 @@ template <class T>
 concept Team = requires(const T team) {
   { team.leads() } -> std::same_as<bool>;
 };
+
+namespace detail {
+
+/// A GPU's team, whose members can work apart.
+template <class T>
+concept TeamOfThreads = Team<T> && T::kIsThreads;
+
+/// body(segment, at) for the columns of several segments, each of which may be too short to occupy the team.
+template <Team T, class Body>
+GRADUS_HOST_DEVICE void each_in_segments(T team, Index segments, Index columns, Body body) {
+  if constexpr (TeamOfThreads<T>) {
+    team.each_in_segments(segments, columns, body);
+  } else {
+    for (Index segment = 0; segment < segments; ++segment) team.each(columns, [&](auto at) { body(segment, at); });
+  }
+}
+
+/// body(task, part) for independent tasks, where `part` is the team or a part of it. A task always gets the same
+/// part.
+template <Team T, class Body>
+GRADUS_HOST_DEVICE void share_tasks(T team, Index tasks, Body body) {
+  if constexpr (TeamOfThreads<T>) {
+    team.share_tasks(tasks, body);
+  } else {
+    for (Index task = 0; task < tasks; ++task) body(task, team);
+  }
+}
+
+}  // namespace detail
 
 /// Where a kernel writes a gradient: the first contribution overwrites, later ones add. Null if none is wanted.
 template <Floating T>

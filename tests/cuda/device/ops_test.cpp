@@ -11,13 +11,14 @@ namespace {
 
 using detail::Draw, detail::OpCase;
 
-/// Compares the float ops whose names contain `part` with double on the CPU, for a changed draw.
-void check_float_ops(std::string_view part, detail::FunctionRef<Draw&> change, int passes = 1) {
-  const auto exact = detail::op_table<double, Cpu>();
+/// Compares the ops in T whose names contain `part` with a wider type on the CPU, for a changed draw.
+template <Floating T = float>
+void check_ops(std::string_view part, detail::FunctionRef<Draw&> change, int passes = 1) {
+  const auto exact = detail::op_table<std::conditional_t<std::same_as<T, bf16>, float, double>, Cpu>();
   int checked = 0;
   Cuda::allocator().empty_cache();  // The emulator slows with each block that it has to protect.
-  for_each_op<float, Cuda>(
-      [&](const OpCase<float, Cuda>& entry, std::size_t position, Draw draw) {
+  for_each_op<T, Cuda>(
+      [&](const OpCase<T, Cuda>& entry, std::size_t position, Draw draw) {
         if (std::string_view(entry.name).find(part) == std::string_view::npos) return;
         change(draw);
         detail::OpResult expected;
@@ -27,38 +28,185 @@ void check_float_ops(std::string_view part, detail::FunctionRef<Draw&> change, i
         }
         ++checked;
         CHECK_LE(relative_error(run_op(entry, draw, passes), expected, draw.fixed_letter == 0 ? 0 : 1),
-                 kTolerance<float>);
+                 kTolerance<T>);
       },
       1);
   CHECK(checked > 0);
 }
+
+/// Random numbers that are exact in bf16, the same on every device.
+template <Floating T, Device D>
+Tensor<T, D> drawn(const Shape& shape, std::uint64_t seed) {
+  Rng rng{seed};
+  return to_device<D>(tensor<T>(shape, detail::draw_values(shape.numel(), detail::Domain::kAny, rng)));
+}
+
+/// A contiguous copy that starts `offset` elements past an aligned address.
+template <Floating T>
+Tensor<T, Cuda> at_offset(const Tensor<T, Cuda>& x, Index offset) {
+  const auto view = zeros<T, Cuda>({x.numel() + offset}).slice(0, offset, x.numel() + offset).reshape(x.shape());
+  view.copy_(x);
+  return view;
+}
+
+/// x², with an overload for the GPU's pack that knows its four lanes.
+struct SquareByLanes {
+  template <Scalar A>
+  GRADUS_HOST_DEVICE static cuda::Quad<A> value(cuda::Quad<A> x) {
+    return {value(x.lanes[0]), value(x.lanes[1]), value(x.lanes[2]), value(x.lanes[3])};
+  }
+  template <Scalar A>
+  GRADUS_HOST_DEVICE static A value(A x) {
+    return x * x;
+  }
+  template <Real R>
+  GRADUS_HOST_DEVICE static R slope(R x) {
+    static_assert(Scalar<R> || std::same_as<R, cuda::Quad<float>>);
+    return select(x > 0 || !(x > 0 && x < 1), 2 * pow(x, R(1)), R(0));
+  }
+};
 
 TEST_CASE("every op in double equals the CPU's") { check_ops_against_cpu<double, Cuda, double>(); }
 TEST_CASE("every op in float equals the CPU's") { check_ops_against_cpu<float, Cuda, double>(); }
 TEST_CASE("every op in bf16 equals the CPU's") { check_ops_against_cpu<bf16, Cuda, float>(); }
 
 TEST_CASE("strided, unaligned inputs work, and gradients accumulate") {
-  check_float_ops(
+  check_ops(
       "", [](Draw& draw) { draw.strided = true; }, 2);
 }
 
 TEST_CASE("the last axis may have size 0, 1, or several warps' worth") {
   for (const Index size : {0, 1, 260}) {
     CAPTURE(size);
-    check_float_ops("", [&](Draw& draw) { draw = {draw.seed, false, 'w', size}; });
+    check_ops("", [&](Draw& draw) { draw = {draw.seed, false, 'w', size}; });
   }
 }
 
 TEST_CASE("rows that are wide enough for a whole block") {
   for (const char* op : {"softmax", "_norm"})
-    check_float_ops(op, [](Draw& draw) { draw = {draw.seed, false, 'w', 4099}; });
-  check_float_ops("cross_entropy", [](Draw& draw) { draw = {draw.seed, false, 'v', 4099}; });
+    check_ops(op, [](Draw& draw) { draw = {draw.seed, false, 'w', 4099}; });
+  check_ops("cross_entropy", [](Draw& draw) { draw = {draw.seed, false, 'v', 4099}; });
+}
+
+TEST_CASE_TEMPLATE("rows of whole packs take the 16-byte path, and gradients accumulate", T, float, bf16) {
+  for (const Index size : {40, 264}) {
+    CAPTURE(size);
+    for (const char* op :
+         {"softmax", "layer_norm", "rms_norm", "deviation", "rope", "gated", "dropout", "embedding"})
+      check_ops<T>(
+          op,
+          [&](Draw& draw) {
+            draw = {draw.seed, false, 'w', size};
+          },
+          2);
+    check_ops<T>(
+        "cross_entropy",
+        [&](Draw& draw) {
+          draw = {draw.seed, false, 'v', size};
+        },
+        2);
+  }
+  check_ops<T>("cross_entropy, ignored", [](Draw& draw) { draw = {draw.seed, false, 'v', 8200}; });
+  for (const Index size : {1024, 2048, 2056})  // The widest rows of the one-pass backward, and one past them
+    check_ops<T>("layer_norm", [&](Draw& draw) { draw = {draw.seed, false, 'w', size}; });
+}
+
+TEST_CASE("every op in bf16 works on whole packs, broadcast or not") {
+  check_ops<bf16>("", [](Draw& draw) { draw = {draw.seed, false, 'w', 16}; });
+}
+
+TEST_CASE_TEMPLATE("a contiguous view works at any alignment", T, float, bf16) {
+  const auto results = [](Index offset, bool is_fused) {
+    const auto x = at_offset(drawn<T, Cuda>({19, 3, 48}, 1), offset).requires_grad();
+    const auto weight = at_offset(drawn<float, Cuda>({48}, 2), offset / 2).requires_grad();
+    const auto table = rope_table<float, Cuda>(19, 48);
+    const auto y = is_fused ? x + layer_norm(x, weight, weight) + rope(x, table, 2)
+                            : x + composed::layer_norm(x, weight, weight) + composed::rope(x, table, 2);
+    y.backward(at_offset(drawn<T, Cuda>(y.shape(), 3), offset));
+    return detail::OpResult{y.shape(), values(y), {values(x.grad()), values(weight.grad())}};
+  };
+  const auto expected = results(0, false);
+  const auto x = drawn<T, Cuda>({2, 600}, 4);
+  for (const Index offset : {0, 1, 4}) {
+    CAPTURE(offset);
+    CHECK_LE(relative_error(results(offset, true), expected), kTolerance<T>);
+    CHECK_SAME(softmax(at_offset(x, offset)), softmax(x));
+    CHECK_SAME(sum(at_offset(x, offset), -1), sum(x, -1));
+  }
+}
+
+TEST_CASE_TEMPLATE("the online softmax treats huge and non-finite logits as the CPU does", T, float, bf16) {
+  constexpr Index kClasses = 1027;
+  constexpr double kHuge = 0x1.FEp127;
+  const std::vector<std::pair<double, double>> usual_and_odd{
+      {1e8, 1e8}, {-kInf, 0},    {0, -kInf},      {-kInf, -kInf},   {0, kInf},
+      {0, kNan},  {-kInf, kNan}, {-kHuge, kHuge}, {-kHuge, -kHuge}, {-200, -190}};
+  for (const auto& [usual, odd] : usual_and_odd) {
+    for (const Index column : {Index{0}, Index{777}, kClasses - 1}) {
+      INFO(fmt::format("{} in column {}, among {}", odd, column, usual));
+      Values row(kClasses, usual);
+      row[static_cast<std::size_t>(column)] = odd;
+      const auto results = [&]<Device D>(D /*device*/) {
+        const auto logits = to_device<D>(tensor<T>({1, kClasses}, row)).requires_grad();
+        const auto loss = cross_entropy(logits, Tensor<Index, D>::from({1}, {777}));
+        loss.backward();
+        return detail::OpResult{{}, values(loss), {values(logits.grad()), values(logsumexp(logits, -1))}};
+      };
+      CHECK_LE(relative_error(results(Cuda{}), results(Cpu{})), kTolerance<T>);
+    }
+  }
+}
+
+TEST_CASE_TEMPLATE("the one-pass backward of a norm holds for constant and huge rows", T, float, bf16) {
+  const auto gradient = []<Device D>(D /*device*/, double factor, double shift) {
+    const auto x = to_device<D>(drawn<T, Cpu>({2, 24}, 1) * factor + shift).requires_grad();
+    layer_norm(x).backward(drawn<T, D>({2, 24}, 2));
+    return values(x.grad());
+  };
+  for (const auto& [factor, shift] : {std::pair{0.0, 1e38}, {1e30, 0.0}, {1e-30, 0.0}}) {
+    const Values expected = gradient(Cpu{}, factor, shift);
+    CHECK(std::isfinite(expected[0]));
+    CHECK_CLOSE(gradient(Cuda{}, factor, shift), expected, kTolerance<T>);
+  }
+}
+
+TEST_CASE_TEMPLATE("warps share the branches of a wide masked layer", T, float, bf16) {
+  for (const Index width : {208, 211}) {
+    const auto results = [&](bool is_fused) {
+      const auto x = drawn<T, Cuda>({18, 10 * width}, 1).requires_grad();
+      const auto weights = drawn<float, Cuda>({18, 5}, 2).requires_grad(),
+                 mask = drawn<float, Cuda>({5, width}, 3).requires_grad();
+      const auto y = is_fused ? gated_branches(x, weights, mask) : composed::gated_branches(x, weights, mask);
+      y.backward(drawn<T, Cuda>(y.shape(), 4));
+      return detail::OpResult{
+          y.shape(), values(y), {values(x.grad()), values(weights.grad()), values(mask.grad())}};
+    };
+    CHECK_LE(relative_error(results(true), results(false)), kTolerance<T>);
+  }
+}
+
+TEST_CASE("a functor meets no pack but cuda::Quad, in bf16 too") {
+  const auto x = drawn<bf16, Cuda>({3, 32}, 1).requires_grad();
+  const auto y = gated<SquareByLanes>(x);
+  sum(y).backward();
+  const auto gate = drawn<float, Cpu>({3, 32}, 1).slice(1, 0, 16),
+             up = drawn<float, Cpu>({3, 32}, 1).slice(1, 16, 32);
+  CHECK_CLOSE(y, gate * gate * up, kTolerance<bf16>);
+  CHECK_CLOSE(x.grad(), cat({2 * gate * up, gate * gate}, 1), kTolerance<bf16>);
+}
+
+TEST_CASE("the device rounds to bf16 to nearest, ties to even, in a pack and after it") {
+  const auto x = Tensor<float, Cuda>::from({8}, {1 + 0x1p-8F, 1 + 0x3p-8F, -1 - 0x1.01p-8F, 0x1.FFp127F, 0x1p-133F,
+                                                 0x1p-134F, -kInfinity<float>, static_cast<float>(kNan)});
+  const Values rounded{1, 1 + 0x1p-6, -1 - 0x1p-7, kInf, 0x1p-133, 0, -kInf, kNan};
+  CHECK_SAME(cast<bf16>(x), rounded);
+  CHECK_SAME(cast<bf16>(at_offset(x, 1)), rounded);
 }
 
 TEST_CASE("attention does not depend on its tiles") {
   for (const cuda::detail::TileLimits limits : {cuda::detail::TileLimits{3, 1 << 20}, {5, 700}}) {
     const auto usual = std::exchange(cuda::detail::tile_limits(), limits);
-    check_float_ops("attention", [](Draw& /*draw*/) {});
+    check_ops("attention", [](Draw& /*draw*/) {});
     cuda::detail::tile_limits() = usual;
   }
 }

@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include <csignal>
+
 #include "emulator/machine.hpp"
 #include "support/testing.hpp"
 
@@ -33,6 +35,15 @@ GRADUS_KERNEL lone_shuffle(float* result) {
 
 GRADUS_KERNEL fill_to(float* values, Index last) {
   if (gpu::thread_in_block() <= last) values[gpu::thread_in_block()] = 1;
+}
+
+GRADUS_KERNEL store_four(float* first) { gpu::store_pack(first, cuda::Quad<float>(1)); }
+
+TEST_CASE("a 16-byte access that is not aligned is a fault") {
+  const auto x = zeros<float, Cuda>({8});
+  CHECK(fault_of([&] { gpu::launch(store_four, 1, 1, x.mutable_data() + 4); }) == "nothing was thrown");
+  CHECK(fault_of([&] { gpu::launch(store_four, 1, 1, x.mutable_data() + 2); }).find("misaligned") !=
+        std::string::npos);
 }
 
 TEST_CASE("a missing barrier shows in one of the two orders") {

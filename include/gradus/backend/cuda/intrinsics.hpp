@@ -5,7 +5,11 @@
 
 #include <cuda_runtime.h>
 
+#include <cstdint>
+#include <cstring>
+
 #include "gradus/core/allocator.hpp"
+#include "gradus/core/bf16.hpp"
 
 #define GRADUS_KERNEL __global__ __launch_bounds__(256, 2) void
 /// Marks a kernel's argument as read in place, so that indexing it makes no local copy.
@@ -13,8 +17,12 @@
 
 #ifdef __CUDA_ARCH__
 #define GRADUS_ON_DEVICE(on_device, on_host) on_device
+#define GRADUS_UNROLL _Pragma("unroll")
+#define GRADUS_NO_UNROLL _Pragma("unroll 1")
 #else
 #define GRADUS_ON_DEVICE(on_device, on_host) on_host
+#define GRADUS_UNROLL
+#define GRADUS_NO_UNROLL
 #endif
 
 namespace gradus::cuda::detail {
@@ -44,6 +52,38 @@ GRADUS_HOST_DEVICE unsigned lanes_where(bool condition) {
 
 GRADUS_HOST_DEVICE int lowest_bit(unsigned bits) {
   return GRADUS_ON_DEVICE(__ffs(static_cast<int>(bits)) - 1, __builtin_ctz(bits));
+}
+
+/// One access to device memory, of at most 16 bytes. The address must be a multiple of the size.
+template <class T>
+GRADUS_HOST_DEVICE T load_global(const T* source) {
+  return *source;
+}
+
+template <class T>
+GRADUS_HOST_DEVICE void store_global([[maybe_unused]] T* target, [[maybe_unused]] T value) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(T) == 16) {  // The compiler splits some plain assignments into four stores.
+    std::uint32_t words[4];
+    memcpy(words, &value, sizeof words);
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(target)), "r"(words[0]),
+                 "r"(words[1]), "r"(words[2]), "r"(words[3])
+                 : "memory");
+  } else {
+    *target = value;
+  }
+#endif
+}
+
+/// The bits of two bf16, the first in the lower half. From sm_80 on, one instruction rounds both.
+GRADUS_HOST_DEVICE std::uint32_t round_to_bf16_pair(float first, float second) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  std::uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  return pair;
+#else
+  return bf16(first).bits | std::uint32_t{bf16(second).bits} << 16;
+#endif
 }
 
 /// 32 numbers that the threads of a block share. They start undefined.

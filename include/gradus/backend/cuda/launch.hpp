@@ -29,6 +29,7 @@ GRADUS_HOST_DEVICE Index threads_in_grid() { return blocks_in_grid() * threads_i
 
 template <class Kernel>
 GRADUS_KERNEL each_kernel(const GRADUS_IN_PLACE Kernel kernel, Index count) {
+  GRADUS_NO_UNROLL
   for (Index i = thread_in_grid(); i < count; i += threads_in_grid()) kernel(i);
 }
 

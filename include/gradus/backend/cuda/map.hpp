@@ -5,8 +5,8 @@
 #include <array>
 #include <utility>
 
+#include "gradus/backend/cuda/access.hpp"
 #include "gradus/backend/cuda/launch.hpp"
-#include "gradus/backend/cuda/quad.hpp"
 #include "gradus/core/layout.hpp"
 
 namespace gradus::cuda::detail {
@@ -20,23 +20,40 @@ struct MapLayout {
   const void* data[kOperands];
 };
 
-/// Task i computes four neighbours along the innermost axis.
+/// One task's numbers in an input.
+template <Element T, int kLanes>
+struct MapInput {
+  using Stored = StoredPack<T, kLanes>;
+  const T* first;
+  Index stride;
+
+  GRADUS_HOST_DEVICE bool loads_at_once() const {
+    return stride == 0 || (stride == 1 && Stored::misalignment(first) == 0);
+  }
+  GRADUS_HOST_DEVICE Stored load() const {
+    return stride == 0 ? Stored::filled_with(load_global(first)) : Stored::load(first);
+  }
+};
+
+/// Task i computes one pack of neighbours along the innermost axis.
 template <Scalar A, class Function, Element Out, class Numbers, class... In>
-struct MapQuad;
+struct MapPack;
 
 template <Scalar A, class Function, Element Out, std::size_t... kInput, class... In>
-struct MapQuad<A, Function, Out, std::index_sequence<kInput...>, In...> {
+struct MapPack<A, Function, Out, std::index_sequence<kInput...>, In...> {
   static constexpr std::size_t kOperands = 1 + sizeof...(In);
+  static constexpr int kLanes = kLanesFor<Out, std::remove_const_t<In>...>;
   MapLayout<kOperands> layout;
   Function function;
 
   GRADUS_HOST_DEVICE void operator()(Index task) const {
-    const Index quads = ceil_div(layout.sizes[0], 4);
-    Index rest = layout.rank == 1 ? 0 : task / quads;
-    const Index column = 4 * (task - rest * quads);
+    const Index packs = ceil_div(layout.sizes[0], kLanes);
+    Index rest = layout.rank == 1 ? 0 : task / packs;
+    const Index column = kLanes * (task - rest * packs);
     Index offsets[kOperands];
     for (std::size_t operand = 0; operand < kOperands; ++operand)
       offsets[operand] = column * layout.strides[operand][0];
+    GRADUS_NO_UNROLL
     for (int axis = 1; axis < layout.rank; ++axis) {
       const Index outer = axis + 1 == layout.rank ? 0 : rest / layout.sizes[axis];
       const Index position = rest - outer * layout.sizes[axis];
@@ -44,18 +61,34 @@ struct MapQuad<A, Function, Out, std::index_sequence<kInput...>, In...> {
         offsets[operand] += position * layout.strides[operand][axis];
       rest = outer;
     }
-    const auto count = static_cast<int>(smaller(4, layout.sizes[0] - column));
-    const Quad<A> results =
-        apply(load_quad<A>(static_cast<const In*>(layout.data[1 + kInput]) + offsets[1 + kInput],
-                           layout.strides[1 + kInput][0], count)...);
-    store_quad(static_cast<Out*>(const_cast<void*>(layout.data[0])) + offsets[0], layout.strides[0][0], count,
-               results);
+    compute(static_cast<int>(smaller(kLanes, layout.sizes[0] - column)),
+            static_cast<Out*>(const_cast<void*>(layout.data[0])) + offsets[0], layout.strides[0][0],
+            MapInput<std::remove_const_t<In>, kLanes>{
+                static_cast<const In*>(layout.data[1 + kInput]) + offsets[1 + kInput],
+                layout.strides[1 + kInput][0]}...);
   }
 
-  template <class... Quads>
-  GRADUS_HOST_DEVICE Quad<A> apply(Quads... inputs) const {
-    return {A(function(inputs.lanes[0]...)), A(function(inputs.lanes[1]...)), A(function(inputs.lanes[2]...)),
-            A(function(inputs.lanes[3]...))};
+  template <class... Inputs>
+  GRADUS_HOST_DEVICE void compute(int count, Out* out, Index out_stride, Inputs... in) const {
+    const bool stores_at_once =
+        count == kLanes && out_stride == 1 && StoredPack<Out, kLanes>::misalignment(out) == 0;
+    if (stores_at_once && (in.loads_at_once() && ...)) return compute_pack(out, in.load()...);
+    GRADUS_NO_UNROLL
+    for (int lane = 0; lane < count; ++lane)
+      store_number(out + lane * out_stride, A(function(load_number<A>(in.first + lane * in.stride)...)));
+  }
+
+  template <class... Stored>
+  GRADUS_HOST_DEVICE void compute_pack(Out* out, Stored... in) const {
+    store_pack(out, apply(in.template widened<A>()...));
+  }
+
+  template <class... Packs>
+  GRADUS_HOST_DEVICE Pack<A, kLanes> apply(Packs... in) const {
+    Pack<A, kLanes> results;
+    GRADUS_UNROLL
+    for (int lane = 0; lane < kLanes; ++lane) results.lanes[lane] = A(function(in.lanes[lane]...));
+    return results;
   }
 };
 
@@ -79,8 +112,8 @@ template <Scalar A, class Function, Element Out, class... In>
 void map(const Shape& shape, const Function& function, Strided<Out> out, Strided<In>... in) {
   if (shape.numel() == 0) return;
   const auto layout = map_layout<1 + sizeof...(In)>(shape, {&out.strides, &in.strides...}, {out.data, in.data...});
-  using Kernel = MapQuad<A, Function, Out, std::index_sequence_for<In...>, In...>;
-  for_each(shape.numel() / layout.sizes[0] * ceil_div(layout.sizes[0], 4), Kernel{layout, function});
+  using Kernel = MapPack<A, Function, Out, std::index_sequence_for<In...>, In...>;
+  for_each(shape.numel() / layout.sizes[0] * ceil_div(layout.sizes[0], Kernel::kLanes), Kernel{layout, function});
 }
 
 template <Scalar A>

@@ -5,12 +5,17 @@
 #include <cuda_runtime_api.h>
 
 #include <bit>
+#include <cstdint>
+#include <typeinfo>
 
 #include "emulator/threads.hpp"
 #include "gradus/core/allocator.hpp"
+#include "gradus/core/bf16.hpp"
 
 #define GRADUS_KERNEL void
 #define GRADUS_IN_PLACE
+#define GRADUS_UNROLL
+#define GRADUS_NO_UNROLL
 
 namespace gradus::cuda::detail {
 
@@ -39,6 +44,20 @@ inline unsigned lanes_where(bool condition) {
 
 inline int lowest_bit(unsigned bits) { return std::countr_zero(bits); }
 
+template <class T>
+T load_global(const T* source) {
+  return emulator::admit_access(source, sizeof(T), false) ? *source : T{};
+}
+
+template <class T>
+void store_global(T* target, T value) {
+  if (emulator::admit_access(target, sizeof(T), true)) *target = value;
+}
+
+inline std::uint32_t round_to_bf16_pair(float first, float second) {
+  return bf16(first).bits | std::uint32_t{bf16(second).bits} << 16;
+}
+
 template <std::floating_point A>
 A* shared_numbers() {
   return static_cast<A*>(emulator::shared_memory());
@@ -48,7 +67,8 @@ A* shared_numbers() {
 template <class... Args>
 cudaError_t start_kernel(void (*kernel)(Args...), unsigned grid, unsigned block, cudaStream_t stream,
                          Args... args) {
-  return emulator::start_grid(grid, block, stream, [=] { kernel(args...); });
+  return emulator::start_grid(
+      grid, block, stream, [=] { kernel(args...); }, typeid(kernel));
 }
 
 inline constexpr int kBuiltFor[] = {700, 900};
