@@ -22,8 +22,8 @@ constexpr std::array kWorkloads{
     Workload{"small-dsmfn", "llama", "dsmfn", 6, 256, 4, 768, 8192, 8, 256},
     Workload{"long", "llama", "swiglu", 4, 256, 4, 768, 8192, 1, 2048},
     Workload{"gpt2-124m", "gpt2", "gelu", 12, 768, 12, 3072, 50257, 4, 64},
-    Workload{"gpu-gpt2-124m", "gpt2", "gelu", 12, 768, 12, 3072, 50304, 64, 1024},
-    Workload{"gpu-dsmfn-124m", "llama", "dsmfn", 12, 768, 12, 2048, 50304, 64, 1024},
+    Workload{"gpu-gpt2-124m", "gpt2", "gelu", 12, 768, 12, 3072, 50257, 64, 1024},
+    Workload{"gpu-dsmfn-124m", "llama", "dsmfn", 12, 768, 12, 2048, 50257, 64, 1024},
 };
 
 template <Floating T, Device D>

@@ -16,8 +16,8 @@ WORKLOADS = {
     "small-dsmfn": Shape("llama", "dsmfn", 6, 256, 4, 768, 8192, 8, 256),
     "long": Shape("llama", "swiglu", 4, 256, 4, 768, 8192, 1, 2048),
     "gpt2-124m": Shape("gpt2", "gelu", 12, 768, 12, 3072, 50257, 4, 64),
-    "gpu-gpt2-124m": Shape("gpt2", "gelu", 12, 768, 12, 3072, 50304, 64, 1024),
-    "gpu-dsmfn-124m": Shape("llama", "dsmfn", 12, 768, 12, 2048, 50304, 64, 1024),
+    "gpu-gpt2-124m": Shape("gpt2", "gelu", 12, 768, 12, 3072, 50257, 64, 1024),
+    "gpu-dsmfn-124m": Shape("llama", "dsmfn", 12, 768, 12, 2048, 50257, 64, 1024),
 }
 
 
