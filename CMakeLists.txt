@@ -15,6 +15,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(third_party/fetch.cmake)
+include(third_party/cudnn.cmake)
 include(third_party/eigen.cmake)
 include(third_party/fmt.cmake)
 find_package(Threads REQUIRED)

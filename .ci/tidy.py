@@ -21,8 +21,12 @@ ON_THE_EMULATOR = (
     "include/gradus/backend/cuda/",
     "apps/common/compiled_cuda",
 )
-# The first is for nvcc alone, and the second is one explicit instantiation, which must follow its `extern` twin.
-LEFT_OUT = ("include/gradus/backend/cuda/intrinsics.hpp", "tests/cuda/op_table.hpp")
+# The emulator replaces the first two. The third is an explicit instantiation, which must follow its `extern` twin.
+LEFT_OUT = (
+    "include/gradus/backend/cuda/intrinsics.hpp",
+    "include/gradus/backend/cuda/cudnn.cpp",
+    "tests/cuda/op_table.hpp",
+)
 
 
 def joined(files: list[Path]) -> str:

@@ -10,7 +10,7 @@ write_basic_package_version_file(gradusConfigVersion.cmake COMPATIBILITY AnyNewe
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 install(DIRECTORY include/gradus TYPE INCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/gradusConfig.cmake ${PROJECT_BINARY_DIR}/gradusConfigVersion.cmake
-              packaging/targets.cmake DESTINATION ${config_folder})
+              packaging/targets.cmake third_party/cudnn.cmake DESTINATION ${config_folder})
 install(FILES LICENSE TYPE DOC)
 if(eigen_SOURCE_DIR)
   install(DIRECTORY ${eigen_SOURCE_DIR}/Eigen DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/gradus-Eigen3)

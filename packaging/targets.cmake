@@ -35,6 +35,7 @@ function(gradus_define_cuda_target)
   else()
     target_compile_features(gradus_cuda INTERFACE $<$<BOOL:${CMAKE_CUDA_COMPILER_LOADED}>:cuda_std_20>)
   endif()
+  gradus_add_cudnn()
 endfunction()
 
 # For another project: gradus::files if its libraries are at hand, and gradus::cuda if the project has CUDA.

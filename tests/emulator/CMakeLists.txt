@@ -1,10 +1,10 @@
 # Stands in for the CUDA runtime and cuBLAS. Its include/ replaces one of the backend's headers.
-add_library(gradus_emulator STATIC EXCLUDE_FROM_ALL cublas.cpp cublas_lt.cpp memory.cpp product.cpp runtime.cpp threads.cpp)
+add_library(gradus_emulator STATIC EXCLUDE_FROM_ALL cublas.cpp cublas_lt.cpp cudnn.cpp memory.cpp product.cpp runtime.cpp threads.cpp)
 target_include_directories(gradus_emulator PUBLIC ..)
 target_include_directories(gradus_emulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(gradus_emulator PUBLIC gradus)
 set_source_files_properties(product.cpp PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-target_compile_definitions(gradus_emulator INTERFACE GRADUS_CUDA_EMULATOR)
+target_compile_definitions(gradus_emulator INTERFACE GRADUS_CUDA_EMULATOR GRADUS_WITH_CUDNN)
 # A kernel loads four numbers through one wider type.
 target_compile_options(gradus_emulator INTERFACE "SHELL:-iquote ${CMAKE_CURRENT_SOURCE_DIR}/include" -fno-strict-aliasing)
 

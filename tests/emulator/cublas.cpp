@@ -40,6 +40,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           cudaDataType b_type, int ldb, long long b_stride, const void* beta,
                                           void* c, cudaDataType c_type, int ldc, long long c_stride, int batch,
                                           cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+  // The manual says that no stride may be 0, though cuBLAS is not known to check.
+  if (batch > 1 && (a_stride == 0 || b_stride == 0 || c_stride == 0)) return CUBLAS_STATUS_INVALID_VALUE;
   const bool transposes_a = op_a != CUBLAS_OP_N, transposes_b = op_b != CUBLAS_OP_N;
   const StoredMatrix left{a, a_type, transposes_a ? k : m, transposes_a ? m : k, lda, a_stride};
   const StoredMatrix right{b, b_type, transposes_b ? n : k, transposes_b ? k : n, ldb, b_stride};

@@ -2,10 +2,12 @@
 
 #include <cublasLt.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <memory>
 
+#include "emulator/libraries.hpp"
 #include "emulator/machine.hpp"
 #include "emulator/product.hpp"
 
@@ -20,7 +22,8 @@ struct Description {
   cudaDataType scale_type;
   std::int32_t op_a = CUBLAS_OP_N, op_b = CUBLAS_OP_N;
   std::uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
-  const void* bias = nullptr;
+  const void *bias = nullptr, *aux = nullptr;
+  std::int64_t aux_leading = 0;
 };
 
 struct Layout {
@@ -32,6 +35,12 @@ struct Preference {
   std::uint64_t workspace_bytes = 0;
   std::uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
   std::array<std::uint32_t, 4> alignments{256, 256, 256, 256};
+};
+
+/// What the heuristic returns.
+struct Algorithm {
+  Preference promised;
+  int rank;
 };
 
 /// The header's handles point to opaque blocks. Ours point to the structs above.
@@ -70,6 +79,25 @@ bool is_aligned(const void* pointer, std::uint64_t bytes) {
   return reinterpret_cast<std::uintptr_t>(pointer) % bytes == 0;
 }
 
+/// Each epilogue must get exactly the pointers that it uses.
+cublasStatus_t check_epilogue(const Description& description, const Layout& d) {
+  const std::uint32_t epilogue = description.epilogue;
+  const bool sums_b = epilogue == CUBLASLT_EPILOGUE_BGRADB;
+  const bool adds_bias = epilogue == CUBLASLT_EPILOGUE_BIAS || epilogue == CUBLASLT_EPILOGUE_GELU_AUX_BIAS;
+  const bool has_aux = epilogue == CUBLASLT_EPILOGUE_GELU_AUX || epilogue == CUBLASLT_EPILOGUE_GELU_AUX_BIAS ||
+                       epilogue == CUBLASLT_EPILOGUE_DGELU;
+  if (!sums_b && !adds_bias && !has_aux && epilogue != CUBLASLT_EPILOGUE_DEFAULT)
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  if ((sums_b || adds_bias) != (description.bias != nullptr) || has_aux != (description.aux != nullptr) ||
+      (has_aux && (description.aux_leading % 8 != 0 || description.aux_leading < d.matrix.rows)) ||
+      ((has_aux || sums_b) && d.batch > 1)) {  // Their batch strides are 0, so the results would overlap.
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  const bool is_possible = (!sums_b || description.op_b == CUBLAS_OP_T) && is_aligned(description.bias, 16) &&
+                           is_aligned(description.aux, 16);
+  return is_possible ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -105,6 +133,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle, cubla
   if (name == CUBLASLT_MATMUL_DESC_TRANSB) return assign(description.op_b, value, bytes);
   if (name == CUBLASLT_MATMUL_DESC_EPILOGUE) return assign(description.epilogue, value, bytes);
   if (name == CUBLASLT_MATMUL_DESC_BIAS_POINTER) return assign(description.bias, value, bytes);
+  if (name == CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER) return assign(description.aux, value, bytes);
+  if (name == CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD) return assign(description.aux_leading, value, bytes);
   return CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
@@ -127,16 +157,33 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t h
 }
 
 /// The chosen algorithm relies on all that the preference promised.
-cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*description*/,
-                                              cublasLtMatrixLayout_t /*a*/, cublasLtMatrixLayout_t /*b*/,
-                                              cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t product,
+                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
                                               cublasLtMatmulPreference_t preference, int wanted,
                                               cublasLtMatmulHeuristicResult_t* results, int* found) {
   if (wanted < 1) return CUBLAS_STATUS_INVALID_VALUE;
-  *found = settings().has_fused_products ? 1 : 0;
-  static_assert(sizeof(Preference) <= sizeof results->algo);
-  std::memcpy(&results->algo, &as<Preference>(preference), sizeof(Preference));
-  return *found == 1 ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
+  *found = 0;
+  const auto& description = as<Description>(product);
+  if (const cublasStatus_t status = check_epilogue(description, as<Layout>(d)); status != CUBLAS_STATUS_SUCCESS)
+    return status;
+  const Product types{as<Layout>(a).matrix,
+                      as<Layout>(b).matrix,
+                      as<Layout>(c).matrix,
+                      as<Layout>(d).matrix,
+                      false,
+                      false,
+                      description.compute,
+                      nullptr,
+                      nullptr};
+  if (!settings().has_fused_products || !is_supported(types)) return CUBLAS_STATUS_NOT_SUPPORTED;
+  for (; *found < std::min(wanted, 2); ++*found) {
+    const Algorithm algorithm{as<Preference>(preference), *found};
+    static_assert(sizeof algorithm <= sizeof results->algo);
+    results[*found].state = CUBLAS_STATUS_SUCCESS;
+    std::memcpy(&results[*found].algo, &algorithm, sizeof algorithm);
+  }
+  return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t product, const void* alpha,
@@ -146,25 +193,25 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
                               const cublasLtMatmulAlgo_t* algorithm, void* workspace, std::size_t workspace_bytes,
                               cudaStream_t stream) {
   const auto& description = as<Description>(product);
-  const auto& promised = as<const Preference>(algorithm);
-  const bool has_bias = description.epilogue == CUBLASLT_EPILOGUE_BIAS;
+  const auto& [promised, rank] = as<const Algorithm>(algorithm);
+  if (rank < library_settings().rejected_algorithms) return CUBLAS_STATUS_NOT_SUPPORTED;
   const std::int32_t batch = as<Layout>(d_layout).batch;
   const bool batches_agree = as<Layout>(a_layout).batch == batch && as<Layout>(b_layout).batch == batch &&
                              as<Layout>(c_layout).batch == batch;
-  if (!batches_agree || workspace_bytes < promised.workspace_bytes || !is_aligned(workspace, 256) ||
-      has_bias != (description.bias != nullptr)) {
-    return CUBLAS_STATUS_INVALID_VALUE;
-  }
   const auto& [align_a, align_b, align_c, align_d] = promised.alignments;
-  if (!is_aligned(a, align_a) || !is_aligned(b, align_b) || !is_aligned(c, align_c) || !is_aligned(d, align_d) ||
-      !is_aligned(description.bias, 16) ||
+  // These are faults and not statuses, because the backend would hide a status by falling back.
+  if (!batches_agree || workspace_bytes < promised.workspace_bytes || !is_aligned(workspace, 256) ||
+      !is_aligned(a, align_a) || !is_aligned(b, align_b) || !is_aligned(c, align_c) || !is_aligned(d, align_d) ||
       description.scale_type != (description.compute == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F)) {
-    return CUBLAS_STATUS_NOT_SUPPORTED;
+    report_fault("a call of cublasLtMatmul has a wrong batch count, workspace, alignment or scale type");
+    return CUBLAS_STATUS_EXECUTION_FAILED;
   }
-  return enqueue_product({with_data(a_layout, a), with_data(b_layout, b), with_data(c_layout, c),
-                          with_data(d_layout, d), description.op_a != CUBLAS_OP_N, description.op_b != CUBLAS_OP_N,
-                          description.compute, alpha, beta, batch, description.bias},
-                         stream);
+  ++library_counts().lt_products[description.epilogue];
+  return enqueue_product(
+      {with_data(a_layout, a), with_data(b_layout, b), with_data(c_layout, c), with_data(d_layout, d),
+       description.op_a != CUBLAS_OP_N, description.op_b != CUBLAS_OP_N, description.compute, alpha, beta, batch,
+       description.epilogue, description.bias, description.aux, description.aux_leading},
+      stream);
 }
 
 }  // extern "C"

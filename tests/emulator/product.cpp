@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <numbers>
 
+#include "emulator/libraries.hpp"
 #include "emulator/machine.hpp"
 #include "gradus/backend/cpu/eigen_core.hpp"
 #include "gradus/core/bf16.hpp"
@@ -68,21 +71,51 @@ Dense<A> read(const StoredMatrix& m, std::int64_t member, bool transposes = fals
 }
 
 template <std::floating_point A>
+void write(const StoredMatrix& m, std::int64_t member, const Dense<A>& values) {
+  for_each_element(m, member, [&]<class Stored>(Stored& element, std::int64_t row, std::int64_t column) {
+    element = static_cast<Stored>(values(row, column));
+  });
+}
+
+/// The approximation that cuBLAS's manual gives, x/2·(1 + tanh(√(2/π)·(x + 0.044715·x³))), or its derivative.
+double cublas_gelu(double x, bool is_derivative) {
+  const double root = std::sqrt(2 / std::numbers::pi), t = std::tanh(root * (x + 0.044715 * x * x * x));
+  return is_derivative ? (1 + t + x * (1 - t * t) * root * (1 + 3 * 0.044715 * x * x)) / 2 : x * (1 + t) / 2;
+}
+
+template <std::floating_point A>
 void multiply(const Product& p, A alpha, A beta) {
-  const StoredMatrix bias{p.bias, p.d.type, p.bias == nullptr ? 0 : p.d.rows, 1, p.d.rows};
-  for (const StoredMatrix& matrix : {p.a, p.b, p.c, p.d, bias}) {
+  const bool sums_b = p.epilogue == CUBLASLT_EPILOGUE_BGRADB,
+             is_gelu_backward = p.epilogue == CUBLASLT_EPILOGUE_DGELU;
+  const std::int64_t bias_size = sums_b ? p.d.columns : p.d.rows;
+  const StoredMatrix bias{p.bias, p.d.type, p.bias == nullptr ? 0 : bias_size, 1, bias_size};
+  const StoredMatrix gelu_input{p.gelu_input, p.d.type, p.gelu_input == nullptr ? 0 : p.d.rows, p.d.columns,
+                                p.gelu_leading};
+  for (const StoredMatrix& matrix : {p.a, p.b, p.c, p.d, bias, gelu_input}) {
     if (!lies_in_a_tensor(matrix, p.batch))
       return report_fault("a matrix given to cuBLAS reaches outside its tensor");
   }
+  if (p.batch > 1 && p.d.batch_stride < (p.d.columns - 1) * p.d.leading + p.d.rows)
+    return report_fault("the results of a batched product overlap");
   const bool as_tf32 = p.compute == CUBLAS_COMPUTE_32F_FAST_TF32;
   for (std::int64_t member = 0; member < p.batch; ++member) {
-    Dense<A> sums = read<A>(p.a, member, p.transposes_a, as_tf32) * read<A>(p.b, member, p.transposes_b, as_tf32);
+    const Dense<A> b = read<A>(p.b, member, p.transposes_b, as_tf32);
+    Dense<A> sums = read<A>(p.a, member, p.transposes_a, as_tf32) * b;
     sums *= alpha;
     if (beta != 0) sums += beta * read<A>(p.c, member);
-    if (p.bias != nullptr) sums.colwise() += read<A>(bias, 0).col(0);
-    for_each_element(p.d, member, [&]<class Stored>(Stored& element, std::int64_t row, std::int64_t column) {
-      element = static_cast<Stored>(sums(row, column));
-    });
+    if (sums_b) {
+      write<A>(bias, 0, b.colwise().sum().transpose());
+    } else if (p.bias != nullptr) {
+      sums.colwise() += read<A>(bias, 0).col(0);
+    }
+    const auto gelu = [&](A x) { return static_cast<A>(cublas_gelu(x, is_gelu_backward)); };
+    if (is_gelu_backward) {
+      sums = sums.cwiseProduct(read<A>(gelu_input, 0).unaryExpr(gelu));
+    } else if (p.gelu_input != nullptr) {
+      write(gelu_input, 0, sums);
+      sums = sums.unaryExpr(gelu);
+    }
+    write(p.d, member, sums);
   }
 }
 
@@ -106,6 +139,11 @@ void show_to_observer(const Product& p, std::int64_t inner) {
 
 }  // namespace
 
+/// cuBLAS promises nothing for bf16 below sm_80, and some of those GPUs refuse it.
+bool is_supported(const Product& p) {
+  return has_supported_types(p) && (p.a.type != CUDA_R_16BF || settings().architecture >= 80);
+}
+
 cublasStatus_t enqueue_product(const Product& p, cudaStream_t stream) {
   const std::int64_t m = p.transposes_a ? p.a.columns : p.a.rows, k = p.transposes_a ? p.a.rows : p.a.columns;
   const bool sizes_agree =
@@ -113,8 +151,9 @@ cublasStatus_t enqueue_product(const Product& p, cudaStream_t stream) {
       (p.transposes_b ? p.b.columns == k && p.b.rows == p.d.columns : p.b.rows == k && p.b.columns == p.d.columns);
   if (!sizes_agree || p.batch < 0 || !is_valid(p.a) || !is_valid(p.b) || !is_valid(p.c) || !is_valid(p.d))
     return CUBLAS_STATUS_INVALID_VALUE;
-  if (!has_supported_types(p) || (p.a.type == CUDA_R_16BF && settings().architecture < 80))
-    return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (!is_supported(p)) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (((m | k | p.d.columns | p.a.leading | p.b.leading | p.d.leading) & 7) != 0)
+    ++library_counts().unaligned_products;
   if (stream == nullptr) report_fault("cuBLAS works on the default stream, out of order with the kernels");
   if (observer != nullptr) {
     show_to_observer(p, k);

@@ -1,11 +1,12 @@
 #pragma once
 
+// What an op hands to a backend: plain pointers, sizes and strides.
+
 #include "gradus/core/layout.hpp"
 #include "gradus/core/types.hpp"
 #include "gradus/kernels/dropout.hpp"
 #include "gradus/kernels/softmax.hpp"
 
-// What an op hands to a backend: plain pointers, sizes and strides.
 namespace gradus::detail {
 
 /// An operand of a map.
@@ -43,6 +44,22 @@ struct Gemm {
   const Wide<In>* bias = nullptr;  // [n]
 };
 
+/// Extra work in a Gemm's kernel, for a backend that has `try_gemm`. GELU is the tanh approximation.
+template <Floating Out>
+struct Epilogue {
+  enum Kind {
+    kNone,
+    kGelu,          // data = the product, laid out like c, and c = gelu(data)
+    kGeluBackward,  // c = the product·gelu'(data)
+    kBiasGrad       // data[i] = Σ_j a[i, j]
+  };
+  Kind kind = kNone;
+  Out* data = nullptr;
+};
+
+template <class D, class In, class Out = In>
+concept HasEpilogues = requires(Gemm<In, Out> problem, Epilogue<Out> epilogue) { D::try_gemm(problem, epilogue); };
+
 /// [batch, heads, time, last], where the last axis is contiguous unless this is a bias.
 template <class T>
 struct Heads {
@@ -60,7 +77,7 @@ struct AttentionProblem {
   Index batch, heads, kv_heads, queries, keys, head_dim;
   Heads<const T> q, k, v;
   Heads<T> out;
-  LogSum<Wide<T>>* log_sum;  // [batch, heads, queries]: from it, backward rebuilds the probabilities
+  LogSum<Wide<T>>* log_sum;  // [batch, heads, queries]: from it, backward recomputes the probabilities
   Heads<const T> bias;       // [batch, heads, queries, keys], or null
   Wide<T> scale;
   Index diagonal;  // Query i sees the keys up to i + diagonal.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Scaled dot-product attention, softmax(scale·q·kᵀ + bias)·v, in memory that grows linearly with the context.
+
 #include <array>
 #include <cmath>
 #include <optional>
@@ -11,7 +13,6 @@
 #include "gradus/ops/softmax.hpp"
 #include "gradus/ops/where.hpp"
 
-// softmax(scale·q·kᵀ + bias)·v, in memory that grows linearly with the context.
 namespace gradus {
 
 template <Floating T, Device D = Cpu>
@@ -61,7 +62,7 @@ class AttentionCall {
     bias = options.bias;
     if (options.mask.defined())
       bias = where(options.mask, bias.defined() ? bias : zeros<T, D>({}), -kInfinity<float>);
-    if (bias.defined()) stretched_bias_ = Saved(stretched(bias, scores_shape()));
+    if (bias.defined()) broadcast_bias_ = Saved(stretched(bias, scores_shape()));
     if (options.dropout == 0) return;
     if (!options.rng) fail("attention", "dropout needs an rng");
     dropout_ = {"attention", options.dropout, *options.rng, scores_shape().numel()};
@@ -79,11 +80,11 @@ class AttentionCall {
 
   /// dout is shaped like the output, and the rest like q, k and v.
   void backward(const Value& dout, const Value& dq, const Value& dk, const Value& dv, Grad<T, D> dbias) const {
-    const Value slopes = with_dense_heads(dout.transpose(1, 2));
+    const Value grad_output = with_dense_heads(dout.transpose(1, 2));
     const Value dscores = dbias ? zeros<T, D>(scores_shape()) : Value{};
-    D::attention_backward(problem(), AttentionGradients<T>{heads<const T>(slopes), heads<T>(dq), heads<T>(dk),
+    D::attention_backward(problem(), AttentionGradients<T>{heads<const T>(grad_output), heads<T>(dq), heads<T>(dk),
                                                            heads<T>(dv), dbias ? dscores.mutable_data() : nullptr});
-    // A hidden score's gradient is 0·dout, and dout may be infinite.
+    // A masked score's gradient is 0·dout, and dout may be infinite.
     if (dbias) dbias += sum_to(diagonal_ < k_->size(2) ? tril(dscores, diagonal_) : dscores, dbias.shape());
   }
 
@@ -117,13 +118,13 @@ class AttentionCall {
             .v = heads<const T>(*v_),
             .out = heads<T>(out_->transpose(1, 2)),
             .log_sum = reinterpret_cast<LogSum<Wide<T>>*>(log_sum_.mutable_data()),
-            .bias = heads<const T>(*stretched_bias_),
+            .bias = heads<const T>(*broadcast_bias_),
             .scale = scale_,
             .diagonal = diagonal_,
             .dropout = dropout_.mask()};
   }
 
-  Saved<T, D> q_, k_, v_, stretched_bias_, out_;
+  Saved<T, D> q_, k_, v_, broadcast_bias_, out_;
   Tensor<Wide<T>, D> log_sum_;
   Wide<T> scale_;
   Index diagonal_;
@@ -143,11 +144,11 @@ Tensor<T, D> attention(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tenso
                 [call, q_shape = q.shape(), k_shape = k.shape()](const auto& dout, auto dq, auto dk, auto dv,
                                                                  auto dbias) {
                   const auto like = Tensor<T, D>::empty;
-                  std::array slopes{like(q_shape), like(k_shape), like(k_shape)};
-                  call.backward(dout, slopes[0], slopes[1], slopes[2], dbias);
-                  dq += std::move(slopes[0]);
-                  dk += std::move(slopes[1]);
-                  dv += std::move(slopes[2]);
+                  std::array grads{like(q_shape), like(k_shape), like(k_shape)};
+                  call.backward(dout, grads[0], grads[1], grads[2], dbias);
+                  dq += std::move(grads[0]);
+                  dk += std::move(grads[1]);
+                  dv += std::move(grads[2]);
                 })
       .transpose(1, 2);
 }
@@ -174,10 +175,10 @@ Tensor<T, D> packed_attention(const Tensor<T, D>& qkv, Index kv_heads,
   auto out = call.forward();
   return record("attention", std::move(out), inputs(qkv, call.bias),
                 [call, kv_heads, shape = qkv.shape()](const auto& dout, auto dqkv, auto dbias) {
-                  const auto slopes = Tensor<T, D>::empty(shape);
-                  const auto [dq, dk, dv] = unpack_qkv(slopes, kv_heads);
+                  const auto grad_qkv = Tensor<T, D>::empty(shape);
+                  const auto [dq, dk, dv] = unpack_qkv(grad_qkv, kv_heads);
                   call.backward(dout, dq, dk, dv, dbias);
-                  dqkv += slopes;
+                  dqkv += grad_qkv;
                 });
 }
 

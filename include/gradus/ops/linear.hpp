@@ -1,5 +1,7 @@
 #pragma once
 
+// The fully connected layer as one op, with its bias and a residual added inside the product.
+
 #include <type_traits>
 
 #include "gradus/autograd/shadow.hpp"
@@ -16,15 +18,39 @@ Tensor<T, D> as_rows(const Tensor<T, D>& x) {
 }
 
 /// target (+)= a·b, for a contiguous [m, n] target.
+template <Floating In, Floating Out>
+Gemm<In, Out> product_into(Destination<Out> target, Index m, Index n, Index k, Matrix<const In> a,
+                           Matrix<const In> b) {
+  return {.m = m,
+          .n = n,
+          .k = k,
+          .a = a,
+          .b = b,
+          .c = {target.data, n},
+          .addend = target.accumulate ? target.data : nullptr};
+}
+
 template <Device D, Floating In, Floating Out>
 void multiply_into(Destination<Out> target, Index m, Index n, Index k, Matrix<const In> a, Matrix<const In> b) {
-  D::gemm(Gemm<In, Out>{.m = m,
-                        .n = n,
-                        .k = k,
-                        .a = a,
-                        .b = b,
-                        .c = {target.data, n},
-                        .addend = target.accumulate ? target.data : nullptr});
+  D::gemm(product_into(target, m, n, k, a, b));
+}
+
+/// dweight += grad_outputᵀ·input, and dbias += the sum of grad_output's rows.
+template <Floating T, Floating W, Device D>
+void add_parameter_grads(Grad<W, D> dweight, Grad<W, D> dbias, const Tensor<T, D>& grad_output,
+                         const Saved<T, D>& input) {
+  const Index rows = grad_output.size(0), out = grad_output.size(1);
+  if (dweight) {
+    const auto product = product_into(dweight.destination(), out, input->size(1), rows,
+                                      as_matrix(grad_output).transposed(), as_matrix(*input));
+    if constexpr (HasEpilogues<D, T, W>) {
+      auto sums = dbias ? Tensor<W, D>::empty({out}) : Tensor<W, D>{};
+      if (dbias && D::try_gemm(product, {Epilogue<W>::kBiasGrad, sums.mutable_data()}))
+        return dbias += std::move(sums);
+    }
+    D::gemm(product);
+  }
+  if (dbias) dbias += cast<W>(wide_sum_to(grad_output, {out}));
 }
 
 }  // namespace detail
@@ -60,19 +86,16 @@ Tensor<T, D> linear(const Tensor<T, D>& x, const Tensor<W, D>& weight,
   return record("linear", std::move(y), inputs(x, weight, bias, residual),
                 [=, input = Saved(input), weight = Saved(weight)](const auto& dy, auto dx, auto dweight, auto dbias,
                                                                   auto dresidual) {
-                  const auto slopes = as_rows(dy);
+                  const auto grad_output = as_rows(dy);
                   if (dx)
-                    multiply_into<D>(dx.destination(), rows, in, out, as_matrix(slopes),
+                    multiply_into<D>(dx.destination(), rows, in, out, as_matrix(grad_output),
                                      as_matrix(gemm_ready(read_as<T>(*weight))));
-                  if (dweight)
-                    multiply_into<D>(dweight.destination(), out, in, rows, as_matrix(slopes).transposed(),
-                                     as_matrix(*input));
-                  if (dbias) dbias += cast<W>(wide_sum_to(slopes, {out}));
+                  add_parameter_grads(dweight, dbias, grad_output, input);
                   dresidual += dy;
                 });
 }
 
-/// The twins of the fused ops: the same functions, from basic ops.
+/// Reference versions of the fused ops, composed of basic ops.
 namespace composed {
 
 template <Floating T, detail::WeightOf<T> W, Device D>

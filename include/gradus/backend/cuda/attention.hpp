@@ -1,13 +1,13 @@
 #pragma once
 
+// Unfused attention: batched cuBLAS products over tiles of queries. Only one tile's scores exist at a time, and
+// backward recomputes them, so memory is linear in the context. A causal tile skips the keys after its last query.
+
 #include "gradus/backend/cuda/attention_rows.hpp"
 #include "gradus/backend/cuda/gemm.hpp"
 #include "gradus/backend/cuda/grouped_heads.hpp"
 #include "gradus/backend/cuda/rows.hpp"
 #include "gradus/core/function_ref.hpp"
-
-// Attention as batched cuBLAS products over tiles of queries. Only one tile's scores exist at a time, and backward
-// computes them again, so memory is linear in the context. A causal tile leaves out the keys after its last query.
 
 namespace gradus::cuda::detail {
 
@@ -22,7 +22,7 @@ inline TileLimits& tile_limits() {
   return limits;
 }
 
-/// What forward and backward share.
+/// One attention problem, with q, k and v laid out for cuBLAS.
 template <Floating T>
 class TiledAttention {
  public:
@@ -30,12 +30,12 @@ class TiledAttention {
 
   explicit TiledAttention(const AttentionProblem<T>& problem)
       : p_(problem),
-        members_(p_.heads / p_.kv_heads),
-        scores_in_query_(larger(members_ * round_up(p_.keys, 8), 1)),
+        group_size_(p_.heads / p_.kv_heads),
+        scores_per_query_(larger(group_size_ * round_up(p_.keys, 8), 1)),
         tile_queries_(larger(
-            smaller(tile_limits().scores / scores_in_query_, smaller(tile_limits().queries, p_.queries)), 1)),
+            smaller(tile_limits().scores / scores_per_query_, smaller(tile_limits().queries, p_.queries)), 1)),
         tile_groups_(
-            larger(smaller(tile_limits().scores / (scores_in_query_ * tile_queries_), p_.batch * p_.kv_heads), 1)),
+            larger(smaller(tile_limits().scores / (scores_per_query_ * tile_queries_), p_.batch * p_.kv_heads), 1)),
         q_(per_query(p_.q)),
         k_(per_key<T>(p_.k)),
         v_(per_key<T>(p_.v)) {}
@@ -45,8 +45,8 @@ class TiledAttention {
     const Buffer<A> products(tile_size());
     const Buffer<T> weights(tile_size());
     for_each_tile([&](const ScoreTile<T>& tile) {
-      against_keys(tile, q_, k_, p_.scale, products.data());
-      rows<A>(tile.rows(), tile.keys, SoftenScores<T>{tile, products.data(), weights.data()});
+      dot_with_keys(tile, q_, k_, p_.scale, products.data());
+      rows<A>(tile.rows(), tile.keys, SoftmaxScores<T>{tile, products.data(), weights.data()});
       sum_over_keys(tile, weights.data(), v_, 1, out);
     });
     out.copy_to(p_.out);
@@ -58,17 +58,17 @@ class TiledAttention {
     const Grouped<A> dk = per_key<A>(), dv = per_key<A>();
     dk.fill_with_zeros();
     dv.fill_with_zeros();
-    const Buffer<A> products(tile_size()), weight_slopes(tile_size());
-    const Buffer<T> weights(tile_size()), score_slopes(tile_size());
+    const Buffer<A> products(tile_size()), grad_weights(tile_size());
+    const Buffer<T> weights(tile_size()), grad_scores(tile_size());
     for_each_tile([&](const ScoreTile<T>& tile) {
-      against_keys(tile, q_, k_, p_.scale, products.data());
-      against_keys(tile, dout, v_, 1, weight_slopes.data());
+      dot_with_keys(tile, q_, k_, p_.scale, products.data());
+      dot_with_keys(tile, dout, v_, 1, grad_weights.data());
       rows<A>(tile.rows(), tile.keys,
-              DifferentiateScores<T>{tile, products.data(), weight_slopes.data(), weights.data(),
-                                     score_slopes.data(), d.bias});
-      sum_over_keys(tile, score_slopes.data(), k_, p_.scale, dq);
+              SoftmaxScoresBackward<T>{tile, products.data(), grad_weights.data(), weights.data(),
+                                       grad_scores.data(), d.bias});
+      sum_over_keys(tile, grad_scores.data(), k_, p_.scale, dq);
       sum_over_queries(tile, weights.data(), dout, 1, dv);
-      sum_over_queries(tile, score_slopes.data(), q_, p_.scale, dk);
+      sum_over_queries(tile, grad_scores.data(), q_, p_.scale, dk);
     });
     dq.copy_to(d.q);
     dk.copy_to(d.k);
@@ -78,7 +78,7 @@ class TiledAttention {
  private:
   template <class... Source>
   Grouped<T> per_query(const Source&... heads) const {
-    return {heads..., p_.batch, p_.kv_heads, p_.queries, members_, p_.head_dim};
+    return {heads..., p_.batch, p_.kv_heads, p_.queries, group_size_, p_.head_dim};
   }
 
   template <Floating Stored, class... Source>
@@ -86,7 +86,7 @@ class TiledAttention {
     return {heads..., p_.batch, p_.kv_heads, p_.keys, 1, p_.head_dim};
   }
 
-  Index tile_size() const { return tile_groups_ * tile_queries_ * scores_in_query_; }
+  Index tile_size() const { return tile_groups_ * tile_queries_ * scores_per_query_; }
 
   void for_each_tile(FunctionRef<const ScoreTile<T>&> action) const {
     for (Index group = 0; group < p_.batch * p_.kv_heads; group += tile_groups_) {
@@ -101,20 +101,20 @@ class TiledAttention {
 
   template <class Pointee>
   static Matrix<Pointee> as_matrices(const ScoreTile<T>& tile, Pointee* scores) {
-    return {scores, tile.stride, 1, tile.rows_in_group() * tile.stride};
+    return {scores, tile.stride, 1, tile.rows_per_group() * tile.stride};
   }
 
   /// scores[query, key] = alpha·left[query]·right[key]
-  void against_keys(const ScoreTile<T>& tile, const Grouped<T>& left, const Grouped<T>& right, A alpha,
-                    A* scores) const {
-    gemm(Gemm<T, A>{tile.rows_in_group(), tile.keys, p_.head_dim, left.read(tile.first_group, tile.first_query),
+  void dot_with_keys(const ScoreTile<T>& tile, const Grouped<T>& left, const Grouped<T>& right, A alpha,
+                     A* scores) const {
+    gemm(Gemm<T, A>{tile.rows_per_group(), tile.keys, p_.head_dim, left.read(tile.first_group, tile.first_query),
                     right.read(tile.first_group).transposed(), as_matrices(tile, scores), tile.groups, alpha});
   }
 
   /// out[query] = alpha·Σ_key scores[query, key]·right[key]
   void sum_over_keys(const ScoreTile<T>& tile, const T* scores, const Grouped<T>& right, A alpha,
                      const Grouped<T>& out) const {
-    gemm(Gemm<T, T>{tile.rows_in_group(), p_.head_dim, tile.keys, as_matrices(tile, scores),
+    gemm(Gemm<T, T>{tile.rows_per_group(), p_.head_dim, tile.keys, as_matrices(tile, scores),
                     right.read(tile.first_group), out.write(tile.first_group, tile.first_query), tile.groups,
                     alpha});
   }
@@ -123,12 +123,12 @@ class TiledAttention {
   void sum_over_queries(const ScoreTile<T>& tile, const T* scores, const Grouped<T>& right, A alpha,
                         const Grouped<A>& sums) const {
     const Matrix<A> target = sums.write(tile.first_group);
-    gemm(Gemm<T, A>{tile.keys, p_.head_dim, tile.rows_in_group(), as_matrices(tile, scores).transposed(),
+    gemm(Gemm<T, A>{tile.keys, p_.head_dim, tile.rows_per_group(), as_matrices(tile, scores).transposed(),
                     right.read(tile.first_group, tile.first_query), target, tile.groups, alpha, 1, target.data});
   }
 
   AttentionProblem<T> p_;
-  Index members_, scores_in_query_, tile_queries_, tile_groups_;
+  Index group_size_, scores_per_query_, tile_queries_, tile_groups_;
   Grouped<T> q_, k_, v_;
 };
 

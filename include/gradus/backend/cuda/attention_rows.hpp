@@ -1,25 +1,25 @@
 #pragma once
 
+// The row kernels between unfused attention's products: the softmax of the scores, and its gradient.
+
 #include "gradus/backend/problems.hpp"
 #include "gradus/kernels/team.hpp"
-
-// What attention does between its products: one row kernel for each direction.
 
 namespace gradus::cuda::detail {
 
 using namespace gradus::detail;
 
-/// Some queries of some key heads, against all the keys that they see. Its rows are [groups, queries, members],
-/// where a group is one key head of one sequence, and its members are the query heads that share it.
+/// Some queries of some key heads, against all the keys that they see. Its rows are [groups, queries, group_size],
+/// where a group is the query heads of one sequence that share a key head.
 template <Floating T>
 struct ScoreTile {
   AttentionProblem<T> p;
   Index first_group, groups, first_query, queries;
   Index keys, stride;
 
-  GRADUS_HOST_DEVICE Index members() const { return p.heads / p.kv_heads; }
-  GRADUS_HOST_DEVICE Index rows_in_group() const { return queries * members(); }
-  GRADUS_HOST_DEVICE Index rows() const { return groups * rows_in_group(); }
+  GRADUS_HOST_DEVICE Index group_size() const { return p.heads / p.kv_heads; }
+  GRADUS_HOST_DEVICE Index rows_per_group() const { return queries * group_size(); }
+  GRADUS_HOST_DEVICE Index rows() const { return groups * rows_per_group(); }
 };
 
 template <Floating T>
@@ -33,9 +33,9 @@ struct ScoreRow {
 
   GRADUS_HOST_DEVICE static ScoreRow of(const ScoreTile<T>& tile, Index row, const A* products) {
     const AttentionProblem<T>& p = tile.p;
-    const Index group = tile.first_group + row / tile.rows_in_group(), within = row % tile.rows_in_group();
-    const Index query = tile.first_query + within / tile.members(), batch = group / p.kv_heads;
-    const Index head = group % p.kv_heads * tile.members() + within % tile.members();
+    const Index group = tile.first_group + row / tile.rows_per_group(), within = row % tile.rows_per_group();
+    const Index query = tile.first_query + within / tile.group_size(), batch = group / p.kv_heads;
+    const Index head = group % p.kv_heads * tile.group_size() + within % tile.group_size();
     return {p, products + row * tile.stride, p.row(batch, head, query), p.visible_keys(query),
             p.bias.data == nullptr ? nullptr : p.bias.at(batch, head, query)};
   }
@@ -59,7 +59,7 @@ struct ScoreRow {
 
 /// weights = dropout(softmax(scores))
 template <Floating T>
-struct SoftenScores {
+struct SoftmaxScores {
   using A = Wide<T>;
   ScoreTile<T> tile;
   const A* products;
@@ -78,14 +78,15 @@ struct SoftenScores {
   }
 };
 
-/// Rebuilds the weights, and turns their gradient dW into the scores': dS = P·(dP - Σ P·dP), with dP = dropout(dW).
+/// Recomputes the weights, and turns their gradient dW into the scores': dS = P·(dP - Σ P·dP), with dP =
+/// dropout(dW).
 template <Floating T>
-struct DifferentiateScores {
+struct SoftmaxScoresBackward {
   using A = Wide<T>;
   ScoreTile<T> tile;
-  const A *products, *weight_slopes;
-  T *weights, *score_slopes;
-  T* bias_slopes;  // Or null
+  const A *products, *grad_weights;
+  T *weights, *grad_scores;
+  T* grad_bias;  // Or null
 
   GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
     const auto row = ScoreRow<T>::of(tile, index, products);
@@ -93,14 +94,14 @@ struct DifferentiateScores {
     const LogSum<A> log_sum = tile.p.log_sum[row.number];
     const auto probability_at = [&](auto at) { return exp(row.score(at) - log_sum.shift - log_sum.rest); };
     const A mean = team.sum(row.visible, [&](auto at) {
-      return probability_at(at) * at.load(weight_slopes + offset) * row.dropout_factor(at);
+      return probability_at(at) * at.load(grad_weights + offset) * row.dropout_factor(at);
     });
     team.each(tile.keys, [&](auto at) {
       const auto probability = probability_at(at), kept = row.dropout_factor(at);
-      const auto slope = probability * (at.load(weight_slopes + offset) * kept - mean);
+      const auto grad_score = probability * (at.load(grad_weights + offset) * kept - mean);
       at.store(weights + offset, probability * kept);
-      at.store(score_slopes + offset, slope);
-      if (bias_slopes != nullptr) at.store(bias_slopes + row.number * tile.p.keys, slope);
+      at.store(grad_scores + offset, grad_score);
+      if (grad_bias != nullptr) at.store(grad_bias + row.number * tile.p.keys, grad_score);
     });
   }
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// The process's cuBLAS state, and cuBLAS's names for our types.
+
 #include <cublasLt.h>
 
 #include "gradus/backend/cuda/memory.hpp"
@@ -7,7 +9,7 @@
 
 namespace gradus::cuda::detail {
 
-/// The handles of cuBLAS and cuBLASLt, and the working memory that they share.
+/// The handles of cuBLAS and cuBLASLt, and the workspace that they share.
 struct Blas {
   static constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
 
@@ -23,13 +25,13 @@ struct Blas {
   }
 
   cublasHandle_t handle = nullptr;
-  cublasLtHandle_t light = nullptr;
+  cublasLtHandle_t lt_handle = nullptr;
   Buffer<char> workspace{kWorkspaceBytes};
 
  private:
   Blas() {
     check(cublasCreate(&handle), "cublasCreate");
-    check(cublasLtCreate(&light), "cublasLtCreate");
+    check(cublasLtCreate(&lt_handle), "cublasLtCreate");
     check(cublasSetStream(handle, Stream::instance().handle()), "cublasSetStream");
     // After the stream, since setting that resets it. Without one, cuBLAS would allocate inside a graph.
     check(cublasSetWorkspace(handle, workspace.data(), kWorkspaceBytes), "cublasSetWorkspace");

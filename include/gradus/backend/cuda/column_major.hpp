@@ -1,11 +1,11 @@
 #pragma once
 
+// Describes a row-major product to cuBLAS, which is column-major. It reads each matrix as its transpose, so c = a·b
+// is computed as cᵀ = bᵀ·aᵀ, and nothing is copied.
+
 #include <limits>
 
 #include "gradus/backend/problems.hpp"
-
-// cuBLAS is column-major. Read that way, a row-major matrix is its own transpose, so c = a·b is asked for as
-// cᵀ = bᵀ·aᵀ, and nothing is copied.
 
 namespace gradus::detail {
 

@@ -1,9 +1,11 @@
 #pragma once
 
+// The `Cuda` device, and the settings of the CUDA backend.
+
 #include <optional>
 #include <string>
 
-#include "gradus/backend/cuda/attention.hpp"
+#include "gradus/backend/cuda/fused_attention.hpp"
 #include "gradus/backend/cuda/graph.hpp"
 #include "gradus/backend/cuda/indexing.hpp"
 #include "gradus/backend/device.hpp"
@@ -14,15 +16,15 @@ namespace cuda {
 
 namespace detail {
 
-struct Nothing {
-  GRADUS_HOST_DEVICE void operator()(Index /*only*/) const {}
+struct EmptyKernel {
+  GRADUS_HOST_DEVICE void operator()(Index /*index*/) const {}
 };
 
 }  // namespace detail
 
 /// Why this process cannot use a GPU, and what to do about it; or nothing, if it can. A template, so that only the
 /// files that ask compile the kernel which it tries.
-template <class Probe = detail::Nothing>
+template <class Probe = detail::EmptyKernel>
 std::optional<std::string> unavailable_reason() {
   int count = 0;
   cudaError_t status = cudaGetDeviceCount(&count);
@@ -86,6 +88,13 @@ struct Cuda {
     cuda::detail::gemm(problem);
   }
 
+  /// False, with nothing written, if there is no fast kernel for the two together. Only bf16 is offered, because
+  /// cuBLASLt does not promise float's precision for its GELU.
+  template <Floating Out>
+  static bool try_gemm(const detail::Gemm<bf16, Out>& problem, const detail::Epilogue<Out>& epilogue) {
+    return cuda::detail::try_gemm(problem, epilogue);
+  }
+
   template <Floating T, Floating Sum>
   static void scatter_add(const detail::ScatterAdd<T, Sum>& problem) {
     cuda::detail::scatter_add(problem);
@@ -98,13 +107,13 @@ struct Cuda {
 
   template <Floating T>
   static void attention(const detail::AttentionProblem<T>& problem) {
-    cuda::detail::TiledAttention<T>(problem).forward();
+    cuda::detail::attention(cuda::detail::SdpaCall<T>{problem});
   }
 
   template <Floating T>
   static void attention_backward(const detail::AttentionProblem<T>& problem,
                                  const detail::AttentionGradients<T>& gradients) {
-    cuda::detail::TiledAttention<T>(problem).backward(gradients);
+    cuda::detail::attention(cuda::detail::SdpaCall<T>{problem, gradients});
   }
 
  private:

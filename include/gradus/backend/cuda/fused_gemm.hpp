@@ -1,13 +1,13 @@
 #pragma once
 
+// Products through cuBLASLt, which can add a bias and an addend, or run an epilogue, in the same kernel.
+
 #include <memory>
 #include <optional>
 
 #include "gradus/backend/cuda/blas.hpp"
 #include "gradus/backend/cuda/column_major.hpp"
 #include "gradus/backend/cuda/map.hpp"
-
-// Products whose bias or addend cuBLASLt adds in the same kernel.
 
 namespace gradus::cuda::detail {
 
@@ -53,52 +53,92 @@ std::uint32_t alignment_of(const T* data, Index batch_stride) {
   return static_cast<std::uint32_t>(bits & (~bits + 1));
 }
 
-template <Floating T>
-Owned<cublasLtMatmulPreference_t> preferences(const BlasProduct<T, T>& p, const T* addend) {
-  cublasLtMatmulPreference_t wishes = nullptr;
-  check(cublasLtMatmulPreferenceCreate(&wishes), "cublasLtMatmulPreferenceCreate");
-  Owned<cublasLtMatmulPreference_t> owned(wishes, cublasLtMatmulPreferenceDestroy);
-  set(wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{Blas::kWorkspaceBytes});
-  set(wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-  set(wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(p.a.data, p.a.batch_stride));
-  set(wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(p.b.data, p.b.batch_stride));
-  set(wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(addend, p.c.batch_stride));
-  set(wishes, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(p.c.data, p.c.batch_stride));
+template <Floating In, Floating Out>
+Owned<cublasLtMatmulPreference_t> preferences(const BlasProduct<In, Out>& p, const Out* addend) {
+  cublasLtMatmulPreference_t preference = nullptr;
+  check(cublasLtMatmulPreferenceCreate(&preference), "cublasLtMatmulPreferenceCreate");
+  Owned<cublasLtMatmulPreference_t> owned(preference, cublasLtMatmulPreferenceDestroy);
+  set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::uint64_t{Blas::kWorkspaceBytes});
+  set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+      std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(p.a.data, p.a.batch_stride));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(p.b.data, p.b.batch_stride));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(addend, p.c.batch_stride));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(p.c.data, p.c.batch_stride));
   return owned;
 }
 
-/// False, with c untouched, if cuBLASLt has no kernel for the problem.
-template <Floating T>
-bool try_fused_gemm(const Gemm<T, T>& problem) {
+template <Floating In, Floating Out>
+void set_epilogue(cublasLtMatmulDesc_t product, const BlasProduct<In, Out>& p, const Epilogue<Out>& epilogue,
+                  const Out* bias) {
+  // In BLAS's terms, our a is B.
+  constexpr std::uint32_t kCodes[] = {0, CUBLASLT_EPILOGUE_GELU_AUX, CUBLASLT_EPILOGUE_DGELU,
+                                      CUBLASLT_EPILOGUE_BGRADB};
+  const std::uint32_t code = kCodes[epilogue.kind] | (bias != nullptr ? std::uint32_t{CUBLASLT_EPILOGUE_BIAS} : 0U);
+  if (code != 0) set(product, CUBLASLT_MATMUL_DESC_EPILOGUE, code);
+  if (bias != nullptr) set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  if (epilogue.kind == Epilogue<Out>::kBiasGrad) {
+    set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, epilogue.data);
+  } else if (epilogue.kind != Epilogue<Out>::kNone) {
+    set(product, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, epilogue.data);
+    set(product, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, std::int64_t{p.c.leading});
+  }
+}
+
+/// cuBLASLt also calls some combinations of types and epilogues that it lacks invalid.
+inline bool is_declined(cublasStatus_t status) {
+  return is_unsupported(status) || status == CUBLAS_STATUS_INVALID_VALUE;
+}
+
+/// False, with nothing written, if cuBLASLt offers no algorithm for the problem, or accepts none that it offered.
+template <Floating In, Floating Out>
+bool try_fused_gemm(const Gemm<In, Out>& problem, const Epilogue<Out>& epilogue = {}) {
   const Blas& blas = Blas::instance();
-  const BlasProduct<T, T> p = to_column_major(problem);
+  const BlasProduct<In, Out> p = to_column_major(problem);
   cublasLtMatmulDesc_t product = nullptr;
-  check(cublasLtMatmulDescCreate(&product, compute_type<T>(), kDataType<Wide<T>>), "cublasLtMatmulDescCreate");
+  check(cublasLtMatmulDescCreate(&product, compute_type<In>(), kDataType<Wide<In>>), "cublasLtMatmulDescCreate");
   const Owned<cublasLtMatmulDesc_t> owned(product, cublasLtMatmulDescDestroy);
   set(product, CUBLASLT_MATMUL_DESC_TRANSA, operation(p.a.transposes));
   set(product, CUBLASLT_MATMUL_DESC_TRANSB, operation(p.b.transposes));
 
-  std::optional<Buffer<T>> bias;  // It must have the output's type, and be aligned.
+  std::optional<Buffer<Out>> bias;  // It must have the output's type, and be aligned.
   if (problem.bias != nullptr) {
-    copy({problem.n}, Strided<T>{bias.emplace(problem.n).data(), {1}}, Strided<const Wide<T>>{problem.bias, {1}});
-    set(product, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, static_cast<const void*>(bias->data()));
+    copy({problem.n}, Strided<Out>{bias.emplace(problem.n).data(), {1}},
+         Strided<const Wide<In>>{problem.bias, {1}});
   }
+  set_epilogue<In, Out>(product, p, epilogue, bias ? bias->data() : nullptr);
 
-  const T* const addend = problem.addend != nullptr ? problem.addend : p.c.data;
-  const Wide<T> beta = problem.addend != nullptr ? problem.beta : 0;
+  const Out* const addend = problem.addend != nullptr ? problem.addend : p.c.data;
+  const Wide<In> beta = problem.addend != nullptr ? problem.beta : 0;
   const auto a = describe(p.a, p.batch), b = describe(p.b, p.batch), c = describe(p.c, p.batch);
-  cublasLtMatmulHeuristicResult_t choice{};
-  int choices = 0;
-  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-      blas.light, product, a.get(), b.get(), c.get(), c.get(), preferences(p, addend).get(), 1, &choice, &choices);
-  if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, "cublasLtMatmulAlgoGetHeuristic");
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED || choices == 0) return false;
-  check(cublasLtMatmul(blas.light, product, &problem.alpha, p.a.data, a.get(), p.b.data, b.get(), &beta, addend,
-                       c.get(), p.c.data, c.get(), &choice.algo, blas.workspace.data(), Blas::kWorkspaceBytes,
-                       Stream::instance().handle()),
-        "cublasLtMatmul");
-  return true;
+  constexpr int kMostAlgorithms = 4;
+  cublasLtMatmulHeuristicResult_t algorithms[kMostAlgorithms]{};
+  int count = 0;
+  cublasStatus_t status =
+      cublasLtMatmulAlgoGetHeuristic(blas.lt_handle, product, a.get(), b.get(), c.get(), c.get(),
+                                     preferences(p, addend).get(), kMostAlgorithms, algorithms, &count);
+  if (is_declined(status)) return false;
+  check(status, "cublasLtMatmulAlgoGetHeuristic");
+  for (int i = 0; i < count; ++i) {
+    if (algorithms[i].state != CUBLAS_STATUS_SUCCESS) continue;
+    status = cublasLtMatmul(blas.lt_handle, product, &problem.alpha, p.a.data, a.get(), p.b.data, b.get(), &beta,
+                            addend, c.get(), p.c.data, c.get(), &algorithms[i].algo, blas.workspace.data(),
+                            Blas::kWorkspaceBytes, Stream::instance().handle());
+    if (is_declined(status)) continue;
+    check(status, "cublasLtMatmul");
+    return true;
+  }
+  return false;
+}
+
+/// `Cuda::try_gemm`
+template <Floating In, Floating Out>
+bool try_gemm(const Gemm<In, Out>& p, const Epilogue<Out>& epilogue) {
+  if (p.batch != 1 || p.m * p.n * p.k == 0) return false;
+  if (epilogue.kind == Epilogue<Out>::kBiasGrad)
+    return to_column_major(p).b.transposes && try_fused_gemm(p, epilogue);
+  // On the GPUs before and after Hopper, cuBLASLt's GELU is reported to be slower than a kernel of its own.
+  return architecture() / 10 == 9 && to_column_major(p).c.leading % 8 == 0 && try_fused_gemm(p, epilogue);
 }
 
 }  // namespace gradus::cuda::detail

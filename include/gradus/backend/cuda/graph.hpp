@@ -1,5 +1,7 @@
 #pragma once
 
+// Captures work as a CUDA graph, for Replay.
+
 #include <memory>
 
 #include "gradus/backend/cuda/memory.hpp"
@@ -8,8 +10,8 @@
 
 namespace gradus::cuda::detail {
 
-/// Device work that was recorded once, and can be started again with one call. Its arguments are frozen, and so it
-/// keeps the memory that it uses out of other hands.
+/// Device work that was recorded once, and can be started again with one call. Its arguments are frozen, so it
+/// reserves the memory that it uses for as long as it lives.
 class Graph {
  public:
   /// Records what `work` launches. Nothing runs yet.

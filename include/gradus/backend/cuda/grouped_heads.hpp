@@ -1,5 +1,7 @@
 #pragma once
 
+// Lays out attention's heads for batched products, with the query heads that share a key head in one matrix.
+
 #include <optional>
 
 #include "gradus/backend/cuda/map.hpp"
@@ -7,29 +9,31 @@
 
 namespace gradus::cuda::detail {
 
-/// Heads as a batch of matrices with one stride: [groups, time · members, dim].
+/// Heads as a batch of matrices with one stride: [groups, time · group_size, dim].
 template <Floating T>
 class Grouped {
  public:
   /// Uninitialised.
-  Grouped(Index batch, Index kv_heads, Index time, Index members, Index dim)
-      : shape_{batch, kv_heads, time, members, dim} {
-    matrices_ = {buffer_.emplace(shape_.numel()).data(), dim, 1, time * members * dim};
+  Grouped(Index batch, Index kv_heads, Index time, Index group_size, Index dim)
+      : shape_{batch, kv_heads, time, group_size, dim} {
+    matrices_ = {buffer_.emplace(shape_.numel()).data(), dim, 1, time * group_size * dim};
   }
 
   /// `heads` in place if they already have one stride, as a KV cache does, and otherwise a copy.
-  Grouped(const Heads<const T>& heads, Index batch, Index kv_heads, Index time, Index members, Index dim)
-      : shape_{batch, kv_heads, time, members, dim} {
-    if (members == 1 && (batch == 1 || heads.batch_stride == kv_heads * heads.head_stride)) {
+  Grouped(const Heads<const T>& heads, Index batch, Index kv_heads, Index time, Index group_size, Index dim)
+      : shape_{batch, kv_heads, time, group_size, dim} {
+    if (group_size == 1 && (batch == 1 || heads.batch_stride == kv_heads * heads.head_stride)) {
       matrices_ = {const_cast<T*>(heads.data), heads.time_stride, 1, heads.head_stride};
       return;
     }
-    matrices_ = {buffer_.emplace(shape_.numel()).data(), dim, 1, time * members * dim};
+    matrices_ = {buffer_.emplace(shape_.numel()).data(), dim, 1, time * group_size * dim};
     copy(shape_, dense(), Strided<const T>{heads.data, strides_of(heads)});
   }
 
-  Matrix<T> write(Index group, Index time = 0) const { return moved(matrices_.data, group, time); }
-  Matrix<const T> read(Index group, Index time = 0) const { return moved<const T>(matrices_.data, group, time); }
+  Matrix<T> write(Index group, Index time = 0) const { return starting_at(matrices_.data, group, time); }
+  Matrix<const T> read(Index group, Index time = 0) const {
+    return starting_at<const T>(matrices_.data, group, time);
+  }
 
   void fill_with_zeros() const { clear(shape_, dense()); }
 
@@ -47,7 +51,7 @@ class Grouped {
   }
 
   template <class Pointee>
-  Matrix<Pointee> moved(Pointee* data, Index group, Index time) const {
+  Matrix<Pointee> starting_at(Pointee* data, Index group, Index time) const {
     return {data + group * matrices_.batch_stride + time * shape_[3] * matrices_.row_stride, matrices_.row_stride,
             1, matrices_.batch_stride};
   }

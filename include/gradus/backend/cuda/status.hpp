@@ -1,5 +1,7 @@
 #pragma once
 
+// Turns CUDA's and cuBLAS's statuses into errors that say what to do.
+
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 
@@ -7,8 +9,6 @@
 
 #include "gradus/backend/cuda/intrinsics.hpp"
 #include "gradus/core/error.hpp"
-
-// CUDA's and cuBLAS's statuses as errors that say what to do.
 
 namespace gradus::cuda::detail {
 
@@ -53,7 +53,7 @@ inline std::string explain(cudaError_t status) {
 
 inline void check(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
-  static_cast<void>(cudaGetLastError());  // So that the host program does not meet it again
+  static_cast<void>(cudaGetLastError());  // Clears it, so that the host program does not see it too
   const std::string reason = fmt::format("{} failed: {}", call, explain(status));
   if (status == cudaErrorMemoryAllocation) throw OutOfMemory("cuda", reason);
   throw DeviceError("cuda", reason);
@@ -62,10 +62,12 @@ inline void check(cudaError_t status, const char* call) {
 inline void check(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   if (status == CUBLAS_STATUS_ALLOC_FAILED) check(cudaErrorMemoryAllocation, call);
-  const bool lacks_hardware = status == CUBLAS_STATUS_ARCH_MISMATCH || status == CUBLAS_STATUS_NOT_SUPPORTED;
-  throw DeviceError(
-      "cuda", fmt::format("{} failed: {}{}", call, cublasGetStatusName(status),
-                          lacks_hardware && architecture() < 80 ? "; bf16 needs sm_80 or later, so use f32" : ""));
+  throw DeviceError("cuda", fmt::format("{} failed: {}", call, cublasGetStatusName(status)));
+}
+
+/// Whether cuBLAS has no kernel for a problem, and so has not started on it.
+inline bool is_unsupported(cublasStatus_t status) {
+  return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH;
 }
 
 }  // namespace gradus::cuda::detail

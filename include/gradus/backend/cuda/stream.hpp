@@ -1,5 +1,7 @@
 #pragma once
 
+// The CUDA stream that all work goes on, and copies between the host and the GPU.
+
 #include <array>
 #include <cstring>
 #include <utility>
@@ -10,13 +12,13 @@
 
 namespace gradus::cuda::detail {
 
-/// The first index that a kernel found out of range. It lies in pinned memory, which both sides can reach.
+/// The first index that a kernel found out of range. It lies in pinned memory, which host and GPU can both access.
 struct IndexFault {
   IndexRange range;
   Index index;
 };
 
-/// The one compute stream, and the traffic between it and the host.
+/// The one compute stream, with pinned staging buffers for uploads.
 class Stream {
  public:
   /// Never destroyed: by then the driver may be gone.
@@ -28,10 +30,10 @@ class Stream {
   cudaStream_t handle() const { return handle_; }
   IndexFault* index_fault() const { return index_fault_; }
 
-  /// Returns once `source` may change. Two pinned buffers take turns, so the host waits only if the GPU is two
+  /// Returns once `source` may change. Two pinned buffers alternate, so the host waits only if the GPU is two
   /// copies behind.
   void upload(void* target, const void* source, Index bytes) {
-    meet_host("copy to the GPU");
+    note_host_access("copy to the GPU");
     for (Index done = 0; done < bytes; done += kStageBytes) {
       const auto size = static_cast<std::size_t>(smaller(kStageBytes, bytes - done));
       const Stage& stage = stages_[copies_++ % 2];
@@ -44,7 +46,7 @@ class Stream {
   }
 
   void download(void* target, const void* source, Index bytes) {
-    meet_host("copy from the GPU");
+    note_host_access("copy from the GPU");
     if (bytes > 0) {
       check(cudaMemcpyAsync(target, source, static_cast<std::size_t>(bytes), cudaMemcpyDeviceToHost, handle_),
             "cudaMemcpyAsync");
@@ -53,7 +55,7 @@ class Stream {
   }
 
   void synchronize() {
-    meet_host("wait for the GPU");
+    note_host_access("wait for the GPU");
     check(cudaStreamSynchronize(handle_), "cudaStreamSynchronize");
     const IndexFault fault = std::exchange(*index_fault_, {});
     if (fault.range.op != nullptr) fault.range.reject(fault.index);
@@ -84,7 +86,7 @@ class Stream {
     return memory;
   }
 
-  void meet_host(const char* action) const {
+  void note_host_access(const char* action) const {
     note_host_event();
     require(!is_capturing, "replay",
             "a step that is being recorded cannot {}; it must do the same work on every call", action);

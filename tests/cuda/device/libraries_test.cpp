@@ -1,0 +1,100 @@
+// What goes through cuDNN and cuBLASLt's epilogues, against the CPU.
+
+#include "cuda/library_checks.hpp"
+
+namespace gradus::testing {
+namespace {
+
+bool can_fuse_attention() { return cuda::detail::cudnn::kIsLinked && Cuda::has_fast_bf16(); }
+
+TEST_CASE("cuDNN's attention equals the CPU's, in both modes" * doctest::skip(!cuda::detail::cudnn::kIsLinked)) {
+  for (const auto kernel : {cuda::AttentionKernel::kDeterministic, cuda::AttentionKernel::kFastest}) {
+    for (const SdpaCase& c :
+         {SdpaCase{.heads = 2, .time = 128, .head_dim = 64}, {.batch = 1, .kv_heads = 1, .causal = false}}) {
+      const AttentionScope scope(kernel);
+      check_packed_attention(c);
+      if (!can_fuse_attention()) continue;
+      CHECK(AttentionScope::fallbacks() == "");
+      CHECK(AttentionScope::fused_calls() == std::pair<Index, Index>{1, 1});
+    }
+  }
+}
+
+TEST_CASE("attention with separate q, k and v, more keys than queries and a scale of its own equals the CPU's") {
+  const auto results = []<Floating T, Device D>(T /*type*/, D /*device*/, bool upper_left) {
+    Rng rng{3};
+    const auto q = exact_noise<T, D>({2, 2, 64, 16}, rng).requires_grad();
+    const auto k = exact_noise<T, D>({2, 1, 128, 16}, rng).requires_grad();
+    const auto v = exact_noise<T, D>({2, 1, 192, 16}, rng).slice(2, 0, 128).requires_grad();  // As in a KV cache
+    const auto out = attention(q, k, v, {.causal = !upper_left, .scale = 0.4, .causal_upper_left = upper_left});
+    out.backward(exact_noise<T, D>(out.shape(), rng));
+    return Results{values(out), values(q.grad()), values(k.grad()), values(v.grad())};
+  };
+  for (const bool upper_left : {true, false}) {
+    const AttentionScope scope;
+    check_results(results(bf16{}, Cuda{}, upper_left), results(0.0F, Cpu{}, upper_left), kTolerance<bf16>);
+    CHECK(cuda::attention_report().fused_backward == (upper_left && can_fuse_attention() ? 1 : 0));
+  }
+}
+
+TEST_CASE("by default attention gives the same bits each time, whether or not its plan is new") {
+  const AttentionScope scope;
+  // On a GPU, only many blocks of keys would show sums in a changing order.
+  const SdpaCase c =
+      cuda::detail::kIsEmulated ? SdpaCase{} : SdpaCase{.heads = 12, .kv_heads = 12, .time = 1024, .head_dim = 64};
+  const Results first = packed_attention_results<bf16, Cuda>(c);
+  for (int again = 0; again < 3; ++again) check_results(packed_attention_results<bf16, Cuda>(c), first, 0);
+}
+
+TEST_CASE("the deterministic backward splits the batch, and then the heads, to bound its workspace") {
+  constexpr Index kPerKvHead = Index{2} * 64 * 128 * 2;
+  for (const auto& [kv_heads, calls] : {std::pair{6, 2}, {2, 6}, {0, 0}}) {
+    const AttentionScope scope;
+    cuda::detail::sdpa_workspace_limit() = kv_heads * kPerKvHead;
+    check_packed_attention({.batch = 3, .heads = 6, .kv_heads = 3});
+    if (can_fuse_attention()) CHECK(AttentionScope::fused_calls() == std::pair<Index, Index>{1, calls});
+  }
+}
+
+TEST_CASE("fused attention is recorded on the second call of a step, and a replay reads new inputs") {
+  const AttentionScope scope;
+  Rng rng{4};
+  const auto qkv = zeros<bf16, Cuda>({1, 64, 3, 8}), grad = zeros_like(qkv);
+  const auto step = [&] {
+    const auto input = qkv.detach().requires_grad();
+    const auto out = packed_attention(input, 1, {.causal = true});
+    out.backward(out.detach());
+    grad.copy_(input.grad());
+  };
+  Replay<Cuda> replay(step);
+  for (int call = 0; call < 3; ++call) {
+    qkv.copy_(exact_noise<bf16, Cuda>(qkv.shape(), rng));
+    replay();
+    CHECK(replay.is_recorded() == (call > 0));
+  }
+  const Values replayed = values(grad);
+  step();
+  CHECK_SAME(grad, replayed);
+  CHECK(AttentionScope::fallbacks() == "");
+}
+
+TEST_CASE("GPT-2's feedforward layer as one op equals the composed one, whichever inputs are frozen") {
+  for (const unsigned frozen : {0b000000U, 0b000111U, 0b001010U, 0b110101U}) check_gelu_mlp({.frozen = frozen});
+  check_gelu_mlp({.has_biases = false});
+  check_gelu_mlp({.hidden = 13});
+}
+
+TEST_CASE("padding a vocabulary inside the loss changes no result and no shape") {
+  for (const auto& [classes, rows] : {std::pair{75, 16}, {70, 67}, {75, 0}}) {
+    const Results expected = lm_head_results<float, Cpu>(classes, rows);
+    check_results(lm_head_results<float, Cuda>(classes, rows), expected, kTolerance<float>);
+    check_results(lm_head_results<bf16, Cuda>(classes, rows), expected, kTolerance<bf16>);
+  }
+}
+
+TEST_CASE_TEMPLATE("a product may broadcast either side over the batch", T, float, double, bf16) {
+  check_results(broadcast_product_results<T, Cuda>(), broadcast_product_results<double, Cpu>(), kTolerance<T>);
+}
+
+}  // namespace
+}  // namespace gradus::testing
