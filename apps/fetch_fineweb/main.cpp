@@ -76,7 +76,8 @@ int main(int argc, char** argv) {
     flags.add("shards", &shards, "Training files, each of 100M tokens and 200 MB").range(1, kTrainShards);
     flags.add("out", &out, "The folder to give to train_gpt --data");
     flags.parse(argc, argv);
-    flags.note_unused({"threads", "seed", "device", "dtype", "tf32", "memory-limit"}, "on downloading");
+    flags.note_unused({"threads", "seed", "device", "dtype", "tf32", "attention-kernel", "memory-limit"},
+                      "on downloading");
     const io::Path folder = out;
     require(!out.empty() && (is_directory(folder) || !exists(symlink_status(folder))), "flags",
             "--out must name a folder; got '{}'", out);

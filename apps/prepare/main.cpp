@@ -99,7 +99,7 @@ int main(int argc, char** argv) {
     flags.add("shard-tokens", &request.options.shard_tokens, "Tokens in a file").range(1, 2e9);
     flags.add("overwrite", &request.options.overwrite, "Replace the token files in --out");
     flags.parse(argc, argv);
-    flags.note_unused({"seed", "device", "dtype", "tf32", "memory-limit"}, "on tokenizing");
+    flags.note_unused({"seed", "device", "dtype", "tf32", "attention-kernel", "memory-limit"}, "on tokenizing");
     if (request.common.threads > 0) cpu::set_threads(static_cast<int>(request.common.threads));
     prepare(request);
   });

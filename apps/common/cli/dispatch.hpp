@@ -37,7 +37,18 @@ void dispatch(CommonFlags& common, Program program) {
 #ifdef GRADUS_HAS_CUDA
   if (common.device == "cuda") {
     cuda::allow_tf32(common.tf32);
-    return common.dtype == "bf16" ? run.template operator()<bf16, Cuda>() : run.template operator()<float, Cuda>();
+    const bool wants_fastest = common.attention_kernel == "fastest";
+    if (wants_fastest) cuda::set_attention_kernel(cuda::AttentionKernel::kFastest);
+    if (common.attention_kernel == "unfused") cuda::set_attention_kernel(cuda::AttentionKernel::kUnfused);
+    cuda::on_attention_fallback([](const std::string& reason) { note("Attention is not fused: " + reason); });
+    if (common.dtype == "bf16") {
+      run.template operator()<bf16, Cuda>();
+    } else {
+      run.template operator()<float, Cuda>();
+    }
+    if (wants_fastest && cuda::attention_report().fused_backward == 0)
+      note("--attention-kernel fastest has no effect without a backward pass through cuDNN");
+    return;
   }
 #endif
   common.dtype == "bf16" ? run.template operator()<bf16, Cpu>() : run.template operator()<float, Cpu>();

@@ -16,6 +16,10 @@ void CommonFlags::declare(Flags& flags) {
   flags.add("device", &device, "Where to compute").one_of({"auto", "cpu", "cuda"});
   flags.add("dtype", &dtype, "auto is bf16 where that is faster").one_of({"auto", "f32", "bf16"});
   flags.add("tf32", &tf32, "On a GPU, let f32 products use tensor cores, with 11 significant bits");
+  flags
+      .add("attention-kernel", &attention_kernel,
+           "On a GPU; fastest gives up exact resume, and unfused avoids cuDNN")
+      .one_of({"deterministic", "fastest", "unfused"});
   flags.add("memory-limit", &memory_limit, "The most GB that tensors may take on the device").range(0, 1e6);
 }
 
@@ -37,6 +41,7 @@ void CommonFlags::resolve(GpuStatus (*find_gpu)()) {
     device = gpu.problem ? "cpu" : "cuda";
   }
   if (tf32 && device == "cpu") note("--tf32 has no effect on the CPU");
+  if (attention_kernel != "deterministic" && device == "cpu") note("--attention-kernel has no effect on the CPU");
   if (dtype == "auto") dtype = has_fast_bf16 ? "bf16" : "f32";
 }
 

@@ -27,7 +27,7 @@ struct GpuStatus {
 
 struct CommonFlags {
   Index threads = 0, seed = 0;
-  std::string device = "auto", dtype = "auto";
+  std::string device = "auto", dtype = "auto", attention_kernel = "deterministic";
   double memory_limit = 0;
   bool json = false, tf32 = false;
   Index local_rank = 0, local_count = 1;  ///< Among the processes that share this machine

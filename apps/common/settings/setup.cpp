@@ -17,9 +17,10 @@ bool Setup::is_momentary(const std::string& name) {
 }
 
 bool Setup::may_change(const std::string& name) {
-  return std::set<std::string>{
-      "data",        "val",        "tokenizer",     "encoding",  "init", "batch",      "accumulate",  "eval-every",
-      "eval-tokens", "save-every", "sample-tokens", "recompute", "tf32", "text-field", "step-tokens", "token-bits"}
+  return std::set<std::string>{"data",          "val",        "tokenizer",  "encoding",         "init",
+                               "batch",         "accumulate", "eval-every", "eval-tokens",      "save-every",
+                               "sample-tokens", "recompute",  "tf32",       "attention-kernel", "text-field",
+                               "step-tokens",   "token-bits"}
       .contains(name);
 }
 
