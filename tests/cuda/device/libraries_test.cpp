@@ -1,6 +1,7 @@
 // What goes through cuDNN and cuBLASLt's epilogues, against the CPU.
 
 #include "cuda/library_checks.hpp"
+#include "support/programs.hpp"
 
 namespace gradus::testing {
 namespace {
@@ -76,6 +77,21 @@ TEST_CASE("fused attention is recorded on the second call of a step, and a repla
   step();
   CHECK_SAME(grad, replayed);
   CHECK(AttentionScope::fallbacks() == "");
+}
+
+TEST_CASE("a GPT-2 that trains through cuDNN and the epilogues resumes exactly" *
+          doctest::skip(!cuda::detail::cudnn::kIsLinked)) {
+  const Workspace work;
+  const std::string flags =
+      "--device cuda --arch gpt2 --ffn gelu --context 64 --steps 5 --batch 1 --eval-tokens 64 --sample-tokens 0 ";
+  work.train(flags + "--out whole").json();
+  work.train(flags + "--out parts --stop-after 2 --no-graph").json();
+  work.run("train_gpt --resume --out parts --device cuda --json").json();
+  CHECK(work.are_identical("whole", "parts"));
+  if (!can_fuse_attention()) return;
+  // This mode says why, if any backward pass is not fused.
+  CHECK(work.train(flags + "--attention-kernel fastest").errors.find("Attention is not fused") ==
+        std::string::npos);
 }
 
 TEST_CASE("GPT-2's feedforward layer as one op equals the composed one, whichever inputs are frozen") {

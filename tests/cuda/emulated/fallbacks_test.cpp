@@ -3,6 +3,7 @@
 #include "cuda/library_checks.hpp"
 #include "emulator/libraries.hpp"
 #include "emulator/machine.hpp"
+#include "support/programs.hpp"
 
 namespace gradus::testing {
 namespace {
@@ -139,6 +140,17 @@ TEST_CASE("the emulated cuDNN rejects a wrong stride, head size, pointer and wor
   CHECK(run([](auto& s, auto&) { s.head_dim = 4; }).ends_with("multiple of 8"));
   CHECK(run([&](auto&, auto& p) { p[sdpa::kQ] = memory.mutable_data() + 4; }).ends_with("outside its memory"));
   CHECK(run([](auto&, auto& p) { p[sdpa::kGradV] = p[sdpa::kV]; }).ends_with("also another operand"));
+}
+
+TEST_CASE("--attention-kernel is kept for a resume, and says when it has no effect") {
+  const Workspace work;
+  const std::string flags = "--steps 0 --sample-tokens 0 --eval-tokens 16 --attention-kernel fastest ";
+  CHECK(work.train(flags + "--device cpu").fails_with(0, "--attention-kernel has no effect on the CPU"));
+  CHECK(work.train(flags + "--device cuda --out run").fails_with(0, "no effect without a backward pass"));
+  CHECK(work.run("grep attention-kernel run/config.toml").output == "attention-kernel = \"fastest\"\n");
+  CHECK(work.train(
+                "--device cuda --steps 1 --sample-tokens 0 --eval-tokens 16 --dtype f32 --attention-kernel fastest")
+            .fails_with(0, "Attention is not fused: cuDNN needs bf16"));
 }
 
 TEST_CASE("GELU is an epilogue on Hopper, and a bias's gradient everywhere") {
