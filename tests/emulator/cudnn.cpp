@@ -191,6 +191,17 @@ void run_sdpa(const cudnn::Sdpa& sdpa, const cudnn::Pointers& pointers, void* wo
   SdpaKernel(sdpa, pointers).run();
 }
 
+/// Forward is two products and backward five. The deterministic one also writes and reads the scores' gradient.
+void show_sdpa_to_observer(const cudnn::Sdpa& s) {
+  const double scores = static_cast<double>(s.batch * s.heads * s.queries * s.keys) / (s.is_causal ? 2 : 1);
+  double bytes = s.is_backward && s.is_deterministic ? 4 * scores : 0;
+  for (std::size_t operand = 0; operand < s.operand_count(); ++operand) {
+    const auto [batch, heads, time, last] = s.sizes(operand);
+    bytes += static_cast<double>(batch * heads * time * last * (operand == cudnn::kStats ? 4 : 2));
+  }
+  observer->on_library_call("cuDNN", (s.is_backward ? 10 : 4) * scores * static_cast<double>(s.head_dim), bytes);
+}
+
 }  // namespace
 }  // namespace gradus::emulator
 
@@ -207,6 +218,10 @@ Plan build_plan(const Sdpa& sdpa, cudaStream_t stream) {
   const std::int64_t bytes = sdpa_workspace_bytes(sdpa);
   library_counts().largest_cudnn_workspace = std::max(library_counts().largest_cudnn_workspace, bytes);
   return {.workspace_bytes = bytes, .execute = [=](const Pointers& pointers, void* workspace) -> std::string {
+            if (observer != nullptr) {
+              show_sdpa_to_observer(sdpa);
+              return "";
+            }
             const bool runs = library_settings().cudnn_executes &&
                               enqueue(stream, [=] { run_sdpa(sdpa, pointers, workspace); }) == cudaSuccess;
             return runs ? "" : "cuDNN: the execution failed";

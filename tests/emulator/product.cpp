@@ -132,9 +132,9 @@ void show_to_observer(const Product& p, std::int64_t inner) {
   };
   const double beta =
       p.compute == CUBLAS_COMPUTE_64F ? *static_cast<const double*>(p.beta) : *static_cast<const float*>(p.beta);
-  observer->on_library_call(p.batch > 1 ? "cuBLAS, batched" : "cuBLAS",
-                            2 * static_cast<double>(p.batch * p.d.rows * p.d.columns * inner),
-                            bytes(p.a) + bytes(p.b) + (beta != 0 ? bytes(p.c) : 0) + bytes(p.d));
+  observer->on_library_call(
+      p.batch > 1 ? "cuBLAS, batched" : "cuBLAS", 2 * static_cast<double>(p.batch * p.d.rows * p.d.columns * inner),
+      bytes(p.a) + bytes(p.b) + (beta != 0 ? bytes(p.c) : 0) + bytes(p.d) * (p.gelu_input != nullptr ? 2 : 1));
 }
 
 }  // namespace
