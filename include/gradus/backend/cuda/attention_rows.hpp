@@ -78,8 +78,7 @@ struct SoftmaxScores {
   }
 };
 
-/// Recomputes the weights, and turns their gradient dW into the scores': dS = P·(dP - Σ P·dP), with dP =
-/// dropout(dW).
+/// Recomputes the weights. From their gradient dW, the scores' is dS = P·(dP - Σ P·dP), with dP = dropout(dW).
 template <Floating T>
 struct SoftmaxScoresBackward {
   using A = Wide<T>;

@@ -85,7 +85,7 @@ void set_epilogue(cublasLtMatmulDesc_t product, const BlasProduct<In, Out>& p, c
   }
 }
 
-/// cuBLASLt also calls some combinations of types and epilogues that it lacks invalid.
+/// For some unsupported combinations of types and epilogues, cuBLASLt's status is "invalid value".
 inline bool is_declined(cublasStatus_t status) {
   return is_unsupported(status) || status == CUBLAS_STATUS_INVALID_VALUE;
 }
@@ -131,7 +131,7 @@ bool try_fused_gemm(const Gemm<In, Out>& problem, const Epilogue<Out>& epilogue 
   return false;
 }
 
-/// `Cuda::try_gemm`
+/// Runs a product with an epilogue, if cuBLASLt's rules allow it and it is likely to be faster.
 template <Floating In, Floating Out>
 bool try_gemm(const Gemm<In, Out>& p, const Epilogue<Out>& epilogue) {
   if (p.batch != 1 || p.m * p.n * p.k == 0) return false;

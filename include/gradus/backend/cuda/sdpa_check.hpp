@@ -80,8 +80,7 @@ const char* first_difference(const SdpaCall<T>& fused) {
   return heads_agree(pairs(p.log_sum), pairs(expected.log_sum), {p.heads, p.queries, 2}) ? nullptr : "log-sum-exp";
 }
 
-/// Returns what is wrong with the plan, or an empty string. It overwrites the call's outputs, and waits for the
-/// GPU.
+/// What is wrong with the plan, or an empty string. It overwrites the call's outputs, and waits for the GPU.
 template <Floating T>
 std::string check_plan(const cudnn::Plan& plan, const cudnn::Sdpa& sdpa, SdpaCall<T> call) {
   // The inputs are overlapping views of one buffer, scaled so that the scores have a variance of 1.
