@@ -1,5 +1,7 @@
 #pragma once
 
+// The kernels of the cross-entropy loss.
+
 #include "gradus/kernels/softmax.hpp"
 
 namespace gradus::detail {
@@ -7,6 +9,7 @@ namespace gradus::detail {
 /// loss = -ln softmax(logits)[target], and its gradient weight·(softmax(logits) - one_hot(target)).
 template <Floating T>
 struct CrossEntropy {
+  using Stored = T;
   using A = Wide<T>;
   const T* logits;  // [rows, stride], of which the first `classes` columns count
   const Index* targets;
@@ -25,23 +28,31 @@ struct CrossEntropy {
       if (dx != nullptr) team.each(classes, [&](auto at) { at.store(dx, A(0)); });
       return;
     }
-    const A picked = x[target];
-    const A shift = softmax_shift(team, x, classes);
-    // The exponentials wait in dx when it can hold them without rounding; otherwise they are computed again.
-    constexpr bool kKeeps = std::same_as<T, A>;
-    const A sum = team.sum(classes, [&](auto at) {
-      const auto power = exp(at.load(x) - shift);
-      if (kKeeps && dx != nullptr) at.store(dx, power);
-      return power;
-    });
-    if (losses != nullptr && team.leads()) losses[row] = log(sum) - opaque(picked - shift);
+    const A target_logit = x[target];
+    // A CPU keeps the exponentials in dx if that does not round them. Otherwise they are computed again.
+    constexpr bool kKeepsExponentials = std::same_as<T, A> && !TeamOfThreads<decltype(team)>;
+    A shift = 0, sum = 0;
+    if constexpr (kKeepsExponentials) {
+      shift = softmax_shift(team, x, classes);
+      sum = team.sum(classes, [&](auto at) {
+        const auto exponential = exp(at.load(x) - shift);
+        if (dx != nullptr) at.store(dx, exponential);
+        return exponential;
+      });
+    } else {
+      const ExpSum<A> total = exp_sum(team, x, classes);
+      shift = total.shift;
+      sum = total.sum;
+    }
+    if (losses != nullptr && team.leads()) losses[row] = log(sum) - opaque(target_logit - shift);
     if (dx == nullptr) return;
 
     const A weight = weights[row * weight_stride], scale = weight / sum;
     team.sync();
-    team.each(classes, [&](auto at) { at.store(dx, (kKeeps ? at.load(dx) : exp(at.load(x) - shift)) * scale); });
+    team.each(classes,
+              [&](auto at) { at.store(dx, (kKeepsExponentials ? at.load(dx) : exp(at.load(x) - shift)) * scale); });
     team.sync();
-    if (team.leads()) dx[target] = (exp(picked - shift) / sum - 1) * weight;
+    if (team.leads()) dx[target] = (exp(target_logit - shift) / sum - 1) * weight;
   }
 };
 
@@ -66,6 +77,7 @@ struct CountTargets {
 /// is not even read.
 template <Floating T>
 struct ScaleUnlessOne {
+  using Stored = T;
   T* x;
   const Wide<T>* factor;
   Index width;

@@ -1,14 +1,17 @@
 #pragma once
 
+// Kernels that sum along rows and columns.
+// Long sums go piece by piece, and the pieces' sums are summed again. The pieces depend on the shape alone.
+
 #include "gradus/core/layout.hpp"
 #include "gradus/kernels/team.hpp"
 
-// Long sums go piece by piece, and the pieces' sums are summed again. The pieces depend on the shape alone.
 namespace gradus::detail {
 
 /// [rows, size] → [rows, pieces]
 template <Floating T>
 struct SumRowPieces {
+  using Stored = T;
   static constexpr Index kPiece = 2048;
   const T* x;
   Wide<T>* sums;
@@ -25,6 +28,7 @@ struct SumRowPieces {
 /// [outer, size, inner] → [outer, pieces, inner]
 template <Floating T>
 struct SumColumnPieces {
+  using Stored = T;
   static constexpr Index kPiece = 32, kColumns = 256;
   const T* x;
   Wide<T>* sums;
@@ -52,6 +56,7 @@ struct SumColumnPieces {
 /// Runs `kernel(row, team, sums)` over a strip of rows. The kernel adds its row's terms to the strip's column sums.
 template <std::floating_point A, class Kernel>
 struct StripOfRows {
+  using Stored = typename Kernel::Stored;
   static constexpr Index kRows = 16;
   Kernel kernel;
   A* sums;  // [strips, width]

@@ -1,5 +1,7 @@
 #pragma once
 
+// The kernels of softmax, log-softmax and log-sum-exp along a row.
+
 #include "gradus/kernels/team.hpp"
 
 namespace gradus::detail {
@@ -19,8 +21,12 @@ GRADUS_HOST_DEVICE Wide<T> softmax_shift(Team auto team, const T* x, Index width
 
 template <Floating T>
 GRADUS_HOST_DEVICE ExpSum<Wide<T>> exp_sum(Team auto team, const T* x, Index width) {
-  const auto shift = softmax_shift(team, x, width);
-  return {shift, team.sum(width, [&](auto at) { return exp(at.load(x) - shift); })};
+  if constexpr (TeamOfThreads<decltype(team)>) {
+    return team.exp_sum(x, width);  // Reading x twice would cost a GPU more than a few more exponentials.
+  } else {
+    const auto shift = softmax_shift(team, x, width);
+    return {shift, team.sum(width, [&](auto at) { return exp(at.load(x) - shift); })};
+  }
 }
 
 /// ln Σ e^x = shift + rest, from which a probability is rebuilt as e^((x - shift) - rest).
@@ -28,7 +34,7 @@ template <std::floating_point A>
 struct LogSum {
   A shift, rest;
 
-  /// Beside a large `top`, ln(sum) would be rounded away, so there it stays apart. A sum of nothing gets an
+  /// Added to a large `top`, ln(sum) would be rounded away, so there it stays apart. An empty sum gets an
   /// infinite shift, which makes all probabilities 0.
   GRADUS_HOST_DEVICE static LogSum of(A top, A sum, A log_of_sum) {
     if (sum == 0) return {kInfinity<A>, 0};
@@ -39,6 +45,7 @@ struct LogSum {
 /// y = e^x / Σ e^x, or its logarithm.
 template <Floating T, bool kLog>
 struct Softmax {
+  using Stored = T;
   const T* x;
   T* y;
   Index width;
@@ -46,10 +53,10 @@ struct Softmax {
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
     const T* in = x + row * width;
     const auto total = exp_sum(team, in, width);
-    const Wide<T> last = kLog ? log(total.sum) : 1 / total.sum;
+    const Wide<T> normaliser = kLog ? log(total.sum) : 1 / total.sum;
     team.each(width, [&](auto at) {
       const auto shifted = opaque(at.load(in) - total.shift);
-      at.store(y + row * width, kLog ? shifted - last : exp(shifted) * last);
+      at.store(y + row * width, kLog ? shifted - normaliser : exp(shifted) * normaliser);
     });
   }
 };
@@ -57,24 +64,26 @@ struct Softmax {
 /// dx = y·(dy - Σ dy·y), or for the logarithm dx = dy - e^y·Σ dy.
 template <Floating T, bool kLog>
 struct SoftmaxBackward {
+  using Stored = T;
   const T* y;
   const T* dy;
   Destination<T> dx;
   Index width;
 
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
-    const T *out = y + row * width, *slope = dy + row * width;
+    const T *out = y + row * width, *dy_row = dy + row * width;
     const auto total =
-        team.sum(width, [&](auto at) { return kLog ? at.load(slope) : at.load(slope) * at.load(out); });
+        team.sum(width, [&](auto at) { return kLog ? at.load(dy_row) : at.load(dy_row) * at.load(out); });
     team.each(width, [&](auto at) {
       dx.write(at, row * width,
-               kLog ? at.load(slope) - exp(at.load(out)) * total : at.load(out) * (at.load(slope) - total));
+               kLog ? at.load(dy_row) - exp(at.load(out)) * total : at.load(out) * (at.load(dy_row) - total));
     });
   }
 };
 
 template <Floating T>
 struct LogSumExp {
+  using Stored = T;
   const T* x;
   T* y;
   Index width;
