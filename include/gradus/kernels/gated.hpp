@@ -7,7 +7,7 @@
 
 namespace gradus::detail {
 
-/// A GPU's wider packs reach an activation in fours, so that it has only cuda::Quad to support.
+/// A GPU's packs reach an activation in fours, so that it has only cuda::Quad to support.
 template <class Function, Real R, class... More>
 GRADUS_HOST_DEVICE R call_in_quads(Function function, R x, More... more) {
   if constexpr (requires { R::by_quads(function, x, more...); }) {

@@ -26,7 +26,7 @@ struct PackMask {
   GRADUS_HOST_DEVICE PackMask operator!() const { GRADUS_RETURN_LANES(PackMask, !lanes[i]) }
 };
 
-/// Four numbers, or eight if they are stored as bf16.
+/// Usually as many numbers as 16 bytes of a tensor hold.
 template <Scalar A, int kLanes>
 struct Pack {
   static constexpr bool kIsPack = true;
@@ -45,9 +45,10 @@ struct Pack {
     Pack result;
     GRADUS_UNROLL
     for (int first = 0; first < kLanes; first += 4) {
-      const Pack<A, 4> quad = function(Pack<A, 4>(packs.lanes[first], packs.lanes[first + 1],
-                                                  packs.lanes[first + 2], packs.lanes[first + 3])...);
-      for (int i = 0; i < 4; ++i) result.lanes[first + i] = quad.lanes[i];
+      const auto lane = [first](int i) { return first + i % kLanes; };  // A pack of two is repeated.
+      const Pack<A, 4> quad = function(
+          Pack<A, 4>(packs.lanes[lane(0)], packs.lanes[lane(1)], packs.lanes[lane(2)], packs.lanes[lane(3)])...);
+      for (int i = 0; i < 4 && i < kLanes; ++i) result.lanes[first + i] = quad.lanes[i];
     }
     return result;
   }

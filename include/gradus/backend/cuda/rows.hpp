@@ -12,7 +12,7 @@ template <class Kernel>
 inline constexpr int kLanesOfKernel = 4;
 template <class Kernel>
 requires Element<typename Kernel::Stored>
-inline constexpr int kLanesOfKernel<Kernel> = kLanesFor<typename Kernel::Stored>;
+inline constexpr int kLanesOfKernel<Kernel> = 16 / sizeof(typename Kernel::Stored);
 
 template <std::floating_point A, class Kernel>
 GRADUS_KERNEL rows_kernel(const GRADUS_IN_PLACE Kernel kernel, Index count, int team_size) {
