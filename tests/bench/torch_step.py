@@ -9,7 +9,7 @@ import time
 import torch
 from torch_gpt import Gpt, Shape
 
-# apps/bench.cpp has the same table.
+# apps/bench/main.cpp has the same table.
 WORKLOADS = {
     "tiny": Shape("gpt2", "gelu", 4, 128, 4, 512, 65, 12, 64),
     "small-swiglu": Shape("llama", "swiglu", 6, 256, 4, 768, 8192, 8, 256),

@@ -54,6 +54,7 @@ if(GRADUS_BUILDS_CUDA)
 endif()
 
 add_subdirectory(bundle)
+add_subdirectory(roofline)
 if(CUDAToolkit_NVCC_EXECUTABLE AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_test(NAME slow/nvcc_probe COMMAND ${CMAKE_COMMAND} -DCHECKOUT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/probe_test.cmake)
   set_tests_properties(slow/nvcc_probe PROPERTIES LABELS slow)

@@ -17,7 +17,8 @@ namespace detail {
 
 /// Reverse-mode differentiation. `seed` sets the root's gradient. Nodes created before `since` receive gradients,
 /// but an enclosing pass propagates them.
-inline void run_backward(const std::shared_ptr<Node>& root, bool keeps_graph, FunctionRef<> seed, Index since = 0) {
+inline void run_backward(const std::shared_ptr<Node>& root, bool retain_graph, FunctionRef<> seed,
+                         Index since = 0) {
   std::vector<std::shared_ptr<Node>> order = reverse_topological_order(root, since);
   for (const auto& node : order) {
     if (node->is_leaf() || node->record) continue;
@@ -28,7 +29,7 @@ inline void run_backward(const std::shared_ptr<Node>& root, bool keeps_graph, Fu
     AutogradState before = autograd_state();
     ~Restore() { autograd_state() = before; }
   } const restore;
-  autograd_state() = {.recording = false, .keeps_graph = keeps_graph, .is_in_backward = true};
+  autograd_state() = {.recording = false, .retain_graph = retain_graph, .is_in_backward = true};
 
   for (const auto& node : order) node->begin_pass();
   seed();
@@ -39,7 +40,7 @@ inline void run_backward(const std::shared_ptr<Node>& root, bool keeps_graph, Fu
     } else {
       finish_observed_pass(*node, *restore.before.observer);
     }
-    if (!keeps_graph) node->record.reset();
+    if (!retain_graph) node->record.reset();
     node.reset();
   }
 }

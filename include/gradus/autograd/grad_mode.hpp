@@ -14,7 +14,7 @@ class Observer;
 struct AutogradState {
   bool recording = true;
   const char* running_op = "backward";  // The op whose gradient is being computed, for messages.
-  bool keeps_graph = false;             // backward's retain_graph
+  bool retain_graph = false;            // backward's retain_graph
   bool is_in_backward = false;
   Index rerun_start = 0;  // The recompute clock at the start of a rerun; 0 outside one
   Observer* observer = nullptr;

@@ -93,7 +93,7 @@ class GradNode final : public Node {
     }
     if (previous_gradient_.defined()) add(std::exchange(previous_gradient_, {}), true);
     if (keeps_gradient() && gradient.defined()) writable();  // Clipping scales it in place.
-    if (when_complete) when_complete();
+    if (post_accumulate_hook) post_accumulate_hook();
   }
 
   ErasedTensor accumulated_gradient() const override { return erased(gradient); }
@@ -103,7 +103,7 @@ class GradNode final : public Node {
   bool is_retained = false;
   std::vector<std::pair<Index, std::function<Value(const Value&)>>> hooks;
   Index next_hook_id = 0;
-  std::function<void()> when_complete;  // Runs after this pass was added to earlier passes' gradient.
+  std::function<void()> post_accumulate_hook;  // Runs after this pass was added to earlier passes' gradient.
 
  private:
   bool keeps_gradient() const { return is_leaf() || is_retained; }

@@ -32,11 +32,12 @@ struct WithExtra {
   }
 
   /// Backward through the nodes made since `since`.
-  void backward(const Tensor<T, D>& dvalue, const Tensor<Wide<T>, D>& dextra, bool keeps_graph, Index since) const {
+  void backward(const Tensor<T, D>& dvalue, const Tensor<Wide<T>, D>& dextra, bool retain_graph,
+                Index since) const {
     const auto joint = root(dvalue, dextra);
     if (joint)
       run_backward(
-          joint, keeps_graph, [&] { static_cast<GradNode<T, D>&>(*joint).writable(); }, since);
+          joint, retain_graph, [&] { static_cast<GradNode<T, D>&>(*joint).writable(); }, since);
   }
 };
 

@@ -22,7 +22,7 @@ struct UpdateEntry {
   const P* gradient;
   P *first, *second;  // Moments, or null
   Index* steps;
-  const P *live_rows, *live_columns;  // Or null
+  const P *active_rows, *active_columns;  // Or null
   Index size, width;
 };
 
@@ -34,8 +34,8 @@ struct UpdateRow {
 
   GRADUS_HOST_DEVICE auto is_live(auto at) const {
     using R = decltype(at.column());
-    const R row_flag = entry.live_rows == nullptr ? P(1) : entry.live_rows[index];
-    return (entry.live_columns == nullptr ? row_flag : at.load(entry.live_columns)) != R(0);
+    const R row_flag = entry.active_rows == nullptr ? P(1) : entry.active_rows[index];
+    return (entry.active_columns == nullptr ? row_flag : at.load(entry.active_columns)) != R(0);
   }
 
   /// weights = weights·keep - step, where they are live.

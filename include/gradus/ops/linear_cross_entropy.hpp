@@ -13,7 +13,7 @@ namespace detail {
 template <Floating T, Device D>
 void add_scaled(Grad<T, D> target, Tensor<T, D>& saved, const Tensor<Wide<T>, D>& factor) {
   if (!target) return;
-  auto gradient = autograd_state().keeps_graph ? saved.clone() : std::move(saved);
+  auto gradient = autograd_state().retain_graph ? saved.clone() : std::move(saved);
   const Index width = gradient.size(-1);
   D::template rows<Wide<T>>(row_count("backward", gradient.shape()), width,
                             ScaleUnlessOne<T>{gradient.mutable_data(), factor.data(), width});

@@ -43,9 +43,9 @@ UpdateEntry<P> update_entry(const Slot<P, D>& slot, Access access) {
   entry.second = slot.second.defined() ? slot.second.mutable_data() : nullptr;
   entry.steps = slot.steps.defined() ? slot.steps.mutable_data() : nullptr;
   if (live.defined() && live.size(0) == value.size(0) && live.size(1) == 1) {
-    entry.live_rows = live.data();
+    entry.active_rows = live.data();
   } else if (live.defined()) {
-    entry.live_columns = live.data();
+    entry.active_columns = live.data();
   }
   if (live.defined() || access == Access::kUpdateMatrices) entry.width = larger(value.size(-1), 1);
   return entry;

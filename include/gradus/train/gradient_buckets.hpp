@@ -38,7 +38,7 @@ class GradientBuckets {
         pack(slot);
         continue;
       }
-      node->when_complete = [this, &slot] {
+      node->post_accumulate_hook = [this, &slot] {
         pack(slot);
         send_full_buckets();
       };
@@ -105,7 +105,7 @@ class GradientBuckets {
 
   void stop_listening() {
     for (const Slot& slot : slots_) {
-      if (const auto& node = Internals::node(slot.parameter.value)) node->when_complete = nullptr;
+      if (const auto& node = Internals::node(slot.parameter.value)) node->post_accumulate_hook = nullptr;
     }
   }
 
