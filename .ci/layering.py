@@ -20,7 +20,7 @@ SYSTEM_HEADERS = (
     "immintrin.h",
     "sanitizer/",
 )
-CUDA_HEADERS = ("cuda", "cublas")
+CUDA_HEADERS = ("cuda", "cublas", "cudnn", "dlfcn.h")
 NOT_IN_KERNELS = ("Eigen/", "thread", "mutex", "atomic")
 
 

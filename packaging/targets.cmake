@@ -27,7 +27,7 @@ function(gradus_define_compiled_target folder)
       set_target_properties(gradus_${element} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     endif()
   endforeach()
-  target_link_libraries(gradus_float PUBLIC gradus)
+  target_link_libraries(gradus_float PUBLIC gradus INTERFACE gradus_bf16)  # Muon uses bf16 where the CPU has it.
   target_link_libraries(gradus_bf16 PUBLIC gradus_float)
   add_library(gradus_compiled INTERFACE)
   add_library(gradus::compiled ALIAS gradus_compiled)
