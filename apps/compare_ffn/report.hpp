@@ -7,6 +7,6 @@
 namespace gradus::apps {
 
 /// Writes the tables, the figures and report.html into the comparison's folder, and prints the result.
-void publish_report(const Comparison& comparison, const std::vector<VariantRuns>& results);
+void publish_report(const Comparison& comparison, const std::vector<VariantRuns>& all_runs);
 
 }  // namespace gradus::apps
