@@ -3,6 +3,7 @@
 // Chooses between cuDNN's fused attention and the unfused kernel. The choice depends on shapes and settings, never
 // on the data or on free memory, so that a resumed run repeats it.
 
+#include <array>
 #include <map>
 
 #include "gradus/backend/cuda/attention_kernel.hpp"
@@ -43,7 +44,7 @@ const char* why_not_fused(const SdpaCall<T>& call) {
   bool is_aligned = true;
   call.for_each_operand([&](cudnn::Operand /*operand*/, const auto& x) {
     is_aligned = is_aligned && reinterpret_cast<std::uintptr_t>(x.data) % 16 == 0;
-    for (const Index stride : {x.batch_stride, x.head_stride, x.time_stride})
+    for (const Index stride : std::array{x.batch_stride, x.head_stride, x.time_stride})
       is_aligned = is_aligned && stride > 0 && stride % 8 == 0;
   });
   if (!is_aligned) return "q, k or v is broadcast, or not aligned to 16 bytes";
