@@ -21,7 +21,7 @@ endfunction()
 # gradus::compiled: the common templates, built from `folder` with the project's own flags, and a precompiled header.
 # Nothing is built unless a target links it.
 function(gradus_define_compiled_target folder)
-  foreach(element float bf16)
+  foreach(element float bf16 derivatives)
     add_library(gradus_${element} STATIC EXCLUDE_FROM_ALL ${folder}/${element}.cpp)
     if(NOT CMAKE_PROJECT_NAME STREQUAL gradus)
       set_target_properties(gradus_${element} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
@@ -29,9 +29,14 @@ function(gradus_define_compiled_target folder)
   endforeach()
   target_link_libraries(gradus_float PUBLIC gradus INTERFACE gradus_bf16)  # Muon uses bf16 where the CPU has it.
   target_link_libraries(gradus_bf16 PUBLIC gradus_float)
+  target_link_libraries(gradus_derivatives PUBLIC gradus_bf16)
+  # A precompiled header loses the pragmas of backend/cpu/intrinsic_warnings.hpp.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+    target_compile_options(gradus_derivatives INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-maybe-uninitialized>)
+  endif()
   add_library(gradus_compiled INTERFACE)
   add_library(gradus::compiled ALIAS gradus_compiled)
-  target_link_libraries(gradus_compiled INTERFACE gradus_bf16)
+  target_link_libraries(gradus_compiled INTERFACE gradus_derivatives)
   target_precompile_headers(gradus_compiled INTERFACE $<$<COMPILE_LANGUAGE:CXX>:${folder}/compiled.hpp>)
 endfunction()
 

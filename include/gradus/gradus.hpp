@@ -1,15 +1,18 @@
 #pragma once
 
 // Tensors, autograd, ops, layers and optimisers. This part needs only Eigen and fmt.
+// Ops that a GPT does not need have their own headers, which all_ops.hpp lists.
 // Saving and loading are in gradus/io, corpora in gradus/data, and training runs in gradus/train.
 #include "gradus/autograd/eigen.hpp"
 #include "gradus/autograd/print.hpp"
 #include "gradus/autograd/recompute.hpp"
 #include "gradus/autograd/replay.hpp"
 #include "gradus/autograd/tensor.hpp"
+#include "gradus/derivatives/functional.hpp"
 #include "gradus/nn/activations.hpp"
 #include "gradus/nn/dropout.hpp"
 #include "gradus/nn/embedding.hpp"
+#include "gradus/nn/functional_call.hpp"
 #include "gradus/nn/generator.hpp"
 #include "gradus/nn/gpt.hpp"
 #include "gradus/nn/linear.hpp"
@@ -22,6 +25,7 @@
 #include "gradus/ops/compare.hpp"
 #include "gradus/ops/creation.hpp"
 #include "gradus/ops/cross_entropy.hpp"
+#include "gradus/ops/division.hpp"
 #include "gradus/ops/dropout.hpp"
 #include "gradus/ops/elementwise.hpp"
 #include "gradus/ops/extrema.hpp"
@@ -43,6 +47,7 @@
 #include "gradus/optim/adamw.hpp"
 #include "gradus/optim/clip.hpp"
 #include "gradus/optim/muon.hpp"
+#include "gradus/optim/registry.hpp"
 #include "gradus/optim/schedule.hpp"
 #include "gradus/optim/sgd.hpp"
 

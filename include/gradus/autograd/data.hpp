@@ -65,6 +65,7 @@ template <Element T, Device D>
 [[gnu::noinline]] T* Tensor<T, D>::mutable_data() const {
   if (impl().storage->missed_writes || detail::ReadLog::is_open())
     detail::before_access(impl_->storage, impl_->offset, impl_->shape, impl_->strides, true);
+  require(!impl_->storage->is_read_only, "tensor", "a view of a const matrix cannot be written; clone it first");
   ++impl_->storage->version;
   if constexpr (!D::kIsHost) detail::TouchedStorage::note_write(impl_->storage);
   return static_cast<T*>(impl_->storage->data()) + impl_->offset;

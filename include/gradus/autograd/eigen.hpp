@@ -56,6 +56,7 @@ auto as_mutable_eigen(const Tensor<T, Cpu>& x) {
 }
 
 /// A [rows, columns] tensor over an Eigen matrix, array, map or block in either order, which must outlive it.
+/// If that is const, writing to the tensor throws.
 template <class Dense>
 requires Element<typename std::remove_cvref_t<Dense>::Scalar> auto from_eigen(Dense&& dense) {
   using Plain = std::remove_cvref_t<Dense>;
@@ -63,8 +64,9 @@ requires Element<typename std::remove_cvref_t<Dense>::Scalar> auto from_eigen(De
   static_assert(std::is_lvalue_reference_v<Dense> || !std::is_base_of_v<Eigen::PlainObjectBase<Plain>, Plain>,
                 "from_eigen does not copy, so it cannot take a temporary matrix");
   const Index last = (dense.rows() - 1) * dense.rowStride() + (dense.cols() - 1) * dense.colStride();
-  auto storage =
-      std::make_shared<detail::Storage>(dense.data(), dense.size() == 0 ? 0 : (last + 1) * Index{sizeof(T)});
+  auto storage = std::make_shared<detail::Storage>(const_cast<T*>(dense.data()),
+                                                   dense.size() == 0 ? 0 : (last + 1) * Index{sizeof(T)});
+  storage->is_read_only = std::is_const_v<std::remove_pointer_t<decltype(dense.data())>>;
   return detail::Internals::over<T, Cpu>(std::move(storage), 0, {dense.rows(), dense.cols()},
                                          {dense.rowStride(), dense.colStride()});
 }

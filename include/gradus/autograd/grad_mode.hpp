@@ -2,6 +2,7 @@
 
 // The thread-local state of autograd, and the scopes that enable and disable gradients.
 
+#include <memory>
 #include <utility>
 
 #include "gradus/core/config.hpp"
@@ -9,12 +10,15 @@
 namespace gradus {
 namespace detail {
 
+class Node;
 class Observer;
 
 struct AutogradState {
   bool recording = true;
   const char* running_op = "backward";  // The op whose gradient is being computed, for messages.
   bool retain_graph = false;            // backward's retain_graph
+  bool create_graph = false;            // The backward pass is itself being recorded.
+  const std::shared_ptr<Node>* running_node = nullptr;
   bool is_in_backward = false;
   Index rerun_start = 0;  // The recompute clock at the start of a rerun; 0 outside one
   Observer* observer = nullptr;
@@ -24,6 +28,8 @@ inline AutogradState& autograd_state() {
   thread_local AutogradState state;
   return state;
 }
+
+inline bool creates_graph() { return autograd_state().create_graph; }
 
 }  // namespace detail
 

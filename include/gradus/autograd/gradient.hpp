@@ -16,6 +16,10 @@ template <Element T, Device D>
   return {Internals::storage(x), Internals::offset(x), x.shape(), x.strides(), &kAccess, Internals::node(x).get()};
 }
 
+/// a + b as an op of the graph. It is defined in record.hpp.
+template <Element T, Device D>
+Tensor<T, D> recorded_sum(const Tensor<T, D>& a, const Tensor<T, D>& b);
+
 template <Element T, Device D>
 class GradNode final : public Node {
  public:
@@ -30,6 +34,8 @@ class GradNode final : public Node {
     if (!gradient.defined()) {
       gradient = std::move(contribution);
       owns_gradient_ = is_exclusive;
+    } else if (creates_graph()) {
+      gradient = recorded_sum(gradient, contribution);
     } else if (is_writable()) {
       map_into(gradient, Sum{}, gradient, copy_if_overlapping(gradient, contribution));
     } else {
@@ -41,6 +47,8 @@ class GradNode final : public Node {
   const Value& writable() {
     if (!gradient.defined()) {
       gradient = Value::empty(shape);
+    } else if (creates_graph()) {
+      gradient = gradient.clone();
     } else if (!is_writable()) {
       gradient = copy_as<T>(gradient);
     }
@@ -98,9 +106,18 @@ class GradNode final : public Node {
 
   ErasedTensor accumulated_gradient() const override { return erased(gradient); }
 
+  std::shared_ptr<Node> make_blank() const override { return std::make_shared<GradNode>(op, shape); }
+
+  void swap_gradient(Node& other) override {
+    auto& that = static_cast<GradNode&>(other);
+    std::swap(gradient, that.gradient);
+    std::swap(previous_gradient_, that.previous_gradient_);
+    std::swap(owns_gradient_, that.owns_gradient_);
+    std::swap(post_accumulate_hook, that.post_accumulate_hook);
+  }
+
   const Shape shape;
   Value gradient;
-  bool is_retained = false;
   std::vector<std::pair<Index, std::function<Value(const Value&)>>> hooks;
   Index next_hook_id = 0;
   std::function<void()> post_accumulate_hook;  // Runs after this pass was added to earlier passes' gradient.
@@ -121,8 +138,11 @@ template <Element T, Device D = Cpu>
 class Grad {
  public:
   Grad(const detail::Record& record, std::size_t input)
-      : node_(static_cast<detail::GradNode<T, D>*>(record.inputs[input].get())),
-        frozen_shape_(input < record.frozen_shapes.size() ? &record.frozen_shapes[input] : nullptr) {}
+      : source_(&record.inputs[input]),
+        node_(static_cast<detail::GradNode<T, D>*>(source_->get())),
+        frozen_shape_(input < record.frozen_shapes.size() ? &record.frozen_shapes[input] : nullptr) {
+    if (node_ != nullptr && node_->is_skipped) frozen_shape_ = &std::exchange(node_, nullptr)->shape;
+  }
 
   explicit operator bool() const { return node_ != nullptr; }
 
@@ -156,6 +176,9 @@ class Grad {
   }
 
  private:
+  friend struct detail::Internals;
+
+  const std::shared_ptr<detail::Node>* source_;
   detail::GradNode<T, D>* node_;
   const Shape* frozen_shape_;
 };

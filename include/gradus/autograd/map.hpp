@@ -7,6 +7,7 @@
 namespace gradus::detail {
 
 struct Identity {
+  static constexpr bool kIsIdentity = true;  // A backend may have faster ways to copy.
   template <Real R>
   GRADUS_HOST_DEVICE R operator()(R x) const {
     return x;

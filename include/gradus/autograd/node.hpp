@@ -24,6 +24,7 @@ struct Record {
   std::vector<Shape> frozen_shapes;             // Of those inputs, by position
   std::vector<std::shared_ptr<Node>> captured;  // Other nodes that `propagate` adds to; see recompute.hpp.
   std::unique_ptr<const OpCall> call;           // Null unless an observer saw the op.
+  bool is_differentiable = false;               // Whether `propagate` can be recorded; see `differentiable`.
   Record* next_to_delete = nullptr;
 };
 
@@ -56,12 +57,17 @@ class Node {
   virtual void finish_pass() = 0;
   /// For observers. Undefined if nothing has arrived.
   virtual ErasedTensor accumulated_gradient() const = 0;
+  /// `grad` leaves gradients untouched by moving them to a blank node, and back.
+  virtual std::shared_ptr<Node> make_blank() const = 0;
+  virtual void swap_gradient(Node& other) = 0;
 
   const char* const op;                          // Null for a leaf.
   std::unique_ptr<Record, DeleteRecord> record;  // Null for a leaf, and once backward has freed it.
   const Index created_at = recompute_clock.load(std::memory_order_relaxed);
   bool is_frozen = false;  // A leaf whose tensor has stopped needing a gradient
-  int consumers = 0;       // Used only while a graph is being sorted.
+  bool is_retained = false;
+  bool is_skipped = false;  // The running `grad` does not need its gradient.
+  int consumers = 0;        // Used only while a graph is being sorted.
 };
 
 template <std::invocable<std::shared_ptr<Node>> Visit>

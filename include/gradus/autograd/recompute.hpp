@@ -24,10 +24,10 @@ struct WithExtra {
     const Unobserved scope;
     const GradMode recording(true);
     const auto joint = record("recompute", Tensor<T, D>::empty({}), inputs(value, extra),
-                              [=](const auto& /*unused*/, auto value_grad, auto extra_grad) {
+                              differentiable([=](const auto& /*unused*/, auto value_grad, auto extra_grad) {
                                 if (dvalue.defined()) value_grad += dvalue;
                                 if (dextra.defined()) extra_grad += dextra;
-                              });
+                              }));
     return Internals::node(joint);
   }
 
@@ -37,7 +37,8 @@ struct WithExtra {
     const auto joint = root(dvalue, dextra);
     if (joint)
       run_backward(
-          joint, retain_graph, [&] { static_cast<GradNode<T, D>&>(*joint).writable(); }, since);
+          joint, {retain_graph || creates_graph(), creates_graph()},
+          [&] { static_cast<GradNode<T, D>&>(*joint).writable(); }, since);
   }
 };
 
@@ -65,11 +66,13 @@ class Recomputation {
   }
 
   void backward(const Value& dy, Grad<T, D> dx) {
-    // Accumulate x's gradient in a separate node, and add it to x as one term.
-    const Value input = x_->detach();
-    const auto input_node =
-        x_node_ != nullptr ? std::make_shared<GradNode<T, D>>("recompute", input.shape()) : nullptr;
-    Internals::node(input) = input_node;
+    // Accumulate x's gradient in a separate node, and add it to x as one term. A recorded pass must lead back to x.
+    const Value input = creates_graph() ? *x_ : x_->detach();
+    std::shared_ptr<GradNode<T, D>> input_node;
+    if (x_node_ != nullptr && !creates_graph()) {
+      input_node = std::make_shared<GradNode<T, D>>("recompute", input.shape());
+      Internals::node(input) = input_node;
+    }
 
     const GradMode recording(true);
     const Index hooks_before = hook_changes();
@@ -119,14 +122,15 @@ WithExtra<T, D> recompute_with_extra(const std::function<WithExtra<T, D>(const T
   // What the function captured needs its gradients even when x needs none.
   const auto anchor = x.needs_grad() ? x : x.detach().requires_grad();
   const auto y = record("recompute", first.value.detach(), inputs(anchor),
-                        [state](const auto& dy, auto dx) { state->backward(dy, dx); });
+                        differentiable([state](const auto& dy, auto dx) { state->backward(dy, dx); }));
   Internals::node(y)->record->captured = state->captured;
   if (!first.extra.needs_grad()) return {y, first.extra};
   // As a consumer of y, this runs before y's backward.
-  return {y, record("recompute", first.extra.detach(), inputs(y), [state](const auto& dextra, auto dy) {
-            state->extra_gradient = dextra;
-            dy.accumulator();
-          })};
+  return {y,
+          record("recompute", first.extra.detach(), inputs(y), differentiable([state](const auto& dextra, auto dy) {
+                   state->extra_gradient = dextra;
+                   dy.accumulator();  // So that y's backward runs, even if nothing else uses y
+                 }))};
 }
 
 }  // namespace detail

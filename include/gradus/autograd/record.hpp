@@ -19,7 +19,9 @@ class Saved {
  public:
   Saved() = default;
   explicit Saved(Tensor<T, D> tensor)
-      : tensor_(std::move(tensor)), version_(tensor_.defined() ? tensor_.version() : 0) {}
+      : tensor_(std::move(tensor)), version_(tensor_.defined() ? tensor_.version() : 0) {
+    detail::Internals::resolve(tensor_);
+  }
 
   const Tensor<T, D>& operator*() const {
     if (tensor_.defined() && tensor_.version() != version_) {
@@ -46,6 +48,26 @@ std::tuple<const Tensor<T, D>&...> inputs(const Tensor<T, D>&... tensors) {
 template <Element... T, Device... D>
 bool will_record(const Tensor<T, D>&... tensors) {
   return is_grad_enabled() && (tensors.needs_grad() || ...);
+}
+
+namespace detail {
+
+template <class Backward>
+struct Differentiable : Backward {};
+
+template <class Backward>
+inline constexpr bool kIsDifferentiable = false;
+template <class Backward>
+inline constexpr bool kIsDifferentiable<Differentiable<Backward>> = true;
+
+}  // namespace detail
+
+/// Marks a backward function that is made of tensor ops on its gradient and on the op's saved inputs, so that
+/// `grad` can record it for a higher derivative. A saved result, or anything else made outside the graph, counts as
+/// constant.
+template <class Backward>
+detail::Differentiable<Backward> differentiable(Backward backward) {
+  return {std::move(backward)};
 }
 
 namespace detail {
@@ -121,6 +143,7 @@ Tensor<T, D> record_list(const char* op, Tensor<T, D> result, const std::vector<
         backward(gradient, grads);
       };
       std::unique_ptr<Record, DeleteRecord> closure(new Closure<T, D, decltype(run)>(std::move(run)));
+      closure->is_differentiable = kIsDifferentiable<Backward>;
       for (const auto& x : list) add_input(*closure, x, list.size());
       result = attach(op, std::move(result), std::move(closure));
     }
@@ -154,12 +177,22 @@ Tensor<T, D> record(const char* op, Tensor<T, D> result, std::tuple<const Tensor
       };
       std::unique_ptr<detail::Record, detail::DeleteRecord> closure(
           new detail::Closure<T, D, decltype(run)>(std::move(run)));
+      closure->is_differentiable = detail::kIsDifferentiable<Backward>;
       std::apply([&](const auto&... x) { (detail::add_input(*closure, x, sizeof...(x)), ...); }, sources);
       result = detail::attach(op, std::move(result), std::move(closure));
     }
     if (detail::autograd_state().observer != nullptr) detail::observe(op, result, sources);
   }
   return result;
+}
+
+template <Element T, Device D>
+[[gnu::cold, gnu::noinline]] Tensor<T, D> detail::recorded_sum(const Tensor<T, D>& a, const Tensor<T, D>& b) {
+  return record("add", map<T>("backward", Sum{}, a, b), inputs(a, b),
+                differentiable([](const auto& dy, auto da, auto db) {
+                  da += dy;
+                  db += dy;
+                }));
 }
 
 }  // namespace gradus

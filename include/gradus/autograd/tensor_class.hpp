@@ -101,6 +101,13 @@ class Tensor {
   Tensor slice(Index axis, Index start, Index stop, Index step = 1) const;
   Tensor select(Index axis, Index index) const;
   Tensor operator[](Index index) const { return select(0, index); }
+  /// A copy of what an index tensor or a mask selects. It needs gradus/ops/indexing.hpp.
+  template <Element I>
+  Tensor operator[](const Tensor<I, D>& selection) const {
+    static_assert(
+        requires { index(*this, selection); }, "include <gradus/ops/indexing.hpp>, and index with Index or bool");
+    return index(*this, selection);
+  }
   Tensor contiguous() const { return is_contiguous() ? *this : clone(); }
   Tensor clone() const;
 
@@ -150,6 +157,7 @@ class Tensor {
     std::shared_ptr<detail::GradNode<T, D>> node{};
     std::shared_ptr<detail::GradNode<T, D>> frozen_node{};  // Earlier graphs may still refer to it.
     std::weak_ptr<detail::GradNode<T, D>> gradient_of{};    // Set by `grad`
+    std::shared_ptr<Impl> substitute{};                     // What a parameter stands for in nn::functional_call
   };
 
   Tensor(std::shared_ptr<detail::Storage> storage, Index offset, const Shape& shape, const Strides& strides);
@@ -201,6 +209,38 @@ struct Internals {
   static Tensor<T, D> over(std::shared_ptr<Storage> storage, Index offset, const Shape& shape,
                            const Strides& strides) {
     return {std::move(storage), offset, shape, strides};
+  }
+
+  /// The input's node, even if the running pass skips it. Null if the input needs no gradient.
+  template <class AnyGrad>
+  static const std::shared_ptr<Node>& source(const AnyGrad& grad) {
+    return *grad.source_;
+  }
+
+  /// Makes all of x's handles stand for `value`. Returns what `restore` needs.
+  template <Element T, Device D>
+  static Tensor<T, D> substitute(const Tensor<T, D>& x, Tensor<T, D> value) {
+    resolve(value);
+    Tensor<T, D> before = x.detach();
+    *before.impl_ = std::exchange(*x.impl_, *value.impl_);
+    x.impl_->substitute = value.impl_;
+    return before;
+  }
+
+  template <Element T, Device D>
+  static void restore(const Tensor<T, D>& x, const Tensor<T, D>& before) {
+    *x.impl_ = *before.impl_;
+  }
+
+  template <Element T, Device D>
+  static bool is_substituted(const Tensor<T, D>& x) {
+    return x.defined() && x.impl_->substitute != nullptr;
+  }
+
+  /// Points x at its substitute, which outlasts the substitution.
+  template <Element T, Device D>
+  static void resolve(Tensor<T, D>& x) {
+    if (is_substituted(x)) x.impl_ = std::shared_ptr(x.impl_->substitute);
   }
 
   template <Element T, Device D>

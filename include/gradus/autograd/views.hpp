@@ -7,10 +7,24 @@
 #include "gradus/autograd/record.hpp"
 
 namespace gradus {
+namespace detail {
+
+/// Zeros of `shape`, with y in the slice.
+template <Element T, Device D>
+[[gnu::cold]] Tensor<T, D> slice_backward(const Tensor<T, D>& y, const Shape& shape, Index axis, Index start,
+                                          Index stop, Index step) {
+  auto x = Tensor<T, D>::empty(shape).fill_(0);
+  map_into(x.slice(axis, start, stop, step), Identity{}, y);
+  return record("slice", std::move(x), inputs(y),
+                differentiable([=](const auto& dx, auto dy) { dy += dx.slice(axis, start, stop, step); }));
+}
+
+}  // namespace detail
 
 template <Element T, Device D>
 Tensor<T, D> Tensor<T, D>::clone() const {
-  return record("clone", detail::copy_as<T>(*this), inputs(*this), [](const auto& dy, auto dx) { dx += dy; });
+  return record("clone", detail::copy_as<T>(*this), inputs(*this),
+                differentiable([](const auto& dy, auto dx) { dx += dy; }));
 }
 
 template <Element T, Device D>
@@ -20,7 +34,7 @@ Tensor<T, D> Tensor<T, D>::reshape(const Shape& shape) const {
   Tensor y = same_memory ? view(resolved, *same_memory, 0)
                          : detail::copy_as<T>(*this).view(resolved, detail::row_major_strides(resolved), 0);
   return record("reshape", std::move(y), inputs(*this),
-                [](const auto& dy, auto dx) { dx += dy.reshape(dx.shape()); });
+                differentiable([](const auto& dy, auto dx) { dx += dy.reshape(dx.shape()); }));
 }
 
 template <Element T, Device D>
@@ -58,7 +72,7 @@ Tensor<T, D> Tensor<T, D>::permute(const Shape& order) const {
   require(order.rank() == rank() && std::count(inverse.begin(), inverse.end(), -1) == 0, "permute",
           "the order must name each axis once; got {} for {}", order, shape());
   return record("permute", view(new_shape, new_strides, 0), inputs(*this),
-                [inverse](const auto& dy, auto dx) { dx += dy.permute(inverse); });
+                differentiable([inverse](const auto& dy, auto dx) { dx += dy.permute(inverse); }));
 }
 
 template <Element T, Device D>
@@ -79,10 +93,12 @@ Tensor<T, D> Tensor<T, D>::slice(Index axis, Index start, Index stop, Index step
   const Index length = detail::ceil_div(detail::larger(clamped(stop) - clamped(start), 0), every);
   Tensor y = view(shape().with(axis, length), strides().with(axis, stride * every),
                   length > 0 ? clamped(start) * stride : 0);
-  return record("slice", std::move(y), inputs(*this), [=](const auto& dy, auto dx) {
-    const auto part = dx.accumulator().slice(axis, start, stop, step);
-    detail::map_into(part, detail::Sum{}, part, dy);
-  });
+  return record("slice", std::move(y), inputs(*this), differentiable([=](const auto& dy, auto dx) {
+                  if (detail::creates_graph())
+                    return dx += detail::slice_backward(dy, dx.shape(), axis, start, stop, step);
+                  const auto part = dx.accumulator().slice(axis, start, stop, step);
+                  detail::map_into(part, detail::Sum{}, part, dy);
+                }));
 }
 
 template <Element T, Device D>

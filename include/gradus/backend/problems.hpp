@@ -71,7 +71,14 @@ struct Heads {
   }
 };
 
-/// out = dropout(softmax(scale·q·kᵀ + bias))·v
+/// The keys [first, end).
+struct KeyRange {
+  Index first, end;
+
+  GRADUS_HOST_DEVICE Index size() const { return end - first; }
+};
+
+/// out = dropout(softmax(cap(scale·q·kᵀ) + bias))·v, over the keys that each query sees
 template <Floating T>
 struct AttentionProblem {
   Index batch, heads, kv_heads, queries, keys, head_dim;
@@ -82,10 +89,21 @@ struct AttentionProblem {
   Wide<T> scale;
   Index diagonal;  // Query i sees the keys up to i + diagonal.
   DropoutMask dropout;
+  Index value_dim;
+  Index window;                      // If positive, a query sees only the last this many of those keys.
+  const Index *first_key, *end_key;  // [batch, queries], or null: further limits
+  Wide<T> softcap;                   // If positive, cap(s) = softcap·tanh(s / softcap)
 
-  /// How many keys a query sees.
-  GRADUS_HOST_DEVICE Index visible_keys(Index query) const {
-    return smaller(larger(0, query + 1 + diagonal), keys);
+  /// By the diagonal and the window alone, which the host knows.
+  GRADUS_HOST_DEVICE KeyRange band(Index query) const {
+    const Index end = query + 1 + diagonal;
+    return {window > 0 ? smaller(larger(0, end - window), keys) : 0, smaller(larger(0, end), keys)};
+  }
+  GRADUS_HOST_DEVICE KeyRange visible(Index b, Index query) const {
+    KeyRange range = band(query);
+    if (first_key != nullptr) range.first = smaller(larger(range.first, first_key[b * queries + query]), range.end);
+    if (end_key != nullptr) range.end = larger(smaller(range.end, end_key[b * queries + query]), range.first);
+    return range;
   }
   GRADUS_HOST_DEVICE Index row(Index b, Index head, Index query) const {
     return (b * heads + head) * queries + query;

@@ -97,6 +97,12 @@
                                                     CrossEntropyOptions);                                          \
   linkage template std::string to_string(const Tensor<T, D>&);
 
+/// What `grad` needs for higher derivatives, in the wide type A.
+#define GRADUS_DERIVATIVE_INSTANCES(linkage, A, D)                                                                 \
+  linkage template void detail::install_twins<A, D>();                                                             \
+  linkage template std::vector<Tensor<A, D>> detail::checked_gradients(                                            \
+      const std::vector<Tensor<A, D>>&, const std::vector<Tensor<A, D>>&, const GradOptions<A, D>&);
+
 /// The CPU's kernels, and the loops that every elementwise op shares.
 #define GRADUS_CPU_KERNEL_INSTANCES(linkage, T)                                                                    \
   linkage template void cpu::detail::gemm(const detail::Gemm<T, T>&);                                              \

@@ -35,6 +35,7 @@ class Storage {
 
   /// Counts writes, so that a saved tensor or a cached copy can tell that it is out of date.
   Index version = 0;
+  bool is_read_only = false;
 
   /// The bf16 copy of a float parameter, and the version that it was made from.
   std::shared_ptr<Storage> shadow;

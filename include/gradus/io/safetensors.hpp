@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "gradus/io/half.hpp"
 #include "gradus/io/safetensors_format.hpp"
 #include "gradus/nn/parameter.hpp"
 #include "gradus/ops/cast.hpp"
@@ -23,15 +24,6 @@ constexpr const char* stored_dtype() {
   if (std::same_as<T, bf16>) return "BF16";
   if (std::same_as<T, bool>) return "BOOL";
   return sizeof(T) == 4 ? "I32" : "I64";
-}
-
-/// IEEE half precision: a sign, 5 bits of exponent and 10 of fraction.
-inline float half_to_float(std::uint16_t half) {
-  const std::uint32_t magnitude = half & 0x7FFFU;
-  float value = std::bit_cast<float>(magnitude << 13) * 0x1p112F;
-  if (magnitude < 0x0400U) value = static_cast<float>(magnitude) * 0x1p-24F;
-  if (magnitude >= 0x7C00U) value = std::bit_cast<float>(magnitude << 13 | 0x7F800000U);
-  return half == magnitude ? value : -value;
 }
 
 template <class Stored, Element T, std::invocable<Stored> Convert>
@@ -214,20 +206,39 @@ class SafetensorsWriter {
   std::vector<std::shared_ptr<const void>> owners_;
 };
 
+struct LoadOptions {
+  bool strict = true;  ///< If false, names that only one side has are left out. Shapes must still match.
+};
+
+/// The names that `strict = false` left out.
+struct LoadResult {
+  std::vector<std::string> missing_keys{};     ///< Not in the file
+  std::vector<std::string> unexpected_keys{};  ///< Only in the file
+};
+
 /// Sets every entry of `state`. The file must hold exactly those; otherwise nothing changes.
 template <std::floating_point P, Device D>
-void load_state(const Safetensors& file, const nn::State<P, D>& state) {
+LoadResult load_state(const Safetensors& file, const nn::State<P, D>& state, LoadOptions options = {}) {
+  LoadResult result;
   std::set<std::string> wanted;
   for (const auto& entry : state) {
+    if (!options.strict && !file.contains(entry.name)) {
+      result.missing_keys.push_back(entry.name);
+      continue;
+    }
     std::visit([&](const auto& tensor) { file.check_fits(entry.name, tensor); }, entry.value);
     wanted.insert(entry.name);
   }
   for (const std::string& name : file.names()) {
-    if (!wanted.contains(name)) detail::reject_file(file.path(), "there is no place for the tensor '{}'", name);
+    if (wanted.contains(name)) continue;
+    if (options.strict) detail::reject_file(file.path(), "there is no place for the tensor '{}'", name);
+    result.unexpected_keys.push_back(name);
   }
   for (const auto& entry : state) {
-    std::visit([&](const auto& tensor) { file.read_into(entry.name, tensor); }, entry.value);
+    if (wanted.contains(entry.name))
+      std::visit([&](const auto& tensor) { file.read_into(entry.name, tensor); }, entry.value);
   }
+  return result;
 }
 
 /// A module or an optimiser.
@@ -240,10 +251,10 @@ void save(const Stateful auto& owner, const Path& path, const Metadata& metadata
   writer.save(path, metadata);
 }
 
-void load(const Stateful auto& owner, const Path& path) {
+LoadResult load(const Stateful auto& owner, const Path& path, LoadOptions options = {}) {
   const Safetensors file(path);
   file.verify_checksum_if_any();
-  load_state(file, owner.state());
+  return load_state(file, owner.state(), options);
 }
 
 }  // namespace io

@@ -56,8 +56,8 @@ GRADUS_HOST_DEVICE R select(bool condition, R if_true, R if_false) {
   return condition ? if_true : if_false;
 }
 
-using std::abs, std::ceil, std::cos, std::erf, std::erfc, std::exp, std::expm1, std::floor, std::log, std::log1p,
-    std::pow, std::rint, std::sin, std::sqrt, std::tan, std::tanh;
+using std::abs, std::ceil, std::cos, std::erf, std::erfc, std::exp, std::expm1, std::floor, std::fmod, std::log,
+    std::log1p, std::pow, std::rint, std::sin, std::sqrt, std::tan, std::tanh;
 
 template <Real R>
 GRADUS_HOST_DEVICE auto is_nan(R x) {

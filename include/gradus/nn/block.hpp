@@ -15,12 +15,12 @@ template <Floating T, Device D = Cpu>
 class Block : public Module<T, D> {
  public:
   /// The config must be a resolved one.
-  Block(const GptConfig& config, const Init& init)
+  Block(const GptConfig& config, const Init& init, Index layer = 0)
       : Module<T, D>(init),
         attention_norm(config.is_gpt2(), config.dim, init / "input_layernorm", config.norm_eps),
         ffn_norm(config.is_gpt2(), config.dim, init / "post_attention_layernorm", config.norm_eps),
-        attention(detail::variants<T, D>().attention.make(config.attention, config, init / "self_attn")),
-        ffn(detail::variants<T, D>().ffn.make(config.ffn, config, init / "mlp")),
+        attention(detail::variants<T, D>().attention.make(config.attention, config, init / "self_attn", layer)),
+        ffn(detail::variants<T, D>().ffn.make(config.ffn, config, init / "mlp", layer)),
         attention_dropout_(config.dropout, init / "attention_dropout"),
         ffn_dropout_(config.dropout, init / "ffn_dropout") {
     this->add(attention_norm, *attention, ffn_norm, *ffn, attention_dropout_, ffn_dropout_);

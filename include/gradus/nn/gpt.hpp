@@ -7,6 +7,7 @@
 
 #include "gradus/nn/block.hpp"
 #include "gradus/nn/embedding.hpp"
+#include "gradus/nn/gpt_inputs.hpp"
 #include "gradus/ops/linear_cross_entropy.hpp"
 
 namespace gradus::nn {
@@ -23,12 +24,19 @@ template <Floating T, Device D = Cpu>
 class Gpt : public Module<T, D> {
  public:
   using Ids = Tensor<Index, D>;
+  using Inputs = GptInputs<T, D>;
 
   Gpt(const GptConfig& config, const Init& init);
 
   /// The final hidden states, after the norm: [batch, time, dim]. With a cache, the ids continue the tokens that it
   /// holds.
-  Tensor<T, D> hidden(const Ids& ids, KvCache<T, D>* cache = nullptr) const { return run(ids, cache, nullptr); }
+  Tensor<T, D> hidden(const Ids& ids, KvCache<T, D>* cache = nullptr) const { return run({ids}, cache, nullptr); }
+  Tensor<T, D> hidden(const Inputs& inputs, KvCache<T, D>* cache = nullptr) const {
+    return run(inputs, cache, nullptr);
+  }
+
+  /// The tokens' embeddings, without positions.
+  Tensor<T, D> embed(const Ids& ids) const;
 
   /// [..., dim] gives the logits [..., vocab].
   Tensor<T, D> logits_of(const Tensor<T, D>& stream) const;
@@ -36,10 +44,16 @@ class Gpt : public Module<T, D> {
   Tensor<T, D> operator()(const Ids& ids, KvCache<T, D>* cache = nullptr) const {
     return logits_of(hidden(ids, cache));
   }
+  Tensor<T, D> operator()(const Inputs& inputs, KvCache<T, D>* cache = nullptr) const {
+    return logits_of(hidden(inputs, cache));
+  }
 
   /// Cross-entropy in nats, without materialising all the logits. In training mode, the auxiliary losses are added
   /// for each target that is not ignored: once in a mean, and once for each target in a sum.
-  Tensor<Wide<T>, D> loss(const Ids& ids, const Ids& targets, CrossEntropyOptions options = {}) const;
+  Tensor<Wide<T>, D> loss(const Ids& ids, const Ids& targets, CrossEntropyOptions options = {}) const {
+    return loss(Inputs{ids}, targets, options);
+  }
+  Tensor<Wide<T>, D> loss(const Inputs& inputs, const Ids& targets, CrossEntropyOptions options = {}) const;
 
   /// Call before each update. Returns true if later passes will do different work.
   bool on_step(Progress progress) const {
@@ -57,6 +71,13 @@ class Gpt : public Module<T, D> {
   /// the memory, for a third more compute.
   void set_recompute(bool enabled) { recomputes_ = enabled; }
 
+  /// Has `loss` start a new document at each occurrence of this token, unless it is given `document_ids`.
+  void set_document_separator(std::optional<Index> id) {
+    require(!id || (*id >= 0 && *id < config_.vocab), "gpt", "the separator must be in [0, {}); got {}",
+            config_.vocab, id.value_or(0));
+    separator_ = id.value_or(-1);
+  }
+
   const GptConfig& config() const& { return config_; }
   const std::vector<Block<T, D>>& blocks() const& { return blocks_; }
   const Norm<T, D>& final_norm() const& { return norm_; }
@@ -68,7 +89,8 @@ class Gpt : public Module<T, D> {
 
  private:
   /// Adds the blocks' auxiliary losses to `auxiliary_losses`, unless that is null.
-  Tensor<T, D> run(const Ids& ids, KvCache<T, D>* cache, std::vector<Tensor<Wide<T>, D>>* auxiliary_losses) const;
+  Tensor<T, D> run(const Inputs& inputs, KvCache<T, D>* cache,
+                   std::vector<Tensor<Wide<T>, D>>* auxiliary_losses) const;
 
   std::vector<Sublayer<T, D>*> sublayers() const {
     std::vector<Sublayer<T, D>*> all;
@@ -85,6 +107,7 @@ class Gpt : public Module<T, D> {
   Norm<T, D> norm_;
   Embedding<T, D> head_;  // `tokens_` itself, if they are tied
   bool recomputes_ = false;
+  Index separator_ = -1;
 };
 
 template <Floating T, Device D>
@@ -104,27 +127,38 @@ Gpt<T, D>::Gpt(const GptConfig& config, const Init& init)
     rope_ = rope_table<Wide<T>, D>(config_.context, config_.head_dim(), config_.rope_theta);
   }
   for (Index layer = 0; layer < config_.layers; ++layer)
-    this->add(blocks_.emplace_back(config_, init / ("layers." + std::to_string(layer))));
+    this->add(blocks_.emplace_back(config_, init / ("layers." + std::to_string(layer)), layer));
   this->add(norm_);
   if (!config_.tie_embeddings) this->add(head_);
 }
 
 template <Floating T, Device D>
-Tensor<T, D> Gpt<T, D>::run(const Ids& ids, KvCache<T, D>* cache,
-                            std::vector<Tensor<Wide<T>, D>>* auxiliary_losses) const {
-  require(ids.rank() == 2, "gpt", "ids must be [batch, time]; got {}", ids.shape());
-  const Index start = cache == nullptr ? 0 : cache->length, end = start + ids.size(1);
-  require(end <= config_.context, "gpt", "a sequence must fit the context of {}; got {} tokens", config_.context,
-          end);
+Tensor<T, D> Gpt<T, D>::embed(const Ids& ids) const {
   if (config_.vocab < config_.padded_vocab) detail::checked_indices(ids, {"embedding", config_.vocab});
+  return tokens_(ids);
+}
+
+template <Floating T, Device D>
+Tensor<T, D> Gpt<T, D>::run(const Inputs& inputs, KvCache<T, D>* cache,
+                            std::vector<Tensor<Wide<T>, D>>* auxiliary_losses) const {
+  const Index start = cache == nullptr ? 0 : cache->length;
+  const auto [end, position_ids, masks] =
+      detail::lay_out(inputs, config_, start, auxiliary_losses == nullptr ? -1 : separator_);
   if (cache != nullptr) cache->layers.resize(blocks_.size());
 
-  auto x = tokens_(ids);
-  if (positions_) x = x + (*positions_)(arange<Index, D>(start, end));
+  auto x = inputs.ids.defined() ? embed(inputs.ids) : inputs.embeddings;
+  Positions<T, D> positions{.masks = masks};
+  if (positions_) {
+    x = x + (*positions_)(position_ids.defined() ? position_ids : arange<Index, D>(start, end));
+  } else if (position_ids.defined()) {
+    positions.rope =
+        detail::gather_rows<Wide<T>>("rope", rope_, position_ids, {x.size(0), x.size(1), 2, rope_.size(2)});
+  } else {
+    positions.rope = rope_.slice(0, start, end);
+  }
   x = dropout_(tap("embeddings", x));
   // No recomputation under nn::Activations: the rerun would miss the replaced activations.
   const bool recomputes = recomputes_ && is_grad_enabled() && detail::Taps<Wide<T>, D>::current() == nullptr;
-  Positions<T, D> positions{.rope = rope_.defined() ? rope_.slice(0, start, end) : rope_};
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     if (cache != nullptr) positions.cache = &cache->layers[layer];
     const Block<T, D>& block = blocks_[layer];
@@ -136,6 +170,7 @@ Tensor<T, D> Gpt<T, D>::run(const Ids& ids, KvCache<T, D>* cache,
       x = block(x, positions);
       if (auxiliary_losses != nullptr) auxiliary_losses->push_back(block.take_auxiliary_loss());
     }
+    if (masks) masks->require_read_by(config_.attention);
   }
   if (cache != nullptr) cache->length = end;
   return norm_(x);
@@ -149,13 +184,15 @@ Tensor<T, D> Gpt<T, D>::logits_of(const Tensor<T, D>& stream) const {
 }
 
 template <Floating T, Device D>
-Tensor<Wide<T>, D> Gpt<T, D>::loss(const Ids& ids, const Ids& targets, CrossEntropyOptions options) const {
+Tensor<Wide<T>, D> Gpt<T, D>::loss(const Inputs& inputs, const Ids& targets, CrossEntropyOptions options) const {
   std::vector<Tensor<Wide<T>, D>> auxiliary_losses;
-  const auto stream = run(ids, nullptr, &auxiliary_losses);
+  const auto stream = run(inputs, nullptr, &auxiliary_losses);
   const ModuleScope scope("lm_head");
   auto total = linear_cross_entropy(stream, head_.weight, targets, options, config_.vocab);
+  Tensor<Wide<T>, D> reported;
   for (const auto& auxiliary : auxiliary_losses) {
     if (!auxiliary.defined() || !this->is_training()) continue;
+    if (this->is_reporting()) reported = reported.defined() ? reported + auxiliary.detach() : auxiliary.detach();
     if (options.reduce == Reduce::kMean) {
       total = total + auxiliary;
     } else {
@@ -163,6 +200,7 @@ Tensor<Wide<T>, D> Gpt<T, D>::loss(const Ids& ids, const Ids& targets, CrossEntr
       total = total + auxiliary * (options.reduce == Reduce::kSum ? sum(counts) : counts);
     }
   }
+  if (reported.defined()) this->report("aux_loss", reported);
   return total;
 }
 

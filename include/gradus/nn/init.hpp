@@ -29,10 +29,13 @@ class Init {
     Init part = *this;
     part.rng_ = rng_.stream(name);
     part.name_ = name;
+    part.path_.append(path_.empty() ? "" : ".").append(name);
     return part;
   }
 
   const std::string& name() const { return name_; }
+  /// The names from the model down, as in "layers.0.mlp".
+  const std::string& path() const { return path_; }
   Rng rng() const { return rng_; }
 
   template <std::floating_point P, Device D>
@@ -50,7 +53,7 @@ class Init {
 
  private:
   Rng rng_;
-  std::string name_;
+  std::string name_, path_;
   bool is_blank_ = false;
 };
 

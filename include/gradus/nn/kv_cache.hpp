@@ -19,6 +19,7 @@ class LayerCache {
 
   /// A copy has memory of its own, so that the two can continue differently.
   LayerCache(const LayerCache& other) : length_(other.length_) {
+    for (const auto& tensor : other.state) state.push_back(tensor.defined() ? tensor.clone() : tensor);
     if (!other.keys_.defined()) return;
     keys_ = other.keys_.clone();
     values_ = other.values_.clone();
@@ -32,6 +33,9 @@ class LayerCache {
     length_ += keys.size(2);
     return all;
   }
+
+  /// For a recurrent layer to keep whatever it needs of the earlier tokens. It starts empty.
+  std::vector<Tensor<T, D>> state;
 
  private:
   Tensor<T, D> extend(Tensor<T, D>& buffer, const Tensor<T, D>& added) const {

@@ -9,6 +9,7 @@
 
 #include "gradus/nn/init.hpp"
 #include "gradus/nn/parameter.hpp"
+#include "gradus/nn/scalars.hpp"
 #include "gradus/nn/train_flag.hpp"
 
 namespace gradus::nn {
@@ -22,7 +23,7 @@ class ModuleOf {
   using device_type = D;
 
   ModuleOf() = default;
-  explicit ModuleOf(const Init& init) : name_(init.name()) {}
+  explicit ModuleOf(const Init& init) : name_(init.name()), path_(init.path()) {}
 
   /// The name from its Init.
   const std::string& name() const { return name_; }
@@ -89,6 +90,17 @@ class ModuleOf {
     return value;
   }
 
+  /// Logs a one-element tensor as "layers.0.mlp.NAME", if a trainer or an nn::Scalars is listening.
+  template <Floating T>
+  void report(std::string_view name, const Tensor<T, D>& value) const {
+    if (!is_reporting()) return;
+    const detail::Unobserved scope;
+    Scalars<P, D>::current()->add(path_ + (path_.empty() ? "" : ".") + std::string(name), cast<P>(value.detach()));
+  }
+
+  /// Ask before you compute something only to report it.
+  static bool is_reporting() { return Scalars<P, D>::current() != nullptr; }
+
   /// Registers submodules, each under its Init's name, or its position if it has none.
   template <std::derived_from<ModuleOf>... Parts>
   void add(const Parts&... parts) {
@@ -135,7 +147,7 @@ class ModuleOf {
     for (const auto& [name, part] : members.parts) visit(*part, prefix + name + ".", action);
   }
 
-  std::string name_;
+  std::string name_, path_;
   std::shared_ptr<Members> members_ = std::make_shared<Members>();
 };
 

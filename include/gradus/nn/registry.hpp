@@ -54,9 +54,9 @@ class Registry {
     return given.completed(find(given.name()).options());
   }
 
-  std::shared_ptr<Interface> make(const std::string& text, const nn::GptConfig& config,
-                                  const nn::Init& init) const {
-    const nn::Variant variant = complete(text);
+  std::shared_ptr<Interface> make(const std::string& text, const nn::GptConfig& config, const nn::Init& init,
+                                  Index layer = 0) const {
+    const nn::Variant variant = complete(text).in_layer(layer);
     return find(variant.name()).make(config, variant, init);
   }
 

@@ -12,8 +12,8 @@
 
 namespace gradus::nn {
 
-/// Causal multi-head attention with grouped queries, registered as "standard". For a mask or a bias, derive from it
-/// and override `attention_options`.
+/// Causal multi-head attention with grouped queries, registered as "standard". For a window or a bias, derive from
+/// it and override `attention_options`.
 template <Floating T, Device D = Cpu>
 class SelfAttention : public Attention<T, D> {
  public:
@@ -40,13 +40,22 @@ class SelfAttention : public Attention<T, D> {
   Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Positions<T, D>& positions,
                              const Tensor<T, D>& stream) final {
     auto qkv = qkv_(x).reshape({x.size(0), x.size(1), heads + 2 * kv_heads, head_dim});
-    if (positions.rope.defined()) qkv = rope(qkv, positions.rope, heads + kv_heads);
+    if (uses_rope && positions.rope.defined()) qkv = rope(qkv, positions.rope, heads + kv_heads);
+    const Running running(positions);
     return out_(tap("heads", attend(qkv, positions.cache)).flatten(2), stream);
   }
 
   const Index heads, kv_heads, head_dim;
 
  protected:
+  bool uses_rope = true;  ///< A derived layer's constructor may switch it off.
+
+  /// `attention_options`, with the running pass's padding and other documents hidden. For use inside `attend`.
+  AttentionOptions<T, D> restricted_options(Index queries, Index keys) {
+    const auto options = attention_options(queries, keys);
+    return Running::positions() == nullptr ? options : Running::positions()->restricted(options);
+  }
+
   /// The queries are the last of the keys' positions; there are fewer of them only during generation.
   virtual AttentionOptions<T, D> attention_options(Index /*queries*/, Index /*keys*/) {
     return {.causal = true, .dropout = dropout_.probability(), .rng = dropout_.rng};
@@ -56,20 +65,35 @@ class SelfAttention : public Attention<T, D> {
   virtual Tensor<T, D> attend(const Tensor<T, D>& qkv, LayerCache<T, D>* cache) {
     const Index time = qkv.size(1);
     const bool exposes_weights = is_tapped<T, D>("weights");
-    if (cache == nullptr && !exposes_weights) return packed_attention(qkv, kv_heads, attention_options(time, time));
+    if (cache == nullptr && !exposes_weights)
+      return packed_attention(qkv, kv_heads, restricted_options(time, time));
     auto [q, k, v] = unpack_qkv(qkv, kv_heads);
     if (cache != nullptr) std::tie(k, v) = cache->append(k, v);
-    const auto options = attention_options(time, k.size(2));
+    const auto options = restricted_options(time, k.size(2));
     return (exposes_weights ? attend_unfused(q, k, v, options) : attention(q, k, v, options)).transpose(1, 2);
   }
 
  private:
+  /// Threads may share a layer, so its running pass belongs to the thread.
+  struct Running {
+    const Positions<T, D>* before;
+
+    explicit Running(const Positions<T, D>& now) : before(std::exchange(positions(), &now)) {}
+    ~Running() { positions() = before; }
+
+    static const Positions<T, D>*& positions() {
+      thread_local const Positions<T, D>* current = nullptr;
+      return current;
+    }
+  };
+
   /// The fused op never materialises the attention weights, so capturing them needs the composed one.
   static Tensor<T, D> attend_unfused(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tensor<T, D>& v,
                                      const AttentionOptions<T, D>& o) {
     const auto wide = [](const Tensor<T, D>& x) { return x.defined() ? cast<Wide<T>>(x) : Tensor<Wide<T>, D>{}; };
-    return cast<T>(detail::Taps<Wide<T>, D>::current()->attend(
-        wide(q), wide(k), wide(v), {o.causal, o.mask, wide(o.bias), o.scale, o.dropout, o.rng}));
+    auto options = detail::without_bias<Wide<T>>(o);
+    options.bias = wide(o.bias);
+    return cast<T>(detail::Taps<Wide<T>, D>::current()->attend(wide(q), wide(k), wide(v), options));
   }
 
   StackedLinear<T, D> qkv_;

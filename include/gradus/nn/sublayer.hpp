@@ -4,8 +4,8 @@
 // `(const GptConfig&, const Variant&, const Init&)`, and is registered by name.
 
 #include "gradus/nn/gpt_config.hpp"
-#include "gradus/nn/kv_cache.hpp"
 #include "gradus/nn/module.hpp"
+#include "gradus/nn/positions.hpp"
 #include "gradus/nn/tap.hpp"
 #include "gradus/nn/variant.hpp"
 
@@ -59,13 +59,6 @@ class Ffn : public Sublayer<T, D> {
   }
 
   Tensor<T, D> operator()(const Tensor<T, D>& x) { return forward(x, x); }
-};
-
-/// The position information that attention needs.
-template <Floating T, Device D = Cpu>
-struct Positions {
-  Tensor<Wide<T>, D> rope{};  ///< The rows of the RoPE table for these tokens; undefined in the GPT-2 layout.
-  LayerCache<T, D>* cache = nullptr;  ///< The earlier tokens, during generation.
 };
 
 template <Floating T, Device D = Cpu>

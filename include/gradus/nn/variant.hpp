@@ -41,6 +41,14 @@ class Variant {
   const std::string& name() const { return name_; }
   const std::vector<Option>& options() const { return options_; }
 
+  /// The block that the layer is built for, from 0.
+  Index layer() const { return layer_; }
+  Variant in_layer(Index layer) const {
+    Variant copy = *this;
+    copy.layer_ = layer;
+    return copy;
+  }
+
   std::string to_string() const {
     std::string text = name_;
     for (const Option& option : options_) text.append(":").append(option.name).append("=").append(option.value);
@@ -107,6 +115,7 @@ class Variant {
 
   std::string name_;
   std::vector<Option> options_;
+  Index layer_ = 0;
 };
 
 }  // namespace gradus::nn

@@ -22,9 +22,9 @@ struct Affine {
 /// Implements +, - and * between a tensor and a scalar. Backward needs no saved tensors.
 template <Numeric T, Device D>
 Tensor<T, D> affine(const char* op, const Tensor<T, D>& x, Wide<T> scale, Wide<T> shift) {
-  return record(op, map<T>(op, Affine<Wide<T>>{scale, shift}, x), inputs(x), [scale](const auto& dy, auto dx) {
-    dx += scale == 1 ? dy : map<T>("backward", Affine<Wide<T>>{scale, 0}, dy);
-  });
+  return record(
+      op, map<T>(op, Affine<Wide<T>>{scale, shift}, x), inputs(x),
+      differentiable([scale](const auto& dy, auto dx) { dx += scale == 1 ? dy : affine("mul", dy, scale, 0); }));
 }
 
 struct Difference {
@@ -104,28 +104,28 @@ Tensor<T, D> operator-(const Tensor<T, D>& x) {
 template <Numeric T, Device D>
 Tensor<T, D> operator+(const Tensor<T, D>& a, const Tensor<T, D>& b) {
   return record("add", detail::map<T>("add", detail::Sum{}, a, b), inputs(a, b),
-                [](const auto& dy, auto da, auto db) {
+                differentiable([](const auto& dy, auto da, auto db) {
                   if (da) da += detail::sum_to(dy, da.shape());
                   if (db) db += detail::sum_to(dy, db.shape());
-                });
+                }));
 }
 
 template <Numeric T, Device D>
 Tensor<T, D> operator-(const Tensor<T, D>& a, const Tensor<T, D>& b) {
   return record("sub", detail::map<T>("sub", detail::Difference{}, a, b), inputs(a, b),
-                [](const auto& dy, auto da, auto db) {
+                differentiable([](const auto& dy, auto da, auto db) {
                   if (da) da += detail::sum_to(dy, da.shape());
                   if (db) db += -detail::sum_to(dy, db.shape());
-                });
+                }));
 }
 
 template <Numeric T, Device D>
 Tensor<T, D> operator*(const Tensor<T, D>& a, const Tensor<T, D>& b) {
   return record("mul", detail::map<T>("mul", detail::Product{}, a, b), inputs(a, b),
-                [a = Saved(a), b = Saved(b)](const auto& dy, auto da, auto db) {
+                differentiable([a = Saved(a), b = Saved(b)](const auto& dy, auto da, auto db) {
                   if (da) da += detail::sum_to(dy * *b, da.shape());
                   if (db) db += detail::sum_to(dy * *a, db.shape());
-                });
+                }));
 }
 
 /// A mask counts as 0 and 1, as in `grad * (x > 0)`.

@@ -27,6 +27,12 @@ struct AttentionOptions {
   std::optional<DeviceRng<D>> rng{};
   /// Causal with the queries as the first positions, so that query i sees the keys up to i: PyTorch's `is_causal`.
   bool causal_upper_left = false;
+  /// With either causal option: a query sees only itself and the `window - 1` keys before it. 0 is all.
+  Index window = 0;
+  /// Both broadcast to [batch, queries]: a query sees only the keys in [first_key, end_key). Unlike a mask, a
+  /// window and these take no memory for the scores, and on the CPU no time for the keys that they hide.
+  Tensor<Index, D> first_key{}, end_key{};
+  double softcap = 0;  ///< If positive, a score s becomes softcap·tanh(s / softcap), before the bias.
 };
 
 namespace detail {
@@ -36,9 +42,44 @@ template <Floating T, Device D>
 Index visible_diagonal(const AttentionOptions<T, D>& options, Index queries, Index keys) {
   require(!(options.causal && options.causal_upper_left), "attention",
           "causal and causal_upper_left align the queries differently; set only one");
+  require(options.window == 0 || (options.window > 0 && (options.causal || options.causal_upper_left)), "attention",
+          "a window must be positive, and needs causal; got {}. For keys on both sides, set first_key and end_key",
+          options.window);
+  require(options.softcap >= 0 && is_finite(options.softcap), "attention",
+          "softcap must be finite and not negative; got {}", options.softcap);
   if (options.causal_upper_left) return 0;
   return options.causal ? keys - queries : keys;
 }
+
+/// The same options for another type, without the bias.
+template <Floating To, Floating T, Device D>
+AttentionOptions<To, D> without_bias(const AttentionOptions<T, D>& o) {
+  return {o.causal, o.mask,      {},        o.scale,  o.dropout, o.rng, o.causal_upper_left,
+          o.window, o.first_key, o.end_key, o.softcap};
+}
+
+/// `scores` with `filler` where the causal mask, the window or the range hides a key.
+template <Floating A, Floating T, Device D>
+Tensor<A, D> fill_hidden_keys(Tensor<A, D> scores, const AttentionOptions<T, D>& options, float filler) {
+  const Index queries = scores.size(2), keys = scores.size(3), diagonal = visible_diagonal(options, queries, keys);
+  const auto key = arange<Index, D>(keys), last = arange<Index, D>(diagonal, diagonal + queries).unsqueeze(1);
+  const auto by_query = [&](const Tensor<Index, D>& limit) {
+    require_broadcasts_to("attention", limit.shape(), {scores.size(0), queries});
+    return broadcast_view(limit, {scores.size(0), queries}).reshape({scores.size(0), 1, queries, 1});
+  };
+  if (diagonal < keys) scores = where(key <= last, scores, filler);
+  if (options.window > 0) scores = where(last - smaller(options.window, queries + keys) + 1 <= key, scores, filler);
+  if (options.first_key.defined()) scores = where(by_query(options.first_key) <= key, scores, filler);
+  if (options.end_key.defined()) scores = where(key < by_query(options.end_key), scores, filler);
+  return scores;
+}
+
+template <std::floating_point A, Device D>
+struct AttentionTwin {
+  AttentionOptions<A, D> options;
+  DropoutDraw<D> dropout;
+  Index kv_heads;
+};
 
 /// Checks the inputs of one call, and keeps what its forward and backward share.
 template <Floating T, Device D>
@@ -47,11 +88,15 @@ class AttentionCall {
   using Value = Tensor<T, D>;
 
   AttentionCall(const Value& q, const Value& k, const Value& v, const AttentionOptions<T, D>& options)
-      : q_(with_dense_heads(q)), k_(with_dense_heads(k)), v_(with_dense_heads(v)) {
-    require(q.rank() == 4 && k.rank() == 4 && k.shape() == v.shape() && q.size(0) == k.size(0) &&
-                q.size(3) == k.size(3),
+      : q_(with_dense_heads(q)),
+        k_(with_dense_heads(k)),
+        v_(with_dense_heads(v)),
+        options_(without_bias<Wide<T>>(options)) {
+    require(q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && k.shape().with(3, 0) == v.shape().with(3, 0) &&
+                q.size(0) == k.size(0) && q.size(3) == k.size(3),
             "attention",
-            "q must be [batch, heads, queries, dim], and k and v [batch, kv_heads, keys, dim]; got {}, {} and {}",
+            "q must be [batch, heads, queries, dim], k [batch, kv_heads, keys, dim] and v [batch, kv_heads, keys, "
+            "any]; got {}, {} and {}",
             q.shape(), k.shape(), v.shape());
     require(k.size(1) > 0 && q.size(1) % k.size(1) == 0, "attention",
             "heads must be a multiple of kv_heads; got {} and {}", q.shape(), k.shape());
@@ -59,6 +104,9 @@ class AttentionCall {
     scale_ = static_cast<Wide<T>>(options.scale.value_or(1 / std::sqrt(static_cast<double>(larger(q.size(3), 1)))));
     if (options.mask.defined()) require_broadcasts_to("attention", options.mask.shape(), scores_shape());
     if (options.bias.defined()) require_broadcasts_to("attention", options.bias.shape(), scores_shape());
+    first_key_ = for_each_query(options.first_key);
+    end_key_ = for_each_query(options.end_key);
+    options_.mask = {};
     bias = options.bias;
     if (options.mask.defined())
       bias = where(options.mask, bias.defined() ? bias : zeros<T, D>({}), -kInfinity<float>);
@@ -71,7 +119,7 @@ class AttentionCall {
   /// [batch, queries, heads, dim], the order in which the output projection reads it.
   Value forward() {
     const Shape& q = q_->shape();
-    const auto out = Value::empty({q[0], q[2], q[1], q[3]});
+    const auto out = Value::empty({q[0], q[2], q[1], v_->size(3)});
     log_sum_ = Tensor<Wide<T>, D>::empty(q.with(-1, 2));
     out_ = Saved(out);
     D::attention(problem());
@@ -85,8 +133,22 @@ class AttentionCall {
     D::attention_backward(problem(), AttentionGradients<T>{heads<const T>(grad_output), heads<T>(dq), heads<T>(dk),
                                                            heads<T>(dv), dbias ? dscores.mutable_data() : nullptr});
     // A masked score's gradient is 0·dout, and dout may be infinite.
-    if (dbias) dbias += sum_to(diagonal_ < k_->size(2) ? tril(dscores, diagonal_) : dscores, dbias.shape());
+    if (dbias) dbias += sum_to(fill_hidden_keys(dscores, options_, 0), dbias.shape());
   }
+
+  AttentionTwin<Wide<T>, D> twin() const {
+    AttentionTwin<Wide<T>, D> twin{options_, dropout_, k_->size(1)};
+    twin.options.first_key = *first_key_;
+    twin.options.end_key = *end_key_;
+    return twin;
+  }
+
+  Operand<T, D> bias_operand(Grad<T, D> dbias) const {
+    return {dbias, broadcast_bias_->defined() ? bias : Value{}};
+  }
+  const Value& q() const { return *q_; }
+  const Value& k() const { return *k_; }
+  const Value& v() const { return *v_; }
 
   Value bias;  // With the mask folded in
 
@@ -101,6 +163,13 @@ class AttentionCall {
   static Heads<Pointee> heads(const Value& x) {
     if (!x.defined()) return {};
     return {const_cast<T*>(x.data()), x.strides()[0], x.strides()[1], x.strides()[2], x.strides()[3]};
+  }
+
+  Saved<Index, D> for_each_query(const Tensor<Index, D>& limit) const {
+    if (!limit.defined()) return {};
+    const Shape shape{q_->size(0), q_->size(2)};
+    require_broadcasts_to("attention", limit.shape(), shape);
+    return Saved(dense(broadcast_view(limit, shape)));
   }
 
   Shape scores_shape() const { return q_->shape().with(3, k_->size(2)); }
@@ -121,10 +190,17 @@ class AttentionCall {
             .bias = heads<const T>(*broadcast_bias_),
             .scale = scale_,
             .diagonal = diagonal_,
-            .dropout = dropout_.mask()};
+            .dropout = dropout_.mask(),
+            .value_dim = v_->size(3),
+            .window = smaller(options_.window, q[2] + k[2]),
+            .first_key = data_or_null(*first_key_),
+            .end_key = data_or_null(*end_key_),
+            .softcap = static_cast<Wide<T>>(options_.softcap)};
   }
 
   Saved<T, D> q_, k_, v_, broadcast_bias_, out_;
+  Saved<Index, D> first_key_, end_key_;
+  AttentionOptions<Wide<T>, D> options_;
   Tensor<Wide<T>, D> log_sum_;
   Wide<T> scale_;
   Index diagonal_;
@@ -134,22 +210,25 @@ class AttentionCall {
 }  // namespace detail
 
 /// q is [batch, heads, queries, dim], and k and v are [batch, kv_heads, keys, dim]. Each group of
-/// heads / kv_heads query heads shares a key head. The result is shaped like q.
+/// heads / kv_heads query heads shares a key head. v may have another last size, which is then the result's.
 template <Floating T, Device D>
 Tensor<T, D> attention(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tensor<T, D>& v,
                        const std::type_identity_t<AttentionOptions<T, D>>& options = {}) {
   detail::AttentionCall<T, D> call(q, k, v, options);
   auto out = call.forward();
   return record("attention", std::move(out), inputs(q, k, v, call.bias),
-                [call, q_shape = q.shape(), k_shape = k.shape()](const auto& dout, auto dq, auto dk, auto dv,
-                                                                 auto dbias) {
+                differentiable([call](const auto& dout, auto dq, auto dk, auto dv, auto dbias) {
+                  using namespace detail;
+                  if (creates_graph())
+                    return backward_through(call.twin(), dout, Operand{dq, call.q()}, Operand{dk, call.k()},
+                                            Operand{dv, call.v()}, call.bias_operand(dbias));
                   const auto like = Tensor<T, D>::empty;
-                  std::array grads{like(q_shape), like(k_shape), like(k_shape)};
+                  std::array grads{like(dq.shape()), like(dk.shape()), like(dv.shape())};
                   call.backward(dout, grads[0], grads[1], grads[2], dbias);
                   dq += std::move(grads[0]);
                   dk += std::move(grads[1]);
                   dv += std::move(grads[2]);
-                })
+                }))
       .transpose(1, 2);
 }
 
@@ -174,12 +253,15 @@ Tensor<T, D> packed_attention(const Tensor<T, D>& qkv, Index kv_heads,
   detail::AttentionCall<T, D> call(q, k, v, options);
   auto out = call.forward();
   return record("attention", std::move(out), inputs(qkv, call.bias),
-                [call, kv_heads, shape = qkv.shape()](const auto& dout, auto dqkv, auto dbias) {
-                  const auto grad_qkv = Tensor<T, D>::empty(shape);
+                differentiable([call, kv_heads, qkv = Saved(qkv)](const auto& dout, auto dqkv, auto dbias) {
+                  using namespace detail;
+                  if (creates_graph())
+                    return backward_through(call.twin(), dout, Operand{dqkv, *qkv}, call.bias_operand(dbias));
+                  const auto grad_qkv = Tensor<T, D>::empty(dqkv.shape());
                   const auto [dq, dk, dv] = unpack_qkv(grad_qkv, kv_heads);
                   call.backward(dout, dq, dk, dv, dbias);
                   dqkv += grad_qkv;
-                });
+                }));
 }
 
 namespace composed {
@@ -193,10 +275,10 @@ Tensor<Wide<T>, D> attention_weights(const Tensor<T, D>& q, const Tensor<T, D>& 
   const auto grouped = cast<A>(q).reshape({q.size(0), k.size(1), q.size(1) / k.size(1) * queries, q.size(3)});
   auto scores = matmul(grouped, cast<A>(k).transpose()).reshape(q.shape().with(3, keys));
   scores = scores * options.scale.value_or(1 / std::sqrt(static_cast<double>(detail::larger(q.size(3), 1))));
+  if (options.softcap > 0) scores = tanh(scores / options.softcap) * options.softcap;
   if (options.bias.defined()) scores = scores + cast<A>(options.bias);
   if (options.mask.defined()) scores = where(options.mask, scores, -kInfinity<A>);
-  if (const Index diagonal = detail::visible_diagonal(options, queries, keys); diagonal < keys)
-    scores = where(tril(ones<bool, D>({queries, keys}), diagonal), scores, -kInfinity<A>);
+  scores = detail::fill_hidden_keys(scores, options, -kInfinity<float>);
   const auto sees_something = any(scores != -kInfinity<A>, -1, true);
   return where(sees_something, softmax(where(sees_something, scores, 0)), 0);
 }

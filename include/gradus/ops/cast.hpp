@@ -13,7 +13,7 @@ Tensor<To, D> cast(const Tensor<From, D>& x) {
     return x;
   } else if constexpr (Floating<To> && Floating<From>) {
     return record("cast", detail::copy_as<To>(x), inputs(x),
-                  [](const auto& dy, auto dx) { dx += detail::copy_as<From>(dy); });
+                  differentiable([](const auto& dy, auto dx) { dx += cast<From>(dy); }));
   } else {
     return detail::copy_as<To>(x);
   }
@@ -28,7 +28,8 @@ Tensor<T, To> to_device(const Tensor<T, From>& x) {
     auto y = Tensor<T, To>::empty(x.shape());
     (From::kIsHost ? To::upload : From::download)(y.mutable_data(), detail::dense(x).data(),
                                                   x.numel() * Index{sizeof(T)});
-    return record("to_device", std::move(y), inputs(x), [](const auto& dy, auto dx) { dx += to_device<From>(dy); });
+    return record("to_device", std::move(y), inputs(x),
+                  differentiable([](const auto& dy, auto dx) { dx += to_device<From>(dy); }));
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The cross-entropy loss of logits and class indices.
+// The cross-entropy loss of logits and class indices or probabilities.
 
 #include "gradus/kernels/cross_entropy.hpp"
 #include "gradus/ops/index.hpp"
@@ -16,6 +16,13 @@ struct CrossEntropyOptions {
 };
 
 namespace detail {
+
+template <Device D>
+struct CrossEntropyTwin {
+  Tensor<Index, D> targets;
+  CrossEntropyOptions options;
+  Index classes = -1;  // If not negative, the logits come from a linear layer.
+};
 
 /// The targets, contiguous and checked against rows of `classes` scores.
 template <Device D>
@@ -60,15 +67,29 @@ Tensor<Wide<T>, D> cross_entropy(const Tensor<T, D>& logits, const Tensor<Index,
                             CrossEntropy<T>{x.data(), labels.data(), classes, classes, ignored,
                                             losses.mutable_data(), nullptr, nullptr, 0});
 
-  losses = record("cross_entropy", std::move(losses), inputs(logits),
-                  [=, x = Saved(x), labels = Saved(labels)](const auto& dy, auto dlogits) {
-                    auto dx = Tensor<T, D>::empty(x->shape());
-                    D::template rows<Wide<T>>(rows, classes,
-                                              CrossEntropy<T>{x->data(), labels->data(), classes, classes, ignored,
-                                                              nullptr, dx.mutable_data(), dense(dy).data(), 1});
-                    dlogits += std::move(dx);
-                  });
+  losses = record(
+      "cross_entropy", std::move(losses), inputs(logits),
+      differentiable([=, x = Saved(x), labels = Saved(labels)](const auto& dy, auto dlogits) {
+        if (creates_graph())
+          return backward_through(CrossEntropyTwin<D>{*labels, {ignored, Reduce::kNone}}, dy, Operand{dlogits, *x});
+        auto dx = Tensor<T, D>::empty(x->shape());
+        D::template rows<Wide<T>>(rows, classes,
+                                  CrossEntropy<T>{x->data(), labels->data(), classes, classes, ignored, nullptr,
+                                                  dx.mutable_data(), dense(dy).data(), 1});
+        dlogits += std::move(dx);
+      }));
   return reduce_losses(losses, labels, options);
+}
+
+/// -Σ targets·ln softmax(logits), for class probabilities shaped like the logits. They may need a gradient too.
+template <Floating T, Device D>
+Tensor<Wide<T>, D> cross_entropy(const Tensor<T, D>& logits, const Tensor<T, D>& targets,
+                                 CrossEntropyOptions options = {}) {
+  require(logits.rank() >= 1 && logits.shape() == targets.shape(), "cross_entropy",
+          "class probabilities must have the logits' shape; got {} for {}", targets.shape(), logits.shape());
+  require(options.ignore_index < 0, "cross_entropy", "ignore_index needs class indices; got probabilities");
+  const auto losses = -sum(cast<Wide<T>>(targets) * log_softmax(cast<Wide<T>>(logits)), -1);
+  return detail::reduced(losses, options.reduce);
 }
 
 namespace composed {

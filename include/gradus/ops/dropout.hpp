@@ -54,7 +54,8 @@ struct DropoutDraw {
     auto y = Tensor<T, D>::empty(x.shape());
     D::template rows<Wide<T>>(ceil_div(x.numel(), Kernel::kWidth), Kernel::kWidth,
                               Kernel{dense(x).data(), y.mutable_data(), x.numel(), mask()});
-    return y;
+    return record("dropout", std::move(y), inputs(x),
+                  differentiable([draw = *this](const auto& dy, auto dx) { dx += draw.apply(dy); }));
   }
 };
 
@@ -65,8 +66,7 @@ struct DropoutDraw {
 template <Floating T, Device D>
 Tensor<T, D> dropout(const Tensor<T, D>& x, double p, const DeviceRng<D>& rng) {
   if (p == 0) return x;
-  const detail::DropoutDraw<D> draw("dropout", p, rng, x.numel());
-  return record("dropout", draw.apply(x), inputs(x), [draw](const auto& dy, auto dx) { dx += draw.apply(dy); });
+  return detail::DropoutDraw<D>("dropout", p, rng, x.numel()).apply(x);
 }
 
 template <Floating T, Device D>

@@ -11,9 +11,11 @@
 // and right_is_flat(a, b) keep that input's gradient 0 even under an infinite or NaN incoming one.
 //
 // The functions may be static, or read the functor's fields. Backward through a functor with no derivative throws.
+// Higher derivatives come from the first one; see kernels/formula.hpp.
 
 #include "gradus/kernels/derivative.hpp"
-#include "gradus/ops/summation.hpp"
+#include "gradus/kernels/formula.hpp"
+#include "gradus/ops/twin.hpp"
 
 namespace gradus {
 namespace detail {
@@ -89,35 +91,63 @@ concept ScalarFor = Scalar<S> && (Floating<T> || std::integral<S>);
        "this op has no gradient, but lies between a parameter and the loss; detach its input if that is meant");
 }
 
+/// For each input, its gradient as a formula in dy and the inputs.
+struct ElementwiseTwin {
+  Formula gradients[2];
+};
+
+template <class Backward, int... kInput>
+[[gnu::cold]] Formula trace_backward(const Backward& backward) {
+  return trace({autograd_state().running_op}, [&] { return backward(Symbol::input(0), Symbol::input(kInput)...); });
+}
+
+template <class Op>
+[[gnu::cold]] ElementwiseTwin unary_twin([[maybe_unused]] const Op& op) {
+  if constexpr (HasDerivative<Op, Symbol>) return {{trace_backward<UnaryBackward<Op>, 1>({op}), {}}};
+  fail_to_trace(autograd_state().running_op);
+}
+
+template <class Op>
+[[gnu::cold]] ElementwiseTwin binary_twin([[maybe_unused]] const Op& op) {
+  if constexpr (HasPartialDerivatives<Op, Symbol>)
+    return {{trace_backward<BinaryBackward<Op, true>, 1, 2>({op}),
+             trace_backward<BinaryBackward<Op, false>, 1, 2>({op})}};
+  fail_to_trace(autograd_state().running_op);
+}
+
 }  // namespace detail
 
 template <class Op, Numeric T, Device D>
 Tensor<T, D> unary(const char* name, const Tensor<T, D>& x, Op op = {}) {
   return record(name, detail::map<T>(name, detail::Value<Op>{op}, x), inputs(x),
-                [op, x = Saved(x)]([[maybe_unused]] const auto& dy, [[maybe_unused]] auto dx) {
+                differentiable([op, x = Saved(x)]([[maybe_unused]] const auto& dy, [[maybe_unused]] auto dx) {
                   if constexpr (detail::HasDerivative<Op, Wide<T>>) {
-                    dx += detail::map<T>("backward", detail::UnaryBackward<Op>{op}, dy, *x);
+                    using namespace detail;
+                    if (creates_graph()) return backward_through(unary_twin(op), dy, Operand{dx, *x});
+                    dx += map<T>("backward", UnaryBackward<Op>{op}, dy, *x);
                   } else {
                     static_cast<void>(op);
                     detail::fail_without_gradient();
                   }
-                });
+                }));
 }
 
 template <class Op, Numeric T, Device D>
 Tensor<T, D> binary(const char* name, const Tensor<T, D>& a, const Tensor<T, D>& b, Op op = {}) {
-  return record(name, detail::map<T>(name, detail::Value<Op>{op}, a, b), inputs(a, b),
-                [op, a = Saved(a), b = Saved(b)]([[maybe_unused]] const auto& dy, [[maybe_unused]] auto da,
-                                                 [[maybe_unused]] auto db) {
-                  if constexpr (detail::HasPartialDerivatives<Op, Wide<T>>) {
-                    using detail::map, detail::sum_to, detail::BinaryBackward;
-                    if (da) da += sum_to(map<T>("backward", BinaryBackward<Op, true>{op}, dy, *a, *b), da.shape());
-                    if (db) db += sum_to(map<T>("backward", BinaryBackward<Op, false>{op}, dy, *a, *b), db.shape());
-                  } else {
-                    static_cast<void>(op);
-                    detail::fail_without_gradient();
-                  }
-                });
+  return record(
+      name, detail::map<T>(name, detail::Value<Op>{op}, a, b), inputs(a, b),
+      differentiable([op, a = Saved(a), b = Saved(b)]([[maybe_unused]] const auto& dy, [[maybe_unused]] auto da,
+                                                      [[maybe_unused]] auto db) {
+        if constexpr (detail::HasPartialDerivatives<Op, Wide<T>>) {
+          using namespace detail;
+          if (creates_graph()) return backward_through(binary_twin(op), dy, Operand{da, *a}, Operand{db, *b});
+          if (da) da += sum_to(map<T>("backward", BinaryBackward<Op, true>{op}, dy, *a, *b), da.shape());
+          if (db) db += sum_to(map<T>("backward", BinaryBackward<Op, false>{op}, dy, *a, *b), db.shape());
+        } else {
+          static_cast<void>(op);
+          detail::fail_without_gradient();
+        }
+      }));
 }
 
 template <class Op, Numeric T, Device D>

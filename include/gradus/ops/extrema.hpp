@@ -2,6 +2,7 @@
 
 // The largest and smallest elements. NaN counts as the largest, and ties go to the lower index.
 
+#include "gradus/kernels/radix_sort.hpp"
 #include "gradus/ops/compare.hpp"
 #include "gradus/ops/index.hpp"
 #include "gradus/ops/reduce.hpp"
@@ -15,7 +16,15 @@ Tensor<Index, D> topk_indices(const char* op, const Tensor<T, D>& x, Index k, In
   require(k >= 0 && k <= lines.size, op, "the axis must hold the {} elements asked for; got axis {} of {}", k, axis,
           x.shape());
   auto indices = Tensor<Index, D>::empty(x.shape().with(axis, k));
-  D::for_each(lines.count(), lines.size, TopK<T>{dense(x).data(), indices.mutable_data(), lines, k, largest});
+  const auto values = dense(x);
+  const TopK<T> kernel{values.data(), indices.mutable_data(), lines, k, largest};
+  if constexpr (D::kIsHost) {
+    if (TopKBySorting<T>::is_faster(lines.size, k)) {
+      D::for_each(lines.count(), lines.size, TopKBySorting<T>{kernel});
+      return indices;
+    }
+  }
+  D::for_each(lines.count(), lines.size, kernel);
   return indices;
 }
 
@@ -48,11 +57,12 @@ Tensor<T, D> extreme(const char* op, const Tensor<T, D>& x, const Axes& axes, bo
   if (best.shape() == x.shape()) best = best.clone();
   if constexpr (Floating<T>) {
     return record(op, best.reshape(reduction.result), inputs(x),
-                  [x = Saved(x), best = Saved(best)](const auto& dy, auto dx) {
+                  differentiable([x = Saved(x), best = Saved(best)](const auto& dy, auto dx) {
                     const auto is_extreme = cast<Wide<T>>(*x == *best);
                     const auto grad = cast<Wide<T>>(dy).reshape(best->shape()) / sum_to(is_extreme, best->shape());
+                    if (creates_graph()) return dx += cast<T>(grad * is_extreme);
                     dx += map<T>("backward", ExtremeBackward{}, *x, *best, grad);
-                  });
+                  }));
   } else {
     return best.reshape(reduction.result);
   }

@@ -15,6 +15,17 @@ enum class Combine { kConcat, kSum };
 
 namespace detail {
 
+template <std::floating_point A, Device D>
+struct GatedTwin {
+  Tensor<A, D> (*activation)(const Tensor<A, D>&);
+  Combine combine;
+};
+
+template <class Activation, Floating T, Device D>
+Tensor<T, D> activate(const Tensor<T, D>& x) {
+  return unary<Activation>("activation", x);
+}
+
 template <class Activation, Floating T, Device D>
 Tensor<T, D> gate(const char* op, const Tensor<T, D>& gate_up, const Tensor<Wide<T>, D>& weights,
                   const Tensor<Wide<T>, D>& mask, Combine combine) {
@@ -30,19 +41,26 @@ Tensor<T, D> gate(const char* op, const Tensor<T, D>& gate_up, const Tensor<Wide
     require(mask.shape() == Shape{branches, width}, op, "the mask must be [{}, {}]; got {}", branches, width,
             mask.shape());
 
-  const auto layout = [=, gate_up = Saved(dense(gate_up)), weights = Saved(dense(weights)),
-                       mask = Saved(dense(mask))] {
-    return GatedLayout<T>{gate_up->data(), data_or_null(*weights),  data_or_null(*mask), branches,
-                          width,           combine == Combine::kSum};
+  const Saved saved_gate_up(dense(gate_up));
+  const Saved saved_weights(dense(weights)), saved_mask(dense(mask));
+  const auto layout = [=](const auto& values, const auto& factors, const auto& unit_mask) {
+    return GatedLayout<T>{values->data(), data_or_null(*factors),  data_or_null(*unit_mask), branches,
+                          width,          combine == Combine::kSum};
   };
   auto y = Tensor<T, D>::empty(gate_up.shape().with(-1, combine == Combine::kSum ? width : hidden));
-  D::template rows<A>(rows, hidden, Gated<Activation, T>{layout(), y.mutable_data()});
+  D::template rows<A>(rows, hidden,
+                      Gated<Activation, T>{layout(saved_gate_up, saved_weights, saved_mask), y.mutable_data()});
 
   return record(op, std::move(y), inputs(gate_up, weights, mask),
-                [=](const auto& dy, auto dgate_up, auto dweights, auto dmask) {
+                differentiable([=](const auto& dy, auto dgate_up, auto dweights, auto dmask) {
+                  if (creates_graph())
+                    return backward_through(GatedTwin<A, D>{activate<Activation, A, D>, combine}, dy,
+                                            Operand{dgate_up, *saved_gate_up}, Operand{dweights, *saved_weights},
+                                            Operand{dmask, *saved_mask});
                   const auto grad_output = dense(dy);
                   auto grad_weights = dweights ? Tensor<A, D>::empty(dweights.shape()) : Tensor<A, D>{};
-                  const GatedBackward<Activation, T> kernel{layout(), grad_output.data(), dgate_up.destination(),
+                  const GatedBackward<Activation, T> kernel{layout(saved_gate_up, saved_weights, saved_mask),
+                                                            grad_output.data(), dgate_up.destination(),
                                                             dweights ? grad_weights.mutable_data() : nullptr};
                   if (dmask) {
                     dmask += rows_with_column_sums<A, D>(rows, hidden, kernel).reshape(dmask.shape());
@@ -50,7 +68,17 @@ Tensor<T, D> gate(const char* op, const Tensor<T, D>& gate_up, const Tensor<Wide
                     D::template rows<A>(rows, hidden, kernel);
                   }
                   dweights += std::move(grad_weights);
-                });
+                }));
+}
+
+/// Weighs, masks and combines the branches of [..., hidden] units, with basic ops.
+template <std::floating_point A, Device D>
+Tensor<A, D> combine_branches(Tensor<A, D> units, const Tensor<A, D>& weights, const Tensor<A, D>& mask,
+                              Combine combine) {
+  units = units.reshape(weights.shape().inserted(weights.rank(), units.size(-1) / weights.size(-1)));
+  if (mask.defined()) units = units * mask;
+  units = units * weights.unsqueeze(-1);  // [..., branches, width]
+  return combine == Combine::kSum ? sum(units, -2) : units.flatten(-2);
 }
 
 }  // namespace detail
@@ -75,18 +103,15 @@ namespace composed {
 template <class Activation = Silu, Floating T, Device D>
 Tensor<T, D> gated(const Tensor<T, D>& gate_up) {
   const Index hidden = gate_up.size(-1) / 2;
-  return unary<Activation>("activation", gate_up.slice(-1, 0, hidden)) * gate_up.slice(-1, hidden, 2 * hidden);
+  return detail::activate<Activation>(gate_up.slice(-1, 0, hidden)) * gate_up.slice(-1, hidden, 2 * hidden);
 }
 
 template <class Activation = Silu, Floating T, Device D>
 Tensor<T, D> gated_branches(const Tensor<T, D>& gate_up, const Tensor<Wide<T>, D>& weights,
                             const std::type_identity_t<Tensor<Wide<T>, D>>& mask = {},
                             Combine combine = Combine::kConcat) {
-  const Shape by_branch = weights.shape().inserted(weights.rank(), gate_up.size(-1) / 2 / weights.size(-1));
-  auto units = composed::gated<Activation>(cast<Wide<T>>(gate_up)).reshape(by_branch);  // [..., branches, width]
-  if (mask.defined()) units = units * mask;
-  units = units * weights.unsqueeze(-1);
-  return cast<T>(combine == Combine::kSum ? sum(units, -2) : units.flatten(-2));
+  return cast<T>(
+      detail::combine_branches(composed::gated<Activation>(cast<Wide<T>>(gate_up)), weights, mask, combine));
 }
 
 }  // namespace composed

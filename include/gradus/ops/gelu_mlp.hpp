@@ -8,6 +8,8 @@
 
 namespace gradus::detail {
 
+struct GeluMlpTwin {};
+
 /// gelu_tanh(x·up_weightᵀ + up_bias)·down_weightᵀ + down_bias + residual. The biases and residual may be undefined.
 template <Floating T, WeightOf<T> W, HasEpilogues<T> D>
 Tensor<T, D> gelu_mlp(const Tensor<T, D>& x, const Tensor<W, D>& up_weight, const Tensor<W, D>& up_bias,
@@ -34,9 +36,14 @@ Tensor<T, D> gelu_mlp(const Tensor<T, D>& x, const Tensor<W, D>& up_weight, cons
 
   return record(
       "gelu_mlp", std::move(y), inputs(x, up_weight, up_bias, down_weight, down_bias, residual),
-      [=, input = Saved(input), activation = Saved(activation), up_weight = Saved(up_weight),
-       down_weight = Saved(down_weight)](const auto& dy, auto dx, auto dup_weight, auto dup_bias, auto ddown_weight,
-                                         auto ddown_bias, auto dresidual) {
+      differentiable([=, input = Saved(input), activation = Saved(activation), up_weight = Saved(up_weight),
+                      up_bias = Saved(up_bias),
+                      down_weight = Saved(down_weight)](const auto& dy, auto dx, auto dup_weight, auto dup_bias,
+                                                        auto ddown_weight, auto ddown_bias, auto dresidual) {
+        if (creates_graph())
+          return backward_through(GeluMlpTwin{}, dy, Operand{dx, *input}, Operand{dup_weight, *up_weight},
+                                  Operand{dup_bias, *up_bias}, Operand{ddown_weight, *down_weight},
+                                  Operand{ddown_bias}, Operand{dresidual});
         const auto grad_output = as_rows(dy);
         add_parameter_grads(ddown_weight, ddown_bias, grad_output, activation);
         dresidual += dy;
@@ -53,7 +60,7 @@ Tensor<T, D> gelu_mlp(const Tensor<T, D>& x, const Tensor<W, D>& up_weight, cons
           multiply_into<D>(dx.destination(), rows, dim, hidden, as_matrix(grad_hidden),
                            as_matrix(gemm_ready(read_as<T>(*up_weight))));
         add_parameter_grads(dup_weight, dup_bias, grad_hidden, input);
-      });
+      }));
 }
 
 }  // namespace gradus::detail

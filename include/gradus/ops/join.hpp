@@ -27,17 +27,18 @@ template <Element T, Device D>
 Tensor<T, D> record_join(Tensor<T, D> whole, const std::vector<Tensor<T, D>>& parts, Index axis) {
   std::vector<Index> offsets{0};
   for (const auto& part : parts) offsets.push_back(offsets.back() + part.size(axis));
-  return record_list("cat", std::move(whole), parts, [axis, offsets](const auto& dy, const auto& grads) {
-    const bool can_adopt = Internals::is_exclusive(dy);
-    for (std::size_t i = 0; i < grads.size(); ++i) {
-      auto slice = dy.slice(axis, offsets[i], offsets[i + 1]);
-      if (can_adopt && slice.is_contiguous()) {
-        grads[i].adopt(std::move(slice));
-      } else {
-        grads[i] += std::move(slice);
-      }
-    }
-  });
+  return record_list("cat", std::move(whole), parts,
+                     differentiable([axis, offsets](const auto& dy, const auto& grads) {
+                       const bool can_adopt = Internals::is_exclusive(dy);
+                       for (std::size_t i = 0; i < grads.size(); ++i) {
+                         auto slice = dy.slice(axis, offsets[i], offsets[i + 1]);
+                         if (can_adopt && slice.is_contiguous()) {
+                           grads[i].adopt(std::move(slice));
+                         } else {
+                           grads[i] += std::move(slice);
+                         }
+                       }
+                     }));
 }
 
 }  // namespace detail

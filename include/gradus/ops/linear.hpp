@@ -53,6 +53,8 @@ void add_parameter_grads(Grad<W, D> dweight, Grad<W, D> dbias, const Tensor<T, D
   if (dbias) dbias += cast<W>(wide_sum_to(grad_output, {out}));
 }
 
+struct LinearTwin {};
+
 }  // namespace detail
 
 /// x·weightᵀ + bias + residual in one product: [..., in] and [out, in] give [..., out]. The last two may be
@@ -84,15 +86,18 @@ Tensor<T, D> linear(const Tensor<T, D>& x, const Tensor<W, D>& weight,
                      .bias = data_or_null(wide_bias)});
 
   return record("linear", std::move(y), inputs(x, weight, bias, residual),
-                [=, input = Saved(input), weight = Saved(weight)](const auto& dy, auto dx, auto dweight, auto dbias,
-                                                                  auto dresidual) {
+                differentiable([=, input = Saved(input), weight = Saved(weight)](
+                                   const auto& dy, auto dx, auto dweight, auto dbias, auto dresidual) {
+                  if (creates_graph())
+                    return backward_through(LinearTwin{}, dy, Operand{dx, *input}, Operand{dweight, *weight},
+                                            Operand{dbias}, Operand{dresidual});
                   const auto grad_output = as_rows(dy);
                   if (dx)
                     multiply_into<D>(dx.destination(), rows, in, out, as_matrix(grad_output),
                                      as_matrix(gemm_ready(read_as<T>(*weight))));
                   add_parameter_grads(dweight, dbias, grad_output, input);
                   dresidual += dy;
-                });
+                }));
 }
 
 /// Reference versions of the fused ops, composed of basic ops.

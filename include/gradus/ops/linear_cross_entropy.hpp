@@ -103,13 +103,18 @@ Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D
     const Unobserved scope;
     return reduce_losses(losses, labels, options);
   }();
-  return record(kOp, std::move(loss), inputs(x, weight),
-                [saved_dx = std::move(dx),
-                 saved_dweight = dweight.defined() ? cast<W>(std::exchange(dweight, {})) : Tensor<W, D>{}](
-                    const auto& dloss, auto x_grad, auto weight_grad) mutable {
-                  add_scaled(x_grad, saved_dx, dloss);
-                  add_scaled(weight_grad, saved_dweight, dloss);
-                });
+  return record(
+      kOp, std::move(loss), inputs(x, weight),
+      differentiable([options, classes, input = Saved(input), weight = Saved(weight), labels = Saved(labels),
+                      saved_dx = std::move(dx),
+                      saved_dweight = dweight.defined() ? cast<W>(std::exchange(dweight, {})) : Tensor<W, D>{}](
+                         const auto& dloss, auto x_grad, auto weight_grad) mutable {
+        if (creates_graph())
+          return backward_through(CrossEntropyTwin<D>{*labels, options, classes}, dloss, Operand{x_grad, *input},
+                                  Operand{weight_grad, *weight});
+        add_scaled(x_grad, saved_dx, dloss);
+        add_scaled(weight_grad, saved_dweight, dloss);
+      }));
 }
 
 namespace composed {

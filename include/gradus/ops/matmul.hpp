@@ -38,13 +38,20 @@ Tensor<T, D> batched_matmul(const Tensor<T, D>& a, const Tensor<T, D>& b) {
   const auto matrices = [&](Index rows, Index columns) {
     return batch.inserted(batch.rank(), columns).inserted(batch.rank(), rows);
   };
+  if (k == 1) return map<T>("matmul", Product{}, a, b);
   auto c = Tensor<T, D>::empty(matrices(m, n));
   // Against a single matrix, the whole batch is one tall matrix.
   const Index folded_batch = b.rank() == 2 ? batch.numel() : 1, count = b.rank() == 2 ? 1 : batch.numel();
   const auto left = gemm_ready(broadcast_view(a, matrices(m, k)).reshape({count, folded_batch * m, k}));
   const auto right = gemm_ready(b.rank() == 2 ? b : broadcast_view(b, matrices(k, n)).reshape({count, k, n}));
-  D::gemm(Gemm<T, T>{
-      folded_batch * m, n, k, as_matrix(left), as_matrix(right), {c.mutable_data(), n, 1, m * n}, count});
+  const Index rows = folded_batch * m;
+  if (n == 1 && rows > 1) {  // As one row, for which the CPU has a kernel: cᵀ = bᵀ·aᵀ
+    const auto vectors = dense(right);
+    const Matrix<const T> row{vectors.data(), larger(k, 1), 1, count > 1 ? k : 0};
+    D::gemm(Gemm<T, T>{1, rows, k, row, as_matrix(left).transposed(), {c.mutable_data(), rows, 1, rows}, count});
+  } else {
+    D::gemm(Gemm<T, T>{rows, n, k, as_matrix(left), as_matrix(right), {c.mutable_data(), n, 1, m * n}, count});
+  }
   return c;
 }
 
@@ -60,16 +67,16 @@ Tensor<T, D> matmul(const Tensor<T, D>& a, const Tensor<T, D>& b) {  // NOLINT(m
   if (a.rank() == 1) return matmul(a.unsqueeze(0), b).squeeze(-2);
 
   return record("matmul", detail::batched_matmul(a, b), inputs(a, b),
-                [a = Saved(a), b = Saved(b)](const auto& dc, auto da, auto db) {
-                  using detail::batched_matmul, detail::sum_to;
-                  if (da) da += sum_to(batched_matmul(dc, b->transpose()), da.shape());
+                differentiable([a = Saved(a), b = Saved(b)](const auto& dc, auto da, auto db) {
+                  using detail::sum_to;
+                  if (da) da += sum_to(matmul(dc, b->transpose()), da.shape());
                   if (db && b->rank() == 2) {
-                    db += batched_matmul(a->flatten(0, -2).transpose(),
-                                         dc.flatten(0, -2));  // The product sums over the batch.
+                    db += matmul(a->flatten(0, -2).transpose(),
+                                 dc.flatten(0, -2));  // The product sums over the batch.
                   } else if (db) {
-                    db += sum_to(batched_matmul(a->transpose(), dc), db.shape());
+                    db += sum_to(matmul(a->transpose(), dc), db.shape());
                   }
-                });
+                }));
 }
 
 }  // namespace gradus

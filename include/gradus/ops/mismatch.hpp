@@ -27,7 +27,8 @@ constexpr void explain_mismatch() {
   if constexpr (OnlyMasks<A, B>) {
     static_assert(!OnlyMasks<A, B>, "a mask has no arithmetic; write cast<float>(mask), or use &, | and !");
   } else if constexpr (Operands<A, B>) {
-    static_assert(!Operands<A, B>, "this op needs floating-point tensors; write cast<float>(x)");
+    static_assert(!Operands<A, B>,
+                  "this op needs floating-point tensors; write cast<float>(x), or divide with floor_divide");
   } else if constexpr (TensorAndNumber<A, B>) {
     static_assert(!TensorAndNumber<A, B>, "a tensor of integers cannot hold a fraction; write cast<float>(x)");
   } else if constexpr (!std::same_as<typename A::device_type, typename B::device_type>) {

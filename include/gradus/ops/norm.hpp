@@ -11,6 +11,15 @@
 namespace gradus {
 namespace detail {
 
+struct NormTwin {
+  bool centres;
+  double eps;
+};
+
+struct MomentsTwin {
+  double eps;
+};
+
 template <bool kCentres, Floating T, Device D>
 Tensor<T, D> normalise(const char* op, const Tensor<T, D>& x, const Tensor<Wide<T>, D>& weight,
                        const Tensor<Wide<T>, D>& bias, double eps) {
@@ -29,14 +38,18 @@ Tensor<T, D> normalise(const char* op, const Tensor<T, D>& x, const Tensor<Wide<
                                         y.mutable_data(), stats.mutable_data(), width, static_cast<A>(eps)});
 
   return record(op, std::move(y), inputs(x, weight, bias),
-                [=, input = Saved(input), gain = Saved(gain)](const auto& dy, auto dx, auto dweight, auto dbias) {
+                differentiable([=, input = Saved(input), gain = Saved(gain)](const auto& dy, auto dx, auto dweight,
+                                                                             auto dbias) {
+                  if (creates_graph())
+                    return backward_through(NormTwin{kCentres, eps}, dy, Operand{dx, *input},
+                                            Operand{dweight, *gain}, Operand{dbias});
                   const auto sums = rows_with_column_sums<A, D>(
                       rows, kCentres ? 2 * width : width,
                       NormBackward<T, kCentres>{input->data(), dense(dy).data(), data_or_null(*gain), stats.data(),
                                                 dx.destination(), width});
                   dweight.adopt(sums.slice(0, 0, width));
                   dbias.adopt(sums.slice(0, width, 2 * width));
-                });
+                }));
 }
 
 /// A parameter beside an input of T, which does not take part in deducing T.
@@ -68,11 +81,12 @@ Tensor<Wide<T>, D> mean_and_deviation(const Tensor<T, D>& x, double eps = 1e-5) 
   const auto y = Tensor<A, D>::empty(x.shape().with(-1, 2));
   D::template rows<A>(rows, width, RowMoments<T>{input.data(), y.mutable_data(), width, static_cast<A>(eps)});
   return record("mean_and_deviation", y, inputs(x),
-                [=, input = Saved(input), y = Saved(y)](const auto& dy, auto dx) {
+                differentiable([=, input = Saved(input), y = Saved(y)](const auto& dy, auto dx) {
+                  if (creates_graph()) return backward_through(MomentsTwin{eps}, dy, Operand{dx, *input});
                   D::template rows<A>(
                       rows, width,
                       RowMomentsBackward<T>{input->data(), y->data(), dense(dy).data(), dx.destination(), width});
-                });
+                }));
 }
 
 namespace composed {

@@ -38,10 +38,12 @@ template <Floating T, Device D>
 Tensor<T, D> divided_sum(const char* op, const Tensor<T, D>& x, const Reduction& reduction, double divisor) {
   const auto sums = wide_sum_to(x, reduction.kept).reshape(reduction.result);
   return record(op, divisor == 1 ? cast<T>(sums) : map<T>(op, DivideBy{divisor}, sums), inputs(x),
-                [kept = reduction.kept, divisor](const auto& dy, auto dx) {
-                  dx += broadcast_view(
-                      (divisor == 1 ? dy : map<T>("backward", DivideBy{divisor}, dy)).reshape(kept), dx.shape());
-                });
+                differentiable([kept = reduction.kept, divisor](const auto& dy, auto dx) {
+                  auto scaled = dy;
+                  if (divisor != 1)
+                    scaled = creates_graph() ? dy * (1 / divisor) : map<T>("backward", DivideBy{divisor}, dy);
+                  dx += expand(scaled.reshape(kept), dx.shape());
+                }));
 }
 
 }  // namespace detail
@@ -51,8 +53,7 @@ template <Element T, Device D>
 Tensor<T, D> broadcast_to(const Tensor<T, D>& x, const Shape& shape) {
   detail::checked_numel("broadcast_to", shape);
   detail::require_broadcasts_to("broadcast_to", x.shape(), shape);
-  return record("broadcast_to", detail::broadcast_view(x, shape), inputs(x),
-                [](const auto& dy, auto dx) { dx += detail::sum_to(dy, dx.shape()); });
+  return detail::expand(x, shape);
 }
 
 template <Floating T, Device D>
@@ -107,6 +108,12 @@ struct VarOrNormBackward {
   }
 };
 
+struct VarOrNormTwin {
+  Statistic kind;
+  Reduction reduction;
+  double divisor;
+};
+
 /// var, stddev and norm. No intermediate overflows unless the result does.
 template <Floating T, Device D>
 Tensor<T, D> var_or_norm(const char* op, Statistic kind, const Tensor<T, D>& x, const Reduction& reduction,
@@ -126,10 +133,12 @@ Tensor<T, D> var_or_norm(const char* op, Statistic kind, const Tensor<T, D>& x, 
   const auto residual_mean = mean_of(d),
              mean_square = map<A>(op, MeanSquare{count, by}, sum_of_squares(d), residual_mean);
   return record(op, map<T>(op, VarOrNormResult{is_root}, mean_square, scale).reshape(reduction.result), inputs(x),
-                [=](const auto& dy, auto dx) {
+                differentiable([=, x = Saved(x)](const auto& dy, auto dx) {
+                  if (creates_graph())
+                    return backward_through(VarOrNormTwin{kind, reduction, by}, dy, Operand{dx, *x});
                   dx += map<T>("backward", VarOrNormBackward{is_root, by}, dy.reshape(scale.shape()), mean_square,
                                scale, d, residual_mean);
-                });
+                }));
 }
 
 }  // namespace detail
@@ -167,16 +176,15 @@ Tensor<T, D> running_sum(const Tensor<T, D>& x, int axis, bool from_end) {
   const Lines lines = Lines::along(x.shape(), axis);
   auto y = Tensor<T, D>::empty(x.shape());
   D::for_each(lines.count(), lines.size, RunningSum<T>{dense(x).data(), y.mutable_data(), lines, from_end});
-  return y;
+  return record("cumsum", std::move(y), inputs(x),
+                differentiable([=](const auto& dy, auto dx) { dx += running_sum(dy, axis, !from_end); }));
 }
 
 }  // namespace detail
 
 template <Numeric T, Device D>
 Tensor<T, D> cumsum(const Tensor<T, D>& x, Index axis) {
-  const int along = detail::checked_axis("cumsum", axis, x.shape());
-  return record("cumsum", detail::running_sum(x, along, false), inputs(x),
-                [along](const auto& dy, auto dx) { dx += detail::running_sum(dy, along, true); });
+  return detail::running_sum(x, detail::checked_axis("cumsum", axis, x.shape()), false);
 }
 
 }  // namespace gradus

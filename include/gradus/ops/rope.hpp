@@ -26,6 +26,22 @@ struct RopeAngles {
   }
 };
 
+/// The gradient rotates back, in place if `may_overwrite` lets it.
+template <Floating T, Device D>
+Tensor<T, D> rotate(const Tensor<T, D>& x, const Saved<Wide<T>, D>& table, Index rotated_heads, Wide<T> direction,
+                    bool may_overwrite = false) {
+  const Shape shape = x.shape();
+  const Index tokens = shape.product(0, shape.rank() - 2), period = table->rank() == 4 ? tokens : shape[-3];
+  auto y = may_overwrite ? x : Tensor<T, D>::empty(shape);
+  D::template rows<Wide<T>>(tokens, shape[-2] * shape[-1],
+                            Rotate<T>{dense(x).data(), y.mutable_data(), table->data(), period, shape[-2],
+                                      rotated_heads, shape[-1] / 2, direction});
+  return record("rope", std::move(y), inputs(x), differentiable([=](const auto& dy, auto dx) {
+                  dx +=
+                      rotate(dy, table, rotated_heads, -direction, !creates_graph() && Internals::is_exclusive(dy));
+                }));
+}
+
 }  // namespace detail
 
 /// [positions, 2, head_dim / 2]: the cosines and sines of position·theta^(-2i / head_dim).
@@ -39,31 +55,20 @@ Tensor<A, D> rope_table(Index positions, Index head_dim, double theta = 10000) {
 }
 
 /// Rotates x, [..., time, heads, head_dim], by the table's first `time` rows; slice the table to start later.
+/// A table of [batch, time, 2, head_dim / 2] gives each sequence its own positions.
 /// With `rotated_heads`, later heads pass unchanged, as the values of a packed QKV must.
 template <Floating T, Device D>
 Tensor<T, D> rope(const Tensor<T, D>& x, const Tensor<Wide<T>, D>& table, Index rotated_heads = -1) {
-  using namespace detail;
-  require(x.rank() >= 3 && table.rank() == 3 && table.size(0) >= x.size(-3) && table.size(1) == 2 &&
-              2 * table.size(2) == x.size(-1),
-          "rope",
+  const bool is_shared = x.rank() >= 3 && table.rank() == 3 && table.size(0) >= x.size(-3);
+  const bool is_batched =
+      x.rank() == 4 && table.rank() == 4 && table.size(0) == x.size(0) && table.size(1) == x.size(1);
+  require((is_shared || is_batched) && table.size(-2) == 2 && 2 * table.size(-1) == x.size(-1), "rope",
           "the input must be [..., time, heads, head_dim] and the table [at least time, 2, head_dim / 2]; got {} "
           "and {}",
           x.shape(), table.shape());
   require(rotated_heads <= x.size(-2), "rope", "cannot rotate {} heads of {}", rotated_heads, x.shape());
   require(!will_record(table), "rope", "the table takes no gradient; detach it, or use composed::rope");
-  const auto rotate = [rotated = rotated_heads < 0 ? x.size(-2) : rotated_heads, angles = Saved(dense(table))](
-                          const Tensor<T, D>& from, const Tensor<T, D>& to, Wide<T> direction) {
-    const Shape& shape = to.shape();
-    D::template rows<Wide<T>>(shape.product(0, shape.rank() - 2), shape[-2] * shape[-1],
-                              Rotate<T>{from.data(), to.mutable_data(), angles->data(), shape[-3], shape[-2],
-                                        rotated, shape[-1] / 2, direction});
-    return to;
-  };
-  return record("rope", rotate(dense(x), Tensor<T, D>::empty(x.shape()), 1), inputs(x),
-                [rotate](const auto& dy, auto dx) {
-                  const auto target = Internals::is_exclusive(dy) ? dy : Tensor<T, D>::empty(dy.shape());
-                  dx += rotate(dense(dy), target, -1);
-                });
+  return detail::rotate(x, Saved(detail::dense(table)), rotated_heads < 0 ? x.size(-2) : rotated_heads, 1);
 }
 
 namespace composed {
@@ -71,8 +76,8 @@ namespace composed {
 template <Floating T, Device D>
 Tensor<T, D> rope(const Tensor<T, D>& x, const Tensor<Wide<T>, D>& table, Index rotated_heads = -1) {
   const Index heads = x.size(-2), rotated = rotated_heads < 0 ? heads : rotated_heads, half = x.size(-1) / 2;
-  const auto angles = table.slice(0, 0, x.size(-3));
-  const auto cosine = angles.slice(1, 0, 1), sine = angles.slice(1, 1, 2);  // [time, 1, half]
+  const auto angles = table.slice(-3, 0, x.size(-3));
+  const auto cosine = angles.slice(-2, 0, 1), sine = angles.slice(-2, 1, 2);  // [time, 1, half]
   const auto wide = cast<Wide<T>>(x.slice(-2, 0, rotated));
   const auto a = wide.slice(-1, 0, half), b = wide.slice(-1, half, 2 * half);
   return cat({cast<T>(cat({a * cosine - b * sine, b * cosine + a * sine}, -1)), x.slice(-2, rotated, heads)}, -2);

@@ -8,15 +8,21 @@
 namespace gradus {
 namespace detail {
 
+/// It is given the result in place of the input, which is not kept.
+struct SoftmaxTwin {
+  bool is_log;
+};
+
 template <bool kLog, Floating T, Device D>
 Tensor<T, D> softmax_of_rows(const char* op, const Tensor<T, D>& x) {
   const Index rows = row_count(op, x.shape()), width = x.size(-1);
   const auto y = Tensor<T, D>::empty(x.shape());
   D::template rows<Wide<T>>(rows, width, Softmax<T, kLog>{dense(x).data(), y.mutable_data(), width});
-  return record(op, y, inputs(x), [=, y = Saved(y)](const auto& dy, auto dx) {
-    D::template rows<Wide<T>>(rows, width,
-                              SoftmaxBackward<T, kLog>{y->data(), dense(dy).data(), dx.destination(), width});
-  });
+  return record(op, y, inputs(x), differentiable([=, y = Saved(y)](const auto& dy, auto dx) {
+                  if (creates_graph()) return backward_through(SoftmaxTwin{kLog}, dy, Operand{dx, *y});
+                  D::template rows<Wide<T>>(
+                      rows, width, SoftmaxBackward<T, kLog>{y->data(), dense(dy).data(), dx.destination(), width});
+                }));
 }
 
 template <bool kLog, Floating T, Device D>
@@ -51,9 +57,10 @@ Tensor<T, D> logsumexp(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdi
   const auto rows = x.permute(reduced_last).reshape({count, width}).contiguous();
   auto y = Tensor<T, D>::empty(reduction.result);
   D::template rows<Wide<T>>(count, width, detail::LogSumExp<T>{rows.data(), y.mutable_data(), width});
-  return record("logsumexp", std::move(y), inputs(rows), [count, rows = Saved(rows)](const auto& dy, auto drows) {
-    drows += softmax(*rows) * dy.reshape({count, 1});
-  });
+  return record("logsumexp", std::move(y), inputs(rows),
+                differentiable([count, rows = Saved(rows)](const auto& dy, auto drows) {
+                  drows += softmax(*rows) * dy.reshape({count, 1});
+                }));
 }
 
 }  // namespace gradus

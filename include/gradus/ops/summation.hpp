@@ -1,6 +1,7 @@
 #pragma once
 
-// Sums that bypass autograd. They accumulate in the wide type, in an order that depends only on the shape.
+// The sums behind reductions and broadcasting. They accumulate in the wide type, in an order that depends only on
+// the shape.
 
 #include "gradus/kernels/reduce.hpp"
 #include "gradus/ops/cast.hpp"
@@ -53,16 +54,27 @@ Tensor<Wide<T>, D> wide_sum_to(const Tensor<T, D>& x, const Shape& target) {
   return (sums.defined() ? sums : copy_as<Wide<T>>(x)).reshape(target);
 }
 
-/// The gradient of broadcasting.
-template <Floating T, Device D>
-Tensor<T, D> sum_to(const Tensor<T, D>& x, const Shape& target) {
-  return x.shape() == target ? x : cast<T>(wide_sum_to(x, target));
-}
-
-/// x broadcast to `shape`, as a view.
+/// x broadcast to `shape`, as a view outside the graph.
 template <Element T, Device D>
 Tensor<T, D> broadcast_view(const Tensor<T, D>& x, const Shape& shape) {
   return Internals::view(x, shape, broadcast_strides(x.shape(), x.strides(), shape.rank()));
+}
+
+template <Floating T, Device D>
+Tensor<T, D> sum_to(const Tensor<T, D>& x, const Shape& target);
+
+// These two are each other's gradient.
+template <Element T, Device D>
+Tensor<T, D> expand(const Tensor<T, D>& x, const Shape& shape) {
+  return record("broadcast_to", broadcast_view(x, shape), inputs(x),
+                differentiable([](const auto& dy, auto dx) { dx += sum_to(dy, dx.shape()); }));
+}
+
+template <Floating T, Device D>
+Tensor<T, D> sum_to(const Tensor<T, D>& x, const Shape& target) {
+  if (x.shape() == target) return x;
+  return record("sum", cast<T>(wide_sum_to(x, target)), inputs(x),
+                differentiable([](const auto& dy, auto dx) { dx += expand(dy, dx.shape()); }));
 }
 
 /// Runs a row kernel that also adds to `width` column sums, and returns those.

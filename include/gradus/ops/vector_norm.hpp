@@ -35,6 +35,11 @@ struct VectorNormBackward {
   }
 };
 
+struct VectorNormTwin {
+  double p;
+  Reduction reduction;
+};
+
 }  // namespace detail
 
 /// (Σ |x|^p)^(1 / p). An infinite p gives the largest or smallest |x|. p = 0 counts the elements that are not 0,
@@ -50,7 +55,7 @@ Tensor<T, D> vector_norm(const Tensor<T, D>& x, double p = 2, const Axes& axes =
           "a negative or infinite p needs at least one element; got {} for {}", p, x.shape());
   if (p == 0) {
     return record(kOp, cast<T>(sum(x != 0, axes, keepdim)), inputs(x),
-                  [](const auto& /*dy*/, auto /*dx*/) { fail_without_gradient(); });
+                  differentiable([](const auto& /*dy*/, auto /*dx*/) { fail_without_gradient(); }));
   }
   if (p == 1 || reduction.count == 0) return sum(abs(x), axes, keepdim);
   if (p == 2) return norm(x, axes, keepdim);
@@ -64,9 +69,10 @@ Tensor<T, D> vector_norm(const Tensor<T, D>& x, double p = 2, const Axes& axes =
   }
   const auto sums = wide_sum_to(map<A>(kOp, ScaledPower{p}, x, scale), reduction.kept);
   return record(kOp, map<T>(kOp, UnscaledRoot{p}, sums, scale).reshape(reduction.result), inputs(x),
-                [=, x = Saved(x)](const auto& dy, auto dx) {
+                differentiable([=, x = Saved(x)](const auto& dy, auto dx) {
+                  if (creates_graph()) return backward_through(VectorNormTwin{p, reduction}, dy, Operand{dx, *x});
                   dx += map<T>("backward", VectorNormBackward{p}, dy.reshape(scale.shape()), *x, sums, scale);
-                });
+                }));
 }
 
 }  // namespace gradus

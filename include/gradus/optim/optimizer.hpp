@@ -24,7 +24,8 @@ nn::Parameters<P, D> as_parameters(std::initializer_list<Tensor<P, D>> tensors) 
 template <std::floating_point P, Device D = Cpu>
 class Optimizer {
  public:
-  /// The type of `options` chooses the rule: AdamWOptions, MuonOptions or SgdOptions. Returns the group's number.
+  /// The type of `options` chooses the rule: AdamWOptions, MuonOptions, SgdOptions, or your own (rule.hpp).
+  /// Returns the group's number.
   template <class Options>
   Index add_group(const nn::Parameters<P, D>& parameters, const Options& options) {
     detail::Rule<Options>::check(options);
@@ -96,6 +97,8 @@ class Optimizer {
       for (const auto& slot : group.slots) {
         if (slot.first.defined()) all.push_back({slot.parameter.name + ".first_moment", slot.first});
         if (slot.second.defined()) all.push_back({slot.parameter.name + ".second_moment", slot.second});
+        for (std::size_t k = 0; k < slot.states.size(); ++k)
+          all.push_back({slot.parameter.name + ".state" + std::to_string(k), slot.states[k]});
         if (slot.steps.defined()) all.push_back({slot.parameter.name + ".steps", slot.steps});
       }
     }

@@ -19,6 +19,7 @@ struct Slot {
   nn::Parameter<P, D> parameter;
   Tensor<P, D> first{}, second{};
   Tensor<Index, D> steps{};
+  std::vector<Tensor<P, D>> states{};  // Of a user's rule
 };
 
 template <std::floating_point P, Device D>
@@ -40,6 +41,7 @@ UpdateEntry<P> update_entry(const Slot<P, D>& slot, Access access) {
   entry.weights = weights;
   entry.shadow = shadow;
   entry.first = slot.first.defined() ? slot.first.mutable_data() : nullptr;
+  if (!slot.states.empty()) entry.first = slot.states[0].mutable_data();
   entry.second = slot.second.defined() ? slot.second.mutable_data() : nullptr;
   entry.steps = slot.steps.defined() ? slot.steps.mutable_data() : nullptr;
   if (live.defined() && live.size(0) == value.size(0) && live.size(1) == 1) {

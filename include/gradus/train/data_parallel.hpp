@@ -61,6 +61,24 @@ class DataParallel {
     skip_draws_of(processes_.count - 1 - processes_.rank);
   }
 
+  /// The leader's names, each with its mean over the processes that have it.
+  nn::NamedNumbers average(const nn::NamedNumbers& own) const {
+    if (!buckets_) return own;
+    std::string lines;
+    for (const auto& entry : own) lines += entry.first + '\n';
+    lines = processes_.broadcast(lines);
+    nn::NamedNumbers all;
+    std::vector<double> totals;  // A sum and a count for each
+    for (std::size_t start = 0; start < lines.size(); start += all.back().first.size() + 1) {
+      const std::string& name = all.emplace_back(lines.substr(start, lines.find('\n', start) - start), 0).first;
+      const auto found = std::ranges::find(own, name, &nn::NamedNumbers::value_type::first);
+      totals.insert(totals.end(), {found == own.end() ? 0 : found->second, found == own.end() ? 0.0 : 1.0});
+    }
+    if (!all.empty()) totals = processes_.sum(totals);
+    for (std::size_t i = 0; i < all.size(); ++i) all[i].second = totals[2 * i] / totals[2 * i + 1];
+    return all;
+  }
+
   /// Whether all processes still have the same weights and masks, bit for bit. Different CPUs may round
   /// differently.
   bool is_in_step() const {

@@ -41,8 +41,9 @@ MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe) {
       dim * real(config.padded_vocab * (config.tie_embeddings ? 1 : 2) + (config.is_gpt2() ? config.context : 0));
 
   constexpr double kWide = sizeof(Wide<T>), kShadow = std::same_as<T, Wide<T>> ? 0 : sizeof(T);
-  const double table_moments = recipe.optimizer == "sgd" ? 1 : 2,
-               matrix_moments = recipe.optimizer == "adamw" ? 2 : 1;
+  double table_moments = recipe.optimizer == "sgd" ? 1 : 2, matrix_moments = recipe.optimizer == "adamw" ? 2 : 1;
+  if (const auto own = detail::rule_defaults(recipe.optimizer))
+    table_moments = matrix_moments = static_cast<double>(own->states);
   const double fixed =
       (matrices + tables) * (2 * kWide + kShadow) + (matrices * matrix_moments + tables * table_moments) * kWide;
 

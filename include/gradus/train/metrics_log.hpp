@@ -3,8 +3,9 @@
 // Writes a run's losses and rates, one line for each step.
 
 #include <cmath>
-#include <initializer_list>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "gradus/io/file.hpp"
 
@@ -22,7 +23,7 @@ class MetricsLog {
   }
 
   /// The names must need no escaping. A value that is not finite is written as null.
-  void add(Index step, std::initializer_list<std::pair<const char*, double>> values) {
+  void add(Index step, const std::vector<std::pair<std::string, double>>& values) {
     std::string line = fmt::format("{{\"step\": {}", step);
     for (const auto& [name, value] : values) {
       line += fmt::format(", \"{}\": {}", name, std::isfinite(value) ? fmt::format("{:.9g}", value) : "null");

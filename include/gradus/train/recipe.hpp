@@ -7,6 +7,7 @@
 
 #include "gradus/optim/adamw.hpp"
 #include "gradus/optim/muon.hpp"
+#include "gradus/optim/registry.hpp"
 #include "gradus/optim/schedule.hpp"
 #include "gradus/optim/sgd.hpp"
 
@@ -18,23 +19,31 @@ struct Recipe {
   Index batch = 16;                ///< Sequences, or other examples, in one pass
   Index accumulate = 1;            ///< Passes in one update, over all processes
   bool recompute = false;          ///< See Gpt::set_recompute.
-  std::string optimizer = "muon";  ///< "muon", "adamw" or "sgd"
+  std::string optimizer = "muon";  ///< "muon", "adamw", "sgd" or a registered one
   std::optional<double> lr{};      ///< The optimiser's usual rate, if unset
   double adam_lr = 0.01;           ///< Under Muon, the rate for all but the hidden matrices
   double momentum = 0.9;           ///< Of Muon and SGD, and Adam's β₁
   double beta2 = 0.99;
-  Index ns_steps = 5;                    ///< Rounds of Muon's orthogonalisation
-  std::optional<double> weight_decay{};  ///< Of matrices and embeddings
-  double clip = 1;                       ///< The largest gradient norm; 0 for no limit
-  std::optional<Index> warmup{};         ///< A fiftieth of the steps, if unset
-  std::string decay = "linear";          ///< "linear", "cosine" or "none"
-  double hold = 0.2;                     ///< The share of the steps after the warm-up that keep the full rate
-  double final_factor = 0;               ///< The rate at the end, over the full rate
+  Index ns_steps = 5;                         ///< Rounds of Muon's orthogonalisation
+  std::optional<double> weight_decay{};       ///< Of matrices and embeddings
+  double clip = 1;                            ///< The largest gradient norm; 0 for no limit
+  std::optional<Index> warmup{};              ///< A fiftieth of the steps, if unset
+  std::string decay = "linear";               ///< "linear", "cosine" or "none"
+  double hold = 0.2;                          ///< The share of the steps after the warm-up that keep the full rate
+  double final_factor = 0;                    ///< The rate at the end, over the full rate
+  std::optional<Index> document_separator{};  ///< See Gpt::set_document_separator.
 
   Index sequences_in_step() const { return batch * accumulate; }
-  double peak_lr() const { return lr.value_or(optimizer == "muon" ? 0.02 : (optimizer == "adamw" ? 0.003 : 0.1)); }
-  /// SGD's decay is part of the gradient, where the usual 0.1 would swamp it.
-  double decay_of_weights() const { return weight_decay.value_or(optimizer == "sgd" ? 0 : 0.1); }
+  double peak_lr() const {
+    if (const auto own = detail::rule_defaults(optimizer)) return lr.value_or(own->lr);
+    return lr.value_or(optimizer == "muon" ? 0.02 : (optimizer == "adamw" ? 0.003 : 0.1));
+  }
+  double decay_of_weights() const {
+    if (const auto own = detail::rule_defaults(optimizer))
+      return weight_decay.value_or(own->weight_decay.value_or(0));
+    // SGD's is part of the gradient, which the usual 0.1 would swamp.
+    return weight_decay.value_or(optimizer == "sgd" ? 0 : 0.1);
+  }
 
   optim::Schedule schedule() const {
     require(decay == "linear" || decay == "cosine" || decay == "none", "recipe",
@@ -48,14 +57,20 @@ struct Recipe {
 /// Gains and biases get no weight decay. Muon takes the hidden matrices and leaves the rest to AdamW.
 template <std::floating_point P, Device D>
 optim::Optimizer<P, D> make_optimizer(const nn::Parameters<P, D>& parameters, const Recipe& recipe) {
-  require(recipe.optimizer == "muon" || recipe.optimizer == "adamw" || recipe.optimizer == "sgd", "recipe",
-          "the optimizer must be muon, adamw or sgd; got '{}'", recipe.optimizer);
+  const auto& registered = detail::group_adders<P, D>();
+  const auto own = registered.find(recipe.optimizer);
+  require(recipe.optimizer == "muon" || recipe.optimizer == "adamw" || recipe.optimizer == "sgd" ||
+              own != registered.end(),
+          "recipe", "the optimizer must be muon, adamw or sgd, or registered for this type and device; got '{}'",
+          recipe.optimizer);
   optim::Optimizer<P, D> optimizer;
   for (const nn::Role role : {nn::Role::kMatrix, nn::Role::kEmbedding, nn::Role::kOther}) {
     auto group = parameters;
     std::erase_if(group, [role](const auto& parameter) { return parameter.role != role; });
     const double lr = recipe.peak_lr(), decay = role == nn::Role::kOther ? 0 : recipe.decay_of_weights();
-    if (recipe.optimizer == "sgd") {
+    if (own != registered.end()) {
+      own->second(optimizer, group, {lr, decay, recipe.momentum, recipe.beta2});
+    } else if (recipe.optimizer == "sgd") {
       optimizer.add_group(group, optim::SgdOptions{.lr = lr, .momentum = recipe.momentum, .weight_decay = decay});
     } else if (recipe.optimizer == "muon" && role == nn::Role::kMatrix) {
       optimizer.add_group(

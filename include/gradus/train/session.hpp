@@ -116,14 +116,18 @@ requires requires(AnyTrainer trainer) { trainer.step_unless(0, nullptr); } class
     }
     const Recipe& recipe = trainer_.recipe();
     const double lr = recipe.peak_lr() * recipe.schedule()(state_.step++);
-    state_.train_loss += (result.loss - state_.train_loss) / static_cast<double>(std::min<Index>(state_.step, 10));
+    const auto auxiliary = std::ranges::find(result.scalars, "aux_loss", &Store::Metrics::value_type::first);
+    const double loss = result.loss - (auxiliary == result.scalars.end() ? 0 : auxiliary->second);
+    state_.train_loss += (loss - state_.train_loss) / static_cast<double>(std::min<Index>(state_.step, 10));
     const Index eval_every = options_.eval_every > 0 ? options_.eval_every : std::max<Index>(recipe.steps / 10, 50);
     state_.validation_is_due = options_.validate && (state_.step % eval_every == 0 || is_complete());
-    log({{"loss", result.loss}, {"lr", lr}, {"grad_norm", result.gradient_norm}});
+    Store::Metrics metrics{{"loss", loss}, {"lr", lr}, {"grad_norm", result.gradient_norm}};
+    metrics.insert(metrics.end(), result.scalars.begin(), result.scalars.end());
+    log(metrics);
     if (options_.on_step) options_.on_step(state_, result, seconds);
   }
 
-  void log(Store::Metrics values) {
+  void log(const Store::Metrics& values) {
     if (processes_.leads()) store_.log(state_.step, values);
   }
 

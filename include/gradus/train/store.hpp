@@ -23,7 +23,7 @@ class Store {
  public:
   using LoadTensors = std::function<void(const Checkpoint&)>;
   using SaveTensors = std::function<void(const io::Path& file, const io::Metadata& notes)>;
-  using Metrics = std::initializer_list<std::pair<const char*, double>>;
+  using Metrics = nn::NamedNumbers;
 
   virtual ~Store() = default;
 
@@ -32,7 +32,7 @@ class Store {
 
   // Only the leading process calls these.
   virtual void save(const SessionState& state, const SaveTensors& save_tensors) = 0;
-  virtual void log(Index /*step*/, Metrics /*values*/) {}
+  virtual void log(Index /*step*/, const Metrics& /*values*/) {}
 };
 
 /// A folder with the two latest checkpoints and metrics.jsonl. It is locked while the store lives.
@@ -70,7 +70,7 @@ class RunStore : public Store {
     folder_.save(state.step, previous_step_, [&](const io::Path& file) { save_tensors(file, notes); });
   }
 
-  void log(Index step, Metrics values) override { metrics().add(step, values); }
+  void log(Index step, const Metrics& values) override { metrics().add(step, values); }
 
  protected:
   /// Later metrics follow those that the checkpoint had seen.

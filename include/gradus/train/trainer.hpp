@@ -18,6 +18,9 @@ namespace gradus::train {
 struct StepResult {
   double loss, gradient_norm;
   bool was_applied;  ///< False if the loss or a gradient was not finite. Then nothing has changed.
+  /// What the layers reported, as means over the passes. A Gpt's "aux_loss" is the part of `loss` that its layers
+  /// added.
+  nn::NamedNumbers scalars{};
 };
 
 struct TrainerOptions {
@@ -25,8 +28,8 @@ struct TrainerOptions {
   Processes* processes = nullptr;  ///< Those that share each update. They divide the recipe's `accumulate` passes.
 };
 
-/// A module whose `loss(inputs, targets)` is the mean over a batch. If it has `on_step`, `on_load` or
-/// `set_recompute`, they are called as Gpt's are.
+/// A module whose `loss(inputs, targets)` is the mean over a batch. If it has `on_step`, `on_load`,
+/// `set_recompute` or `set_document_separator`, they are called as Gpt's are.
 template <class Model, class Batch>
 concept Trainable = requires(const Model model, const Batch batch) {
   model.parameters();
@@ -87,6 +90,7 @@ class Trainer {
   Batch batch_;
   Index batch_step_ = 0;
   Tensor<Wide<T>, D> loss_ = zeros<Wide<T>, D>({}), gradient_norm_ = zeros<Wide<T>, D>({});
+  nn::Scalars<Wide<T>, D> scalars_;
   Replay<D> replay_;
 
   std::optional<detail::BufferSnapshot<Wide<T>, D>> before_step_;  // Only if a step can be stopped
@@ -97,7 +101,8 @@ class Trainer {
 template <Floating T, Device D, class Model, class Batch>
 void Trainer<T, D, Model, Batch>::update() {
   loss_.fill_(0);
-  data_parallel_.begin(passes_, [&] { forward(batch_.part(0, passes_)); });
+  data_parallel_.begin(passes_,
+                       [&] { nn::Scalars<Wide<T>, D>().collect([&] { forward(batch_.part(0, passes_)); }); });
   for (Index pass = 0; pass < passes_; ++pass) {
     has_stopped_ = pass > 0 && should_stop_ && should_stop_();
     if (has_stopped_) return;
@@ -132,7 +137,8 @@ std::optional<StepResult> Trainer<T, D, Model, Batch>::step_unless(Index done, s
     return std::nullopt;
   }
   if (done + 1 < recipe_.steps) load_batch(done + 1);  // While a GPU is still at work
-  return StepResult{loss_.item(), gradient_norm_.item(), optimizer.last_step_applied()};
+  return StepResult{loss_.item(), gradient_norm_.item(), optimizer.last_step_applied(),
+                    data_parallel_.average(scalars_.means())};
 }
 
 template <Floating T, Device D, class Model, class Batch>
@@ -174,7 +180,7 @@ Trainer<T, D, Model, Batch>::Trainer(const Model& module, const Recipe& recipe, 
       passes_(recipe.accumulate / processes_.count),
       source_(std::move(source)),
       data_parallel_(model, processes_),
-      replay_([this] { update(); }, options.may_record),
+      replay_([this] { scalars_.collect([this] { update(); }); }, options.may_record),
       can_stop_(passes_ > 1 && (D::kIsHost || !options.may_record || processes_.count > 1)) {
   require(passes_ > 0 && passes_ * processes_.count == recipe.accumulate, "train",
           "accumulate counts the passes of all processes, so it must be a multiple of {}; got {}", processes_.count,
@@ -183,6 +189,12 @@ Trainer<T, D, Model, Batch>::Trainer(const Model& module, const Recipe& recipe, 
     model.set_recompute(recipe.recompute);
   } else {
     require(!recipe.recompute, "train", "the recipe asks to recompute, but the model has no set_recompute");
+  }
+  if constexpr (requires { model.set_document_separator(0); }) {
+    if (recipe.document_separator) model.set_document_separator(recipe.document_separator);
+  } else {
+    require(!recipe.document_separator, "train",
+            "the recipe has a document separator, but the model has no set_document_separator");
   }
   const Batch first = batch_of(0);
   batch_ = {first.inputs.detach().clone(), first.targets.detach().clone()};  // It may be a view of a data set.

@@ -32,6 +32,15 @@ template <Floating T, std::floating_point A>
   }
 }
 
+template <Floating T, std::floating_point A>
+[[gnu::flatten]] void cap_backward(const ScoreTile<T>& tile, const A* derivatives, A* dscores) {
+  using L = Lanes<A>;
+  for (Index lane = 0; lane < tile.queries; lane += L::kSize) {
+    for (Index cell = lane; cell < tile.keys * kQueryTile; cell += kQueryTile)
+      L::store(dscores + cell, L::load(dscores + cell) * L::load(derivatives + cell));
+  }
+}
+
 /// A missing query gets probabilities of zero.
 template <Floating T, std::floating_point A>
 [[gnu::flatten]] void load_query_sums(const ScoreTile<T>& tile, const AttentionGradients<T>& d,
@@ -45,7 +54,7 @@ template <Floating T, std::floating_point A>
     const LogSum<A> log_sum = p.log_sum[p.row(tile.batch, tile.head, time)];
     sums.shift[query] = log_sum.shift;
     sums.rest[query] = log_sum.rest;
-    sums.delta[query] = VectorTeam<A>{}.sum(p.head_dim, [&](auto at) { return at.load(out) * at.load(dout); });
+    sums.delta[query] = VectorTeam<A>{}.sum(p.value_dim, [&](auto at) { return at.load(out) * at.load(dout); });
   }
 }
 
@@ -64,16 +73,19 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
   using A = Wide<T>;
   using Rows = HeadRows<T>;
   const Index batch = share.batch, kv_head = share.kv_head, group = p.heads / p.kv_heads;
-  const Index dim = p.head_dim, stride = Rows::stride_for(dim);
+  const Index dim = larger(p.head_dim, p.value_dim), stride = Rows::stride_for(dim);
+  const Index dk_stride = Rows::stride_for(p.head_dim), dv_stride = Rows::stride_for(p.value_dim);
   Scratch scratch(4 * Rows::bytes_for(p.keys, dim) + 2 * Rows::bytes_for(kQueryTile, dim) +
-                  Scratch::bytes_for<A>((3 * stride + 2 * kKeyTile) * kQueryTile));
-  const Rows keys(scratch, p.keys, dim, Rows::kBoth), values(scratch, p.keys, dim, Rows::kAlong);
-  const Rows queries(scratch, kQueryTile, dim, Rows::kBoth), douts(scratch, kQueryTile, dim, Rows::kBoth);
-  A *const dk = scratch.take<A>(p.keys * stride), *const dv = scratch.take<A>(p.keys * stride);
+                  Scratch::bytes_for<A>((3 * stride + 3 * kKeyTile) * kQueryTile));
+  const Rows keys(scratch, p.keys, p.head_dim, Rows::kBoth), values(scratch, p.keys, p.value_dim, Rows::kAlong);
+  const Rows queries(scratch, kQueryTile, p.head_dim, Rows::kBoth),
+      douts(scratch, kQueryTile, p.value_dim, Rows::kBoth);
+  A *const dk = scratch.take<A>(p.keys * dk_stride), *const dv = scratch.take<A>(p.keys * dv_stride);
   const auto per_query = [&](Index count) { return scratch.take<A>(count * kQueryTile); };
   A *const q_columns = per_query(stride), *const dout_columns = per_query(stride),
            *const dq_columns = per_query(stride);
-  A *const scores = per_query(kKeyTile), *const dscores = per_query(kKeyTile);
+  A *const scores = per_query(kKeyTile), *const dscores = per_query(kKeyTile),
+           *const cap_derivatives = per_query(kKeyTile);
   alignas(64) QuerySums<A> query_sums;
 
   const auto for_each_key_tile = [&](auto action) {
@@ -84,48 +96,53 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
   for_each_key_tile([&](Index first, Index count) {
     keys.gather(p.k.at(batch, kv_head, 0), p.k.time_stride, first, count);
     values.gather(p.v.at(batch, kv_head, 0), p.v.time_stride, first, count);
-    for (A* const sums : {dk, dv}) std::fill_n(sums + first * stride, count * stride, A(0));
+    std::fill_n(dk + first * dk_stride, count * dk_stride, A(0));
+    std::fill_n(dv + first * dv_stride, count * dv_stride, A(0));
   });
 
   for (Index head = kv_head * group; head < (kv_head + 1) * group; ++head) {
     for (Index first = 0; first < p.queries; first += kQueryTile) {
       if (!share.has_queries(first)) continue;
-      ScoreTile<T> tile{p, batch, head, first, smaller(kQueryTile, p.queries - first)};
+      ScoreTile<T> tile(p, batch, head, first);
       queries.gather(p.q.at(batch, head, first), p.q.time_stride, 0, tile.queries);
       douts.gather(d.out.at(batch, head, first), d.out.time_stride, 0, tile.queries);
       tile.transpose_into(q_columns, queries);
       tile.transpose_into(dout_columns, douts);
       load_query_sums(tile, d, query_sums);
-      tile.prefetch(d.q);
-      tile.prefetch(p.q, kQueryTile);
-      tile.prefetch(p.out, kQueryTile);
-      tile.prefetch(d.out, kQueryTile);
+      tile.prefetch(d.q, p.head_dim);
+      tile.prefetch(p.q, p.head_dim, kQueryTile);
+      tile.prefetch(p.out, p.value_dim, kQueryTile);
+      tile.prefetch(d.out, p.value_dim, kQueryTile);
 
       while (tile.advance()) {
         if (!share.has_keys(tile.first_key)) continue;
-        tile.score(keys, q_columns, scores);
+        tile.score(keys, q_columns, scores, cap_derivatives);
         tile.multiply_keys(values, dout_columns, dscores);
         if (p.dropout.probability > 0) tile.apply_dropout(dscores, dscores);
         softmax_backward(tile, query_sums, scores, dscores);
+        if (d.bias != nullptr && share.computes_dkv) {
+          T* const target = d.bias + p.row(batch, head, first) * p.keys + tile.first_key;
+          transpose_block(dscores, kQueryTile, target, p.keys, tile.keys, tile.queries);
+        }
+        if (p.softcap > 0) cap_backward(tile, cap_derivatives, dscores);
         if (share.computes_dq) tile.sum_over_keys(keys, dscores, dq_columns, p.scale);
         if (!share.computes_dkv) continue;
         if (p.dropout.probability > 0) tile.apply_dropout(scores, scores);
         tile.sum_over_queries(scores, douts, dv);
         tile.sum_over_queries(dscores, queries, dk, p.scale);
-        if (d.bias != nullptr) {
-          T* const target = d.bias + p.row(batch, head, first) * p.keys + tile.first_key;
-          transpose_block(dscores, kQueryTile, target, p.keys, tile.keys, tile.queries);
-        }
       }
       if (!share.computes_dq) continue;
-      if (tile.first_key == 0) std::fill_n(dq_columns, dim * kQueryTile, A(0));
-      transpose_block(dq_columns, kQueryTile, d.q.at(batch, head, first), d.q.time_stride, dim, tile.queries);
+      if (tile.tiles == 0) std::fill_n(dq_columns, dim * kQueryTile, A(0));
+      transpose_block(dq_columns, kQueryTile, d.q.at(batch, head, first), d.q.time_stride, p.head_dim,
+                      tile.queries);
     }
   }
   if (!share.computes_dkv) return;
   for_each_key_tile([&](Index first, Index count) {
-    copy_block(dk + first * stride, stride, d.k.at(batch, kv_head, first), d.k.time_stride, count, dim);
-    copy_block(dv + first * stride, stride, d.v.at(batch, kv_head, first), d.v.time_stride, count, dim);
+    copy_block(dk + first * dk_stride, dk_stride, d.k.at(batch, kv_head, first), d.k.time_stride, count,
+               p.head_dim);
+    copy_block(dv + first * dv_stride, dv_stride, d.v.at(batch, kv_head, first), d.v.time_stride, count,
+               p.value_dim);
   });
 }
 

@@ -30,7 +30,7 @@ template <Floating T, std::floating_point A>
     }
     const R rescale = exp(before - shift);
     L::store(sum_exp + lane, L::load(sum_exp + lane) * rescale + sum);
-    for (Index d = 0; tile.first_key > 0 && d < tile.p.head_dim; ++d) {
+    for (Index d = 0; tile.tiles > 1 && d < tile.p.value_dim; ++d) {
       L::store(out_columns + d * kQueryTile + lane, L::load(out_columns + d * kQueryTile + lane) * rescale);
     }
   }
@@ -40,12 +40,12 @@ template <Floating T, std::floating_point A>
 template <Floating T>
 void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Index part, Index parts) {
   using A = Wide<T>;
-  const Index dim = p.head_dim, group = p.heads / p.kv_heads;
+  const Index dim = larger(p.head_dim, p.value_dim), group = p.heads / p.kv_heads;
   using Rows = HeadRows<T>;
   Scratch scratch(2 * Rows::bytes_for(p.keys, dim) + Rows::bytes_for(kQueryTile, dim) +
                   Scratch::bytes_for<A>((2 * dim + kKeyTile + 2) * kQueryTile));
-  const Rows keys(scratch, p.keys, dim, Rows::kAlong), values(scratch, p.keys, dim, Rows::kAcross);
-  const Rows queries(scratch, kQueryTile, dim, Rows::kAlong);
+  const Rows keys(scratch, p.keys, p.head_dim, Rows::kAlong), values(scratch, p.keys, p.value_dim, Rows::kAcross);
+  const Rows queries(scratch, kQueryTile, p.head_dim, Rows::kAlong);
   A* const query_columns = scratch.take<A>(dim * kQueryTile);
   A* const out_columns = scratch.take<A>(dim * kQueryTile);
   A* const scores = scratch.take<A>(kKeyTile * kQueryTile);
@@ -56,11 +56,11 @@ void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Inde
 
   for (Index head = kv_head * group; head < (kv_head + 1) * group; ++head) {
     for (Index first = part * kQueryTile; first < p.queries; first += parts * kQueryTile) {
-      ScoreTile<T> tile{p, batch, head, first, smaller(kQueryTile, p.queries - first)};
+      ScoreTile<T> tile(p, batch, head, first);
       queries.gather(p.q.at(batch, head, first), p.q.time_stride, 0, tile.queries);
       tile.transpose_into(query_columns, queries);
-      tile.prefetch(p.out);
-      tile.prefetch(p.q, parts * kQueryTile);
+      tile.prefetch(p.out, p.value_dim);
+      tile.prefetch(p.q, p.head_dim, parts * kQueryTile);
       std::fill_n(running_max, kQueryTile, -kInfinity<A>);
       std::fill_n(sum_exp, kQueryTile, A(0));
       while (tile.advance()) {
@@ -69,7 +69,7 @@ void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Inde
         if (p.dropout.probability > 0) tile.apply_dropout(scores, scores);
         tile.sum_over_keys(values, scores, out_columns);
       }
-      if (tile.first_key == 0) std::fill_n(out_columns, dim * kQueryTile, A(0));
+      if (tile.tiles == 0) std::fill_n(out_columns, dim * kQueryTile, A(0));
 
       A log_total[kQueryTile];
       VectorTeam<A>{}.each(tile.queries, [&](auto at) {
@@ -77,13 +77,14 @@ void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Inde
         const R sum = at.load(sum_exp),
                 inverse = select(sum == R(0), R(0), R(1) / sum);  // A fully masked query gives zeros.
         at.store(log_total, log(sum));
-        for (Index d = 0; d < dim; ++d)
+        for (Index d = 0; d < p.value_dim; ++d)
           at.store(out_columns + d * kQueryTile, at.load(out_columns + d * kQueryTile) * inverse);
       });
       for (Index query = 0; query < tile.queries; ++query)
         p.log_sum[p.row(batch, head, first + query)] =
             LogSum<A>::of(running_max[query], sum_exp[query], log_total[query]);
-      transpose_block(out_columns, kQueryTile, p.out.at(batch, head, first), p.out.time_stride, dim, tile.queries);
+      transpose_block(out_columns, kQueryTile, p.out.at(batch, head, first), p.out.time_stride, p.value_dim,
+                      tile.queries);
     }
   }
 }
@@ -94,32 +95,37 @@ template <Floating T>
   using A = Wide<T>;
   const VectorTeam<A> team;
   const Index kv_head = head / (p.heads / p.kv_heads);
-  Scratch scratch(Scratch::bytes_for<A>(p.keys) + Scratch::bytes_for<A>(p.head_dim));
-  A* const weights = scratch.take<A>(p.keys);
-  A* const sum = scratch.take<A>(p.head_dim);
-  dot_each_line(p.q.at(batch, head, 0), p.k.at(batch, kv_head, 0), p.k.time_stride, p.keys, p.head_dim, weights);
-  const A new_max = team.max(p.keys, [&](auto at) { return at.load(weights) * p.scale; });
-  const A sum_exp = team.sum(p.keys, [&](auto at) {
-    const auto weight = exp(at.load(weights) * p.scale - new_max);
+  const Index first = p.visible(batch, 0).first, keys = p.visible(batch, 0).size();
+  Scratch scratch(Scratch::bytes_for<A>(keys) + Scratch::bytes_for<A>(p.value_dim));
+  A* const weights = scratch.take<A>(keys);
+  A* const sum = scratch.take<A>(p.value_dim);
+  dot_each_line(p.q.at(batch, head, 0), p.k.at(batch, kv_head, first), p.k.time_stride, keys, p.head_dim, weights);
+  const A scale = p.softcap > 0 ? p.softcap : p.scale;
+  if (p.softcap > 0)
+    team.each(keys, [&](auto at) { at.store(weights, tanh(at.load(weights) * p.scale / p.softcap)); });
+  const A new_max = team.max(keys, [&](auto at) { return at.load(weights) * scale; });
+  const A sum_exp = team.sum(keys, [&](auto at) {
+    const auto weight = exp(at.load(weights) * scale - new_max);
     at.store(weights, weight);
     return weight;
   });
-  std::fill_n(sum, p.head_dim, A(0));
-  for (Index key = 0; key < p.keys; ++key) {
-    const T* value = p.v.at(batch, kv_head, key);
+  std::fill_n(sum, p.value_dim, A(0));
+  for (Index key = 0; key < keys; ++key) {
+    const T* value = p.v.at(batch, kv_head, first + key);
     A weight = weights[key];
     // Rounded as the tiles round it, so that generation agrees with a full pass.
     if constexpr (StepFor<T>::kDepth == 2) weight = T(weight);
-    team.each(p.head_dim, [&](auto at) { at.store(sum, at.load(sum) + at.load(value) * weight); });
+    team.each(p.value_dim, [&](auto at) { at.store(sum, at.load(sum) + at.load(value) * weight); });
   }
-  copy_block(sum, 0, p.out.at(batch, head, 0), 0, 1, p.head_dim, 1 / sum_exp);
+  copy_block(sum, 0, p.out.at(batch, head, 0), 0, 1, p.value_dim, 1 / sum_exp);
   p.log_sum[p.row(batch, head, 0)] = LogSum<A>::of(new_max, sum_exp, std::log(sum_exp));
 }
 
 template <Floating T>
 void attention_forward(const AttentionProblem<T>& p) {
-  if (p.queries == 1 && p.keys > 0 && p.visible_keys(0) == p.keys && p.bias.data == nullptr &&
-      p.dropout.probability == 0) {
+  bool is_direct = p.queries == 1 && p.bias.data == nullptr && p.dropout.probability == 0;
+  for (Index batch = 0; is_direct && batch < p.batch; ++batch) is_direct = p.visible(batch, 0).size() > 0;
+  if (is_direct) {
     parallel_ranges(p.batch * p.heads, p.keys * p.head_dim, [&](Index first, Index last) {
       for (Index task = first; task < last; ++task) attend_single_query(p, task / p.heads, task % p.heads);
     });

@@ -20,32 +20,53 @@ struct ScoreTile {
 
   const AttentionProblem<T>& p;
   Index batch, head, first_query, queries;
-  Index first_key = 0, keys = 0;
+  KeyRange visible[kQueryTile];
+  KeyRange seen_by_any, seen_by_all;
+  Index first_key, keys = 0;
+  Index tiles = 0;  // Of keys, this one included
 
-  /// Advances to the next tile of keys. Returns false if the rest are all masked.
+  ScoreTile(const AttentionProblem<T>& problem, Index sequence, Index query_head, Index first)
+      : p(problem),
+        batch(sequence),
+        head(query_head),
+        first_query(first),
+        queries(smaller(kQueryTile, p.queries - first)),
+        seen_by_any{p.keys, 0},
+        seen_by_all{0, p.keys} {
+    for (Index query = 0; query < queries; ++query) {
+      const KeyRange range = visible[query] = p.visible(batch, first + query);
+      seen_by_all = {larger(seen_by_all.first, range.first), smaller(seen_by_all.end, range.end)};
+      if (range.size() > 0)
+        seen_by_any = {smaller(seen_by_any.first, range.first), larger(seen_by_any.end, range.end)};
+    }
+    first_key = seen_by_any.first - seen_by_any.first % 2;  // bf16 rows come in pairs.
+  }
+
+  /// Advances to the next tile of keys, which ends at a multiple of kKeyTile. False if the rest are all masked.
   bool advance() {
     first_key += keys;
-    keys = smaller(kKeyTile, p.visible_keys(first_query + queries - 1) - first_key);
+    keys = smaller(kKeyTile - first_key % kKeyTile, seen_by_any.end - first_key);
+    tiles += keys > 0 ? 1 : 0;
     return keys > 0;
   }
 
   /// Prefetches the queries' rows.
   template <class Pointee>
-  void prefetch(const Heads<Pointee>& rows, Index shift = 0) const {
+  void prefetch(const Heads<Pointee>& rows, Index dim, Index shift = 0) const {
     const Index first = first_query + shift, count = smaller(kQueryTile, p.queries - first);
-    if (count > 0) prefetch_rows(rows.at(batch, head, first), rows.time_stride, count, p.head_dim);
+    if (count > 0) prefetch_rows(rows.at(batch, head, first), rows.time_stride, count, dim);
   }
 
   /// columns[d, query] = rows[query, d], with zeros for missing queries.
   void transpose_into(A* columns, const HeadRows<T>& rows) const {
-    if (queries < kQueryTile) std::fill_n(columns, steps(p.head_dim) * kQueryTile, A(0));
-    transpose_block(rows.along(0).data, rows.along(0).row_stride, columns, kQueryTile, queries, steps(p.head_dim));
+    if (queries < kQueryTile) std::fill_n(columns, steps(rows.dim()) * kQueryTile, A(0));
+    transpose_block(rows.along(0).data, rows.along(0).row_stride, columns, kQueryTile, queries, steps(rows.dim()));
   }
 
   /// tile[key, query] = factor·rows[key]·columns[:, query]
   void multiply_keys(const HeadRows<T>& rows, const A* columns, A* tile, A factor = 1) const {
     multiply_tile<Step>(
-        Tile<A>{steps(p.head_dim), rows.along(first_key), columns, kQueryTile, tile, kQueryTile, false, factor},
+        Tile<A>{steps(rows.dim()), rows.along(first_key), columns, kQueryTile, tile, kQueryTile, false, factor},
         keys, queries);
   }
 
@@ -53,8 +74,8 @@ struct ScoreTile {
   void sum_over_keys(const HeadRows<T>& rows, const A* tile, A* columns, A factor = 1) const {
     alignas(64) A words[kKeyTile / 2 * kQueryTile];
     multiply_tile<Step>(Tile<A>{steps(keys), rows.across(first_key).transposed(), by_keys(tile, words), kQueryTile,
-                                columns, kQueryTile, first_key > 0, factor},
-                        p.head_dim, queries);
+                                columns, kQueryTile, tiles > 1, factor},
+                        rows.dim(), queries);
   }
 
   /// sums[key, d] += factor·Σ_query tile[key, query]·rows[query, d]
@@ -69,22 +90,44 @@ struct ScoreTile {
                                 stride,
                                 true,
                                 factor},
-                        keys, p.head_dim);
+                        keys, rows.dim());
   }
 
-  /// scores = scale·q·kᵀ + bias, and -∞ where a key comes after its query.
-  [[gnu::flatten]] void score(const HeadRows<T>& key_rows, const A* query_columns, A* scores) const {
+  /// scores = cap(scale·q·kᵀ) + bias, and -∞ where a query does not see a key. `cap_derivatives` may be null.
+  [[gnu::flatten]] void score(const HeadRows<T>& key_rows, const A* query_columns, A* scores,
+                              A* cap_derivatives = nullptr) const {
     multiply_keys(key_rows, query_columns, scores, p.scale);
+    if (p.softcap > 0) cap(scores, cap_derivatives);
     for (Index query = 0; p.bias.data != nullptr && query < queries; ++query) {
       const T* bias = p.bias.at(batch, head, first_query + query) + first_key * p.bias.last_stride;
       for (Index key = 0; key < keys; ++key)
         scores[key * kQueryTile + query] += static_cast<A>(bias[key * p.bias.last_stride]);
     }
-    for (Index key = larger(0, p.visible_keys(first_query) - first_key); key < keys; ++key) {
-      const Index first_unmasked_query = first_key + key - p.diagonal - first_query;
-      for (Index lane = 0; lane < smaller(first_unmasked_query, queries); lane += L::kSize) {
+    if (first_key < seen_by_all.first || first_key + keys > seen_by_all.end) mask(scores);
+  }
+
+  void cap(A* scores, A* derivatives) const {
+    for (Index lane = 0; lane < queries; lane += L::kSize) {
+      for (Index cell = lane; cell < keys * kQueryTile; cell += kQueryTile) {
+        const R share = tanh(L::load(scores + cell) / R(p.softcap));
+        L::store(scores + cell, share * R(p.softcap));
+        if (derivatives != nullptr) L::store(derivatives + cell, R(1) - share * share);
+      }
+    }
+  }
+
+  void mask(A* scores) const {
+    A firsts[kQueryTile] = {}, ends[kQueryTile] = {};  // Counted from this tile's first key
+    for (Index query = 0; query < queries; ++query) {
+      firsts[query] = static_cast<A>(visible[query].first - first_key);
+      ends[query] = static_cast<A>(visible[query].end - first_key);
+    }
+    for (Index key = 0; key < keys; ++key) {
+      if (first_key + key >= seen_by_all.first && first_key + key < seen_by_all.end) continue;
+      for (Index lane = 0; lane < queries; lane += L::kSize) {
         A* const cell = scores + key * kQueryTile + lane;
-        L::store(cell, select(L::counting_from(lane) < R(first_unmasked_query), R(-kInfinity<A>), L::load(cell)));
+        const auto is_seen = R(key) >= L::load(firsts + lane) && R(key) < L::load(ends + lane);
+        L::store(cell, select(is_seen, L::load(cell), R(-kInfinity<A>)));
       }
     }
   }

@@ -90,7 +90,14 @@ struct Cpu {
   }
 
   static void check_indices(const Index* indices, Index count, const detail::IndexRange& range) {
-    for (Index i = 0; i < count; ++i) {
+    std::atomic<bool> is_plain{true};
+    cpu::detail::parallel_ranges(count, 1, [&](Index first, Index last) {
+      std::uint64_t largest = 0;  // A negative index counts as a huge one.
+      for (Index i = first; i < last; ++i) largest = std::max(largest, static_cast<std::uint64_t>(indices[i]));
+      if (!range.admits(static_cast<Index>(largest)) || static_cast<Index>(largest) == range.ignored)
+        is_plain = false;
+    });
+    for (Index i = is_plain ? count : 0; i < count; ++i) {
       if (!range.admits(indices[i])) range.reject(indices[i]);
     }
   }

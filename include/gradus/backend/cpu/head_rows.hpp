@@ -27,6 +27,8 @@ class HeadRows {
         along_(scratch.take<A>((rows + 1) * stride_)),
         across_(kDepth == 1 ? along_ : along_ + rows * stride_ / 2) {}
 
+  Index dim() const { return dim_; }
+
   /// For sums along a row.
   Matrix<const A> along(Index row) const { return {along_ + row * stride_ / kDepth, stride_ / kDepth}; }
   /// For sums across the rows, from an even one.

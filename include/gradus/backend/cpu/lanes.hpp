@@ -2,7 +2,7 @@
 
 // Loads, stores and reductions, with one interface for SIMD vectors and for scalars.
 
-#include "gradus/backend/cpu/pack.hpp"
+#include "gradus/backend/cpu/special_functions.hpp"
 
 namespace gradus::cpu::detail {
 GRADUS_BEGIN_INTRINSICS
@@ -24,6 +24,7 @@ struct Lanes {
     *target = static_cast<T>(value);
   }
 
+  GRADUS_HOST_DEVICE static R reversed(R value) { return value; }
   GRADUS_HOST_DEVICE static R counting_from(Index first) { return static_cast<A>(first); }
   GRADUS_HOST_DEVICE static R multiply_add(R a, R b, R c) { return a * b + c; }
   GRADUS_HOST_DEVICE static R max(R a, R b) { return a < b ? b : a; }
@@ -53,11 +54,16 @@ struct Lanes<float> {
   }
   template <Floating T>
   static void store(T* target, R value, int count) {
+#ifdef EIGEN_VECTORIZE_AVX512
+    if constexpr (std::same_as<T, float>)
+      return _mm512_mask_storeu_ps(target, static_cast<__mmask16>((1U << count) - 1), value.lanes);
+#endif
     T padded[kSize];
     store(padded, value);
     copy_partial(target, padded, count);
   }
 
+  static R reversed(R value) { return eigen::preverse(value.lanes); }
   static R counting_from(Index first) { return eigen::plset<Packet>(static_cast<float>(first)); }
   static R multiply_add(R a, R b, R c) { return cpu::multiply_add(a, b, c); }
   static R max(R a, R b) { return eigen::pmax(a.lanes, b.lanes); }

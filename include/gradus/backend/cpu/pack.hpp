@@ -12,8 +12,8 @@ GRADUS_BEGIN_INTRINSICS
 
 // The overloads below would otherwise hide those for one number, and a double would silently become a Pack.
 using gradus::abs, gradus::ceil, gradus::cos, gradus::erf, gradus::erfc, gradus::exp, gradus::expm1, gradus::floor,
-    gradus::log, gradus::log1p, gradus::pow, gradus::rint, gradus::select, gradus::sin, gradus::sqrt, gradus::tan,
-    gradus::tanh;
+    gradus::fmod, gradus::log, gradus::log1p, gradus::pow, gradus::rint, gradus::select, gradus::sin, gradus::sqrt,
+    gradus::tan, gradus::tanh;
 
 /// The outcome of comparing two packs, lane by lane.
 struct PackMask {
@@ -126,31 +126,9 @@ GRADUS_PACK_FUNCTION(cos, HasCos)
 GRADUS_PACK_FUNCTION(tanh, HasTanh)
 #undef GRADUS_PACK_FUNCTION
 
-/// Eigen's overflows before e^x does. Beyond 20, the 1 is lost in rounding anyway.
-template <std::same_as<Pack> P>
-P expm1(P x) {
-  if constexpr (detail::kUsesEigenMath && detail::FloatTraits<P>::HasExpm1 != 0) {
-    return select(x > 20, exp(x), Eigen::internal::pexpm1(x.lanes));
-  } else {
-    return detail::lane_by_lane([](float lane) { return std::expm1(lane); }, x);
-  }
-}
-
 inline Pack floor(Pack x) { return Eigen::internal::pfloor(x.lanes); }
 inline Pack ceil(Pack x) { return Eigen::internal::pceil(x.lanes); }
 inline Pack rint(Pack x) { return Eigen::internal::print(x.lanes); }
-inline Pack tan(Pack x) {
-  return detail::lane_by_lane([](float lane) { return std::tan(lane); }, x);
-}
-inline Pack erf(Pack x) {
-  return detail::lane_by_lane([](float lane) { return std::erf(lane); }, x);
-}
-inline Pack erfc(Pack x) {
-  return detail::lane_by_lane([](float lane) { return std::erfc(lane); }, x);
-}
-inline Pack pow(Pack x, Pack y) {
-  return detail::lane_by_lane([](float a, float b) { return std::pow(a, b); }, x, y);
-}
 
 GRADUS_END_INTRINSICS
 }  // namespace gradus::cpu

@@ -1,7 +1,8 @@
 #pragma once
 
 // Unfused attention: batched cuBLAS products over tiles of queries. Only one tile's scores exist at a time, and
-// backward recomputes them, so memory is linear in the context. A causal tile skips the keys after its last query.
+// backward recomputes them, so memory is linear in the context. A tile skips the keys that the causal mask and the
+// window hide from all its queries. Ranges that are given as tensors only mask, since the host cannot read them.
 
 #include "gradus/backend/cuda/attention_rows.hpp"
 #include "gradus/backend/cuda/gemm.hpp"
@@ -36,12 +37,12 @@ class TiledAttention {
             smaller(tile_limits().scores / scores_per_query_, smaller(tile_limits().queries, p_.queries)), 1)),
         tile_groups_(
             larger(smaller(tile_limits().scores / (scores_per_query_ * tile_queries_), p_.batch * p_.kv_heads), 1)),
-        q_(per_query(p_.q)),
-        k_(per_key<T>(p_.k)),
-        v_(per_key<T>(p_.v)) {}
+        q_(per_query(p_.head_dim, p_.q)),
+        k_(per_key<T>(p_.head_dim, p_.k)),
+        v_(per_key<T>(p_.value_dim, p_.v)) {}
 
   void forward() const {
-    const Grouped<T> out = per_query();
+    const Grouped<T> out = per_query(p_.value_dim);
     const Buffer<A> products(tile_size());
     const Buffer<T> weights(tile_size());
     for_each_tile([&](const ScoreTile<T>& tile) {
@@ -54,8 +55,8 @@ class TiledAttention {
 
   /// dV = Wᵀ·dO,  dQ = scale·dS·K,  dK = scale·dSᵀ·Q
   void backward(const AttentionGradients<T>& d) const {
-    const Grouped<T> dout = per_query(d.out), dq = per_query();
-    const Grouped<A> dk = per_key<A>(), dv = per_key<A>();
+    const Grouped<T> dout = per_query(p_.value_dim, d.out), dq = per_query(p_.head_dim);
+    const Grouped<A> dk = per_key<A>(p_.head_dim), dv = per_key<A>(p_.value_dim);
     dk.fill_with_zeros();
     dv.fill_with_zeros();
     const Buffer<A> products(tile_size()), grad_weights(tile_size());
@@ -77,13 +78,13 @@ class TiledAttention {
 
  private:
   template <class... Source>
-  Grouped<T> per_query(const Source&... heads) const {
-    return {heads..., p_.batch, p_.kv_heads, p_.queries, group_size_, p_.head_dim};
+  Grouped<T> per_query(Index dim, const Source&... heads) const {
+    return {heads..., p_.batch, p_.kv_heads, p_.queries, group_size_, dim};
   }
 
   template <Floating Stored, class... Source>
-  Grouped<Stored> per_key(const Source&... heads) const {
-    return {heads..., p_.batch, p_.kv_heads, p_.keys, 1, p_.head_dim};
+  Grouped<Stored> per_key(Index dim, const Source&... heads) const {
+    return {heads..., p_.batch, p_.kv_heads, p_.keys, 1, dim};
   }
 
   Index tile_size() const { return tile_groups_ * tile_queries_ * scores_per_query_; }
@@ -91,9 +92,9 @@ class TiledAttention {
   void for_each_tile(FunctionRef<const ScoreTile<T>&> action) const {
     for (Index group = 0; group < p_.batch * p_.kv_heads; group += tile_groups_) {
       for (Index query = 0; query < p_.queries; query += tile_queries_) {
-        const Index queries = smaller(tile_queries_, p_.queries - query),
-                    keys = p_.visible_keys(query + queries - 1);
-        action({p_, group, smaller(tile_groups_, p_.batch * p_.kv_heads - group), query, queries, keys,
+        const Index queries = smaller(tile_queries_, p_.queries - query);
+        const Index first_key = p_.band(query).first / 8 * 8, keys = p_.band(query + queries - 1).end - first_key;
+        action({p_, group, smaller(tile_groups_, p_.batch * p_.kv_heads - group), query, queries, first_key, keys,
                 round_up(keys, 8)});
       }
     }
@@ -107,23 +108,24 @@ class TiledAttention {
   /// scores[query, key] = alpha·left[query]·right[key]
   void dot_with_keys(const ScoreTile<T>& tile, const Grouped<T>& left, const Grouped<T>& right, A alpha,
                      A* scores) const {
-    gemm(Gemm<T, A>{tile.rows_per_group(), tile.keys, p_.head_dim, left.read(tile.first_group, tile.first_query),
-                    right.read(tile.first_group).transposed(), as_matrices(tile, scores), tile.groups, alpha});
+    gemm(Gemm<T, A>{tile.rows_per_group(), tile.keys, right.dim(), left.read(tile.first_group, tile.first_query),
+                    right.read(tile.first_group, tile.first_key).transposed(), as_matrices(tile, scores),
+                    tile.groups, alpha});
   }
 
   /// out[query] = alpha·Σ_key scores[query, key]·right[key]
   void sum_over_keys(const ScoreTile<T>& tile, const T* scores, const Grouped<T>& right, A alpha,
                      const Grouped<T>& out) const {
-    gemm(Gemm<T, T>{tile.rows_per_group(), p_.head_dim, tile.keys, as_matrices(tile, scores),
-                    right.read(tile.first_group), out.write(tile.first_group, tile.first_query), tile.groups,
-                    alpha});
+    gemm(Gemm<T, T>{tile.rows_per_group(), right.dim(), tile.keys, as_matrices(tile, scores),
+                    right.read(tile.first_group, tile.first_key), out.write(tile.first_group, tile.first_query),
+                    tile.groups, alpha});
   }
 
   /// sums[key] += alpha·Σ_query scores[query, key]·right[query]
   void sum_over_queries(const ScoreTile<T>& tile, const T* scores, const Grouped<T>& right, A alpha,
                         const Grouped<A>& sums) const {
-    const Matrix<A> target = sums.write(tile.first_group);
-    gemm(Gemm<T, A>{tile.keys, p_.head_dim, tile.rows_per_group(), as_matrices(tile, scores).transposed(),
+    const Matrix<A> target = sums.write(tile.first_group, tile.first_key);
+    gemm(Gemm<T, A>{tile.keys, right.dim(), tile.rows_per_group(), as_matrices(tile, scores).transposed(),
                     right.read(tile.first_group, tile.first_query), target, tile.groups, alpha, 1, target.data});
   }
 

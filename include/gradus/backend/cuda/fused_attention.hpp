@@ -35,6 +35,8 @@ const char* why_not_fused(const SdpaCall<T>& call) {
   if (!cudnn::kIsLinked) return "this program was built without cuDNN";
   if (!std::same_as<T, bf16>) return "cuDNN needs bf16";
   if (p.bias.data != nullptr) return "there is a mask or a bias";
+  if (p.window > 0 || p.first_key != nullptr || p.end_key != nullptr) return "there is a window or a range of keys";
+  if (p.softcap > 0 || p.value_dim != p.head_dim) return "the scores are capped, or the values have another width";
   if (p.dropout.probability != 0) return "cuDNN's dropout would draw other random numbers";
   // A plan is compiled for one shape, and generation has a new length at every token.
   if (p.queries % 64 != 0 || p.keys % 64 != 0) return "the context is not a multiple of 64";

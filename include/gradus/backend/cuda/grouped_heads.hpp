@@ -35,6 +35,8 @@ class Grouped {
     return starting_at<const T>(matrices_.data, group, time);
   }
 
+  Index dim() const { return shape_[4]; }
+
   void fill_with_zeros() const { clear(shape_, dense()); }
 
   template <Floating To>

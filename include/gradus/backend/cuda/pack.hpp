@@ -99,6 +99,9 @@ struct Pack {
   GRADUS_HOST_DEVICE Pack operator-() const { GRADUS_RETURN_LANES(Pack, -lanes[i]) }
 
   friend GRADUS_HOST_DEVICE Pack pow(Pack x, Pack y) { GRADUS_RETURN_LANES(Pack, std::pow(x.lanes[i], y.lanes[i])) }
+  friend GRADUS_HOST_DEVICE Pack fmod(Pack x, Pack y) {
+    GRADUS_RETURN_LANES(Pack, std::fmod(x.lanes[i], y.lanes[i]))
+  }
 
   friend GRADUS_HOST_DEVICE Pack select(PackMask<kLanes> condition, Pack if_true, Pack if_false) {
     GRADUS_RETURN_LANES(Pack, condition.lanes[i] ? if_true.lanes[i] : if_false.lanes[i])

@@ -2,6 +2,9 @@
 
 // One case of the op table: its inputs, its op, and the op's unfused reference.
 
+#include <map>
+#include <numeric>
+#include <string>
 #include <vector>
 
 #include "gradus/check/op_table/draw.hpp"
@@ -32,16 +35,42 @@ struct OpArguments {
   Draw draw;
   std::vector<Tensor<T, D>> inputs{};
   std::vector<Tensor<Wide<T>, D>> wide{};
+  // So that a benchmark does not time the drawing
+  mutable std::map<std::string, Tensor<Index, D>> drawn_indices{};
+  mutable std::map<std::string, Tensor<bool, D>> drawn_flags{};
 
   const Tensor<T, D>& operator[](std::size_t input) const { return inputs[input]; }
 
   /// In [low, limit).
   Tensor<Index, D> indices(std::string_view pattern, Index limit, Index low = 0) const {
+    auto& kept = drawn_indices[fmt::format("{} {} {}", pattern, limit, low)];
     Rng source = Rng{draw.seed}.stream("indices");
-    return laid_out(randint<D>(low, larger(limit, low + 1), draw.shapes(pattern).front(), source), draw);
+    if (!kept.defined())
+      kept = laid_out(randint<D>(low, larger(limit, low + 1), draw.shapes(pattern).front(), source), draw);
+    return kept;
   }
 
-  Tensor<bool, D> flags(std::string_view pattern) const { return laid_out(indices(pattern, 3) != 0, draw); }
+  /// In [0, limit), and different along the last axis if that is no longer than the limit.
+  Tensor<Index, D> distinct(std::string_view pattern, Index limit) const {
+    auto& kept = drawn_indices[fmt::format("distinct {} {}", pattern, limit)];
+    if (kept.defined()) return kept;
+    const Shape shape = draw.shapes(pattern).front();
+    Rng source = Rng{draw.seed}.stream("distinct");
+    std::vector<Index> order(static_cast<std::size_t>(larger(limit, 1))), list;
+    std::iota(order.begin(), order.end(), 0);
+    for (Index i = 0; i < shape.numel(); ++i) {
+      const Index place = i % shape[-1] % std::ssize(order);
+      std::swap(order[place], order[place + source.below(std::ssize(order) - place)]);
+      list.push_back(order[place]);
+    }
+    return kept = laid_out(Tensor<Index, D>::from(shape, list), draw);
+  }
+
+  Tensor<bool, D> flags(std::string_view pattern) const {
+    auto& kept = drawn_flags[std::string(pattern)];
+    if (!kept.defined()) kept = laid_out(indices(pattern, 3) != 0, draw);
+    return kept;
+  }
 
   /// It starts anew on every call, so that each run drops the same elements.
   DeviceRng<D> rng() const { return DeviceRng<D>(Rng{draw.seed}.stream("dropout")); }

@@ -23,11 +23,13 @@ struct Draw {
   bool strided = false;   ///< Give the op transposed and sliced views in place of contiguous tensors.
   char fixed_letter = 0;  ///< This letter stands for `fixed_size`, not for a random one.
   Index fixed_size = 0;
+  std::array<Index, 26> sizes{};  ///< The same for each letter whose entry is positive
 
   /// a to o are short, p to t span several attention tiles, and u to z span a few vectors. Even seeds give odd
   /// sizes.
   Index size(char letter) const {
     if (letter == fixed_letter) return fixed_size;
+    if (const Index given = sizes.at(static_cast<std::size_t>(letter - 'a')); given > 0) return given;
     Rng rng = Rng{seed}.stream({&letter, 1});
     const Index drawn = letter < 'p' ? 3 + rng.below(3) : (letter < 'u' ? 70 + rng.below(60) : 17 + rng.below(40));
     return seed % 2 == 0 ? drawn | 1 : drawn;

@@ -5,6 +5,7 @@
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/ops/activation.hpp"
 #include "gradus/ops/arithmetic.hpp"
+#include "gradus/ops/division.hpp"
 #include "gradus/ops/loss.hpp"
 #include "gradus/ops/math.hpp"
 #include "gradus/ops/where.hpp"
@@ -43,6 +44,13 @@ std::vector<OpCase<T, D>> elementwise_cases() {
       {"leaky_relu", "a w", kAny, GRADUS_OP(leaky_relu(x[0], 0.2))},
       {"elu", "a w", kAny, GRADUS_OP(elu(x[0], 0.7))},
       {"clamp", "a w", kAny, GRADUS_OP(clamp(x[0], -0.3, 0.7))},
+      {"clamp_min", "a w", kAny, GRADUS_OP(clamp_min(x[0], -0.3))},
+      {"clamp_max", "a w", kAny, GRADUS_OP(clamp(x[0], std::nullopt, 0.7))},
+      {"floor_divide", "a w, w", kPositive, GRADUS_STEP_OP(floor_divide(x[0], x[1]))},
+      {"trunc_divide", "a w", kAny, GRADUS_STEP_OP(trunc_divide(x[0], 0.375))},
+      {"remainder", "a w, w", kPositive,
+       GRADUS_OP(cast<T>(remainder(cast<Wide<T>>(x[0]) - 3.0001220703125, cast<Wide<T>>(x[1]))))},
+      {"fmod", "a w", kAny, GRADUS_OP(fmod(cast<Wide<T>>(x[0]), 0.3751220703125))},
       {"neg", "a w", kAny, GRADUS_OP(-x[0])},
       {"add", "a w, a w", kAny, GRADUS_OP(x[0] + x[1])},
       {"add, broadcast", "a 1 w, b 1", kAny, GRADUS_OP(x[0] + x[1])},
@@ -75,6 +83,8 @@ std::vector<OpCase<T, D>> elementwise_cases() {
       {"isnan, isfinite", "a w", kAny, GRADUS_STEP_OP(isfinite(log(x[0])) & !isnan(log(x[0] - 1)))},
       {"mse_loss", "a w, a w", kAny, GRADUS_OP(mse_loss(x[0], x[1]))},
       {"mse_loss, sum", "a w, a w", kAny, GRADUS_OP(mse_loss(x[0], x[1], Reduce::kSum))},
+      {"kl_div", "a w, a w", kUnit, GRADUS_OP(kl_div(x[0], x[1], {.batchmean = true}))},
+      {"kl_div, log target", "a w, a w", kAny, GRADUS_OP(kl_div(x[0], x[1], {Reduce::kNone, true}))},
       {"binary_cross_entropy", "a w, a w", kUnit, GRADUS_OP(binary_cross_entropy(x[0], x[1], Reduce::kNone))},
       {"binary_cross_entropy_with_logits", "a w, a w", kAny,
        GRADUS_OP(binary_cross_entropy_with_logits(x[0], x[1]))},

@@ -4,6 +4,7 @@
 
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/ops/gated.hpp"
+#include "gradus/ops/indexing.hpp"
 #include "gradus/ops/norm.hpp"
 #include "gradus/ops/rope.hpp"
 
@@ -23,6 +24,8 @@ std::vector<OpCase<T, D>> layer_cases() {
       {"mean_and_deviation", "a b w", kAny, GRADUS_FUSED_OP(mean_and_deviation(x[0]))},
       {"rope", "a b c 2w", kAny, GRADUS_FUSED_OP(rope(x[0], angles(x)))},
       {"rope, some heads", "b 3 2w", kAny, GRADUS_FUSED_OP(rope(x[0], angles(x), 2))},
+      {"rope, own positions", "a b c 2w", kAny,
+       GRADUS_FUSED_OP(rope(x[0], angles(x)[x.indices("a b", x.draw.size('b') + 2)]))},
       {"gated", "a b 2w", kAny, GRADUS_FUSED_OP(gated(x[0]))},
       {"gated, gelu", "a 2w", kAny, GRADUS_FUSED_OP(gated<Gelu>(x[0]))},
       {"gated, relu", "a 2w", kAny, GRADUS_FUSED_OP(gated<Relu>(x[0]))},

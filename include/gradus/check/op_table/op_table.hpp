@@ -3,6 +3,7 @@
 // The table of op test cases that drives gradcheck and the comparisons between types and devices.
 
 #include "gradus/check/op_table/attention.hpp"
+#include "gradus/check/op_table/convolution.hpp"
 #include "gradus/check/op_table/elementwise.hpp"
 #include "gradus/check/op_table/layers.hpp"
 #include "gradus/check/op_table/products.hpp"
@@ -16,8 +17,9 @@ namespace gradus::detail {
 template <Floating T, Device D>
 std::vector<OpCase<T, D>> op_table() {
   std::vector<OpCase<T, D>> table;
-  for (const auto family : {elementwise_cases<T, D>, reduction_cases<T, D>, rearranging_cases<T, D>,
-                            product_cases<T, D>, layer_cases<T, D>, attention_cases<T, D>}) {
+  for (const auto family :
+       {elementwise_cases<T, D>, reduction_cases<T, D>, rearranging_cases<T, D>, product_cases<T, D>,
+        layer_cases<T, D>, attention_cases<T, D>, convolution_cases<T, D>}) {
     for (const auto& entry : family()) table.push_back(entry);
   }
   return table;

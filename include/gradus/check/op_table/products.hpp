@@ -1,8 +1,9 @@
 #pragma once
 
-// The op table's cases for matmul, linear and cross-entropy.
+// The op table's cases for matmul, einsum, linear and cross-entropy.
 
 #include "gradus/check/op_table/case.hpp"
+#include "gradus/ops/einsum.hpp"
 #include "gradus/ops/linear.hpp"
 #include "gradus/ops/linear_cross_entropy.hpp"
 #include "gradus/ops/matmul.hpp"
@@ -23,6 +24,11 @@ std::vector<OpCase<T, D>> product_cases() {
       {"matmul, vector on the left", "v, a v w", kAny, GRADUS_OP(matmul(x[0], x[1]))},
       {"matmul, vector on the right", "a u v, v", kAny, GRADUS_OP(matmul(x[0], x[1]))},
       {"matmul, two vectors", "v, v", kPositive, GRADUS_OP(matmul(x[0], x[1]))},
+      {"einsum", "a u v, w v", kAny, GRADUS_OP(einsum("bij,kj->kbi", x[0], x[1]))},
+      {"einsum, three operands", "a v, b v w, a w", kAny, GRADUS_OP(einsum("bn,anm,bm", x[0], x[1], x[2]))},
+      {"einsum, diagonal and ellipsis", "a w w, 1 w", kAny, GRADUS_OP(einsum("...ii,...i->...", x[0], x[1]))},
+      {"outer", "v, w", kAny, GRADUS_OP(outer(x[0], x[1]))},
+      {"diagonal", "v a w", kAny, GRADUS_OP(diagonal(x[0], -1, 2, 0))},
       {"linear", "a b v, w v", kAny, GRADUS_FUSED_OP(linear(x[0], x[1]))},
       {"linear, one row", "v, w v, w", kAny, GRADUS_FUSED_OP(linear(x[0], x[1], x[2]))},
       {"linear, bias and residual", "u v, w v, w, u w", kAny,
@@ -33,6 +39,7 @@ std::vector<OpCase<T, D>> product_cases() {
       {"cross_entropy, each", "a b v", kAny,
        GRADUS_FUSED_OP(cross_entropy(x[0], some_ignored(x), {-1, Reduce::kNone}))},
       {"cross_entropy, ignored", "a b v", kAny, GRADUS_FUSED_OP(cross_entropy(x[0], some_ignored(x), {-1}))},
+      {"cross_entropy, probabilities", "a w, a w", kUnit, GRADUS_OP(cross_entropy(x[0], x[1]))},
       {"linear_cross_entropy", "a b c, v c", kUnit,
        GRADUS_FUSED_OP(linear_cross_entropy(x[0], x.wide[1], targets(x)))},
       {"linear_cross_entropy, sum", "a b c, v c", kUnit,

@@ -1,10 +1,11 @@
 #pragma once
 
-// The op table's cases for reductions, softmax and sorting.
+// The op table's cases for reductions, scans, softmax and sorting.
 
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/ops/extrema.hpp"
 #include "gradus/ops/reduce.hpp"
+#include "gradus/ops/scan.hpp"
 #include "gradus/ops/softmax.hpp"
 #include "gradus/ops/vector_norm.hpp"
 
@@ -29,6 +30,10 @@ std::vector<OpCase<T, D>> reduction_cases() {
       {"vector_norm, infinity", "3 w", kDistinct, GRADUS_OP(vector_norm(x[0], kInfinity<double>, 0))},
       {"vector_norm, 0", "a w", kAny, GRADUS_STEP_OP(vector_norm(x[0], 0, 1))},
       {"cumsum", "a b w", kAny, GRADUS_OP(cumsum(x[0], 1))},
+      {"cumprod", "w a", kAny, GRADUS_OP(cumprod(x[0], 1))},
+      {"prod", "a w", kAny, GRADUS_OP(prod(x[0], 0))},
+      {"linear_recurrence", "a v w, a v w", kUnit, GRADUS_OP(linear_recurrence(x[0], x[1], 1))},
+      {"linear_recurrence, last axis", "w, a w, a", kUnit, GRADUS_OP(linear_recurrence(x[0], x[1], -1, x[2]))},
       {"logsumexp", "a b w", kAny, GRADUS_OP(logsumexp(x[0], {0, 2}, true))},
       {"softmax", "a w", kAny, GRADUS_OP(softmax(x[0]))},
       {"softmax, first axis", "a b w", kAny, GRADUS_OP(softmax(x[0], 0))},

@@ -45,11 +45,21 @@ OpArguments<T, D> op_arguments(const OpCase<T, D>& entry, const Draw& draw,
   return x;
 }
 
+/// What is checked of a case: its op, or something derived from that, as in second_order.hpp.
+template <Floating T, Device D>
+using CaseFunction = Tensor<Wide<T>, D> (*)(const OpCase<T, D>&, const OpArguments<T, D>&);
+
+template <Floating T, Device D>
+Tensor<Wide<T>, D> op_itself(const OpCase<T, D>& entry, const OpArguments<T, D>& x) {
+  return entry.op(x);
+}
+
 /// Forward, and `passes` times backward. From the second pass on, kernels add to a gradient that is already there.
 template <Floating T, Device D>
-OpResult run_op(const OpCase<T, D>& entry, const Draw& draw, int passes = 1) {
+OpResult run_op(const OpCase<T, D>& entry, const Draw& draw, int passes = 1,
+                CaseFunction<T, D> function = op_itself<T, D>) {
   const auto x = op_arguments(entry, draw, draw_inputs(entry.shapes, entry.domain, draw, Rng{draw.seed}));
-  const auto y = entry.op(x);
+  const auto y = function(entry, x);
   OpResult result{y.shape(), as_doubles(y)};
   if (!entry.has_gradient) return result;
 
@@ -64,9 +74,9 @@ OpResult run_op(const OpCase<T, D>& entry, const Draw& draw, int passes = 1) {
 }
 
 template <Floating T, Device D>
-OpResult run_twin(OpCase<T, D> entry, const Draw& draw) {
+OpResult run_twin(OpCase<T, D> entry, const Draw& draw, CaseFunction<T, D> function = op_itself<T, D>) {
   entry.op = entry.twin;
-  return run_op(entry, draw);
+  return run_op(entry, draw, 1, function);
 }
 
 /// The worst relative error of the output and the gradients.
@@ -83,10 +93,11 @@ inline double relative_error(const OpResult& actual, const OpResult& expected, d
 /// The worst relative error of the inputs' gradients against central differences along random directions, which
 /// involve every element. Nothing if both sides are all zero for an input: then the check has shown nothing.
 template <Device D>
-std::optional<double> finite_difference_error(const OpCase<double, D>& entry, const Draw& draw) {
+std::optional<double> finite_difference_error(const OpCase<double, D>& entry, const Draw& draw,
+                                              CaseFunction<double, D> function = op_itself<double, D>) {
   constexpr double kStep = 1e-6;
   constexpr int kDirections = 3;
-  const OpResult result = run_op(entry, draw);
+  const OpResult result = run_op(entry, draw, 1, function);
   const auto inputs = draw_inputs(entry.shapes, entry.domain, draw, Rng{draw.seed});
   const auto weights = output_weights(result.shape, draw);
   const auto dot = [](const auto& a, const auto& b) {
@@ -103,7 +114,7 @@ std::optional<double> finite_difference_error(const OpCase<double, D>& entry, co
       const auto loss_at = [&](double distance) {
         auto perturbed = inputs;
         for (std::size_t i = 0; i < direction.size(); ++i) perturbed[input][i] += distance * direction[i];
-        return dot(weights, as_doubles(entry.op(op_arguments(entry, draw, perturbed))));
+        return dot(weights, as_doubles(function(entry, op_arguments(entry, draw, perturbed))));
       };
       analytic.push_back(dot(result.gradients[input], direction));
       numeric.push_back((loss_at(kStep) - loss_at(-kStep)) / (2 * kStep));

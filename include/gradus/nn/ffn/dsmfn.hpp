@@ -159,7 +159,10 @@ class Dsmfn final : public Ffn<T, D> {
       return std::pair{index_select(gate_up_.weight(), 0, active_.gate_up_rows),
                        concatenates() ? index_select(down_.weight, 1, active_.units) : down_.weight};
     };
-    if (is_grad_enabled()) return gather_active();
+    const auto is_substituted = detail::Internals::is_substituted<Wide<T>, D>;
+    if (is_grad_enabled() || is_substituted(gate_up_.parts[0].weight) || is_substituted(gate_up_.parts[1].weight) ||
+        is_substituted(down_.weight))
+      return gather_active();
     const std::lock_guard lock(detail::cache_mutex());
     const Index version = gate_up_.parts[0].weight.version() + down_.weight.version() + mask_.version();
     if (std::exchange(gathered_version_, version) != version) gathered_ = gather_active();

@@ -36,7 +36,7 @@ void topk_mask(const Tensor<A, D>& scores, Index kept, const Tensor<A, D>& mask)
 template <std::floating_point A, Device D>
 Tensor<A, D> straight_through(const Tensor<A, D>& mask, const Tensor<A, D>& scores) {
   return record("straight_through", mask.detach(), inputs(scores),
-                [](const auto& dmask, auto dscores) { dscores += dmask; });
+                differentiable([](const auto& dmask, auto dscores) { dscores += dmask; }));
 }
 
 /// Where a frozen mask's active units are in the layer's full-size weights.

@@ -1,0 +1,10 @@
+#pragma once
+
+// gradus.hpp, and the families of ops and layers that a GPT does not need.
+
+#include "gradus/gradus.hpp"
+#include "gradus/nn/conv.hpp"
+#include "gradus/ops/einsum.hpp"
+#include "gradus/ops/indexing.hpp"
+#include "gradus/ops/rearrange.hpp"
+#include "gradus/ops/scan.hpp"

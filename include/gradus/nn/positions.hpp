@@ -1,0 +1,73 @@
+#pragma once
+
+// What an attention layer knows about its tokens beside their values: their positions, padding and documents.
+
+#include <memory>
+
+#include "gradus/nn/kv_cache.hpp"
+#include "gradus/ops/attention.hpp"
+
+namespace gradus {
+namespace detail {
+
+/// Limits on what a token may see. The flags show a variant that has ignored one.
+template <Device D>
+struct TokenMasks {
+  Tensor<bool, D> attention_mask{};
+  Tensor<Index, D> document_starts{};
+  bool mask_was_read = false, starts_were_read = false;
+
+  void require_read_by(const std::string& variant) {
+    require(std::exchange(mask_was_read, false) || !attention_mask.defined(), "gpt",
+            "the attention variant '{}' ignores the padding mask; have it use positions.restricted or "
+            "positions.attention_mask",
+            variant);
+    require(std::exchange(starts_were_read, false) || !document_starts.defined(), "gpt",
+            "the attention variant '{}' ignores documents; have it use positions.restricted or "
+            "positions.document_starts",
+            variant);
+  }
+};
+
+}  // namespace detail
+
+namespace nn {
+
+/// If there is a padding mask or there are documents, a variant must take them from here, or the model throws.
+template <Floating T, Device D = Cpu>
+struct Positions {
+  /// The rows of the RoPE table for these tokens, for `rope`; undefined in the GPT-2 layout.
+  Tensor<Wide<T>, D> rope{};
+  LayerCache<T, D>* cache = nullptr;  ///< The earlier tokens, during generation.
+  std::shared_ptr<detail::TokenMasks<D>> masks{};
+
+  /// [batch, keys], false at padding; or undefined.
+  Tensor<bool, D> attention_mask() const {
+    if (!masks) return {};
+    masks->mask_was_read = true;
+    return masks->attention_mask;
+  }
+
+  /// [batch, time]: where each token's document starts; or undefined.
+  Tensor<Index, D> document_starts() const {
+    if (!masks) return {};
+    masks->starts_were_read = true;
+    return masks->document_starts;
+  }
+
+  /// The options, with the padding and the other documents hidden too.
+  AttentionOptions<T, D> restricted(AttentionOptions<T, D> options) const {
+    if (const auto real = attention_mask(); real.defined()) {
+      const auto by_key = real.unsqueeze(1).unsqueeze(1);
+      options.mask = options.mask.defined() ? options.mask & by_key : by_key;
+    }
+    if (const auto starts = document_starts(); starts.defined()) {
+      require(options.causal || options.causal_upper_left, "gpt", "documents need causal attention");
+      options.first_key = options.first_key.defined() ? maximum(options.first_key, starts) : starts;
+    }
+    return options;
+  }
+};
+
+}  // namespace nn
+}  // namespace gradus
