@@ -45,6 +45,7 @@ std::string digest_of(const Comparison& comparison, const Variant& variant, cons
   append(comparison.data_fingerprint, plan.corpus.train.size(), comparison.eval_every, comparison.eval_tokens);
   append(comparison.common.dtype, comparison.common.tf32);
   if (comparison.common.attention_kernel != "deterministic") append(comparison.common.attention_kernel);
+  if (r.document_separator) append(*r.document_separator);
   detail::Checksum sum;
   sum.add(text);
   return sum.to_string();

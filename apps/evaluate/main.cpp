@@ -17,17 +17,19 @@ struct Request {
   apps::InputFlags reading;
   std::vector<std::string> data;
   train::EvaluateOptions options;
+  bool masks_documents = false;
 };
 
 template <Floating T, Device D>
 void evaluate(const Request& request, const data::Sources& sources, const io::Path& folder) {
-  const auto model = io::load_model<T, D>(folder);
+  auto model = io::load_model<T, D>(folder);
   require(request.options.context <= model.config().context, "flags",
           "--context must be at most the model's {}; got {}", model.config().context, request.options.context);
 
   const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
   const data::TokenStream tokens = request.reading.read_tokens(sources, tokenizer);
   tokens.verify(model.config().vocab);
+  if (request.masks_documents) model.set_document_separator(apps::document_separator(tokens, tokenizer));
 
   train::EvaluateOptions options = request.options;
   apps::Progress progress("token", 0, tokens.size() - 1);
@@ -68,6 +70,8 @@ int main(int argc, char** argv) {
     flags.add("data", &request.data, "Text, JSON Lines, Parquet or token files, or folders");
     flags.add("context", &request.options.context, "Tokens in a window; by default the model's context");
     flags.add("batch", &request.options.batch, "Windows in one pass; by default 4,096 tokens' worth");
+    flags.add("mask-documents", &request.masks_documents,
+              "Stop attention at each end of text, as train_gpt's flag does");
     flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
     request.reading.declare(flags);
     flags.parse(argc, argv);

@@ -1,7 +1,16 @@
 # Programs of the manual, on the public interface alone. Each is build/apps/examples/NAME.
+add_custom_target(examples)
+add_dependencies(gradus_apps examples)
+foreach(name maml differential_equation state_space lion shapes)
+  add_executable(${name} ${name}.cpp)
+  add_dependencies(examples ${name})
+  target_link_libraries(${name} PRIVATE gradus_derivatives gradus_files)
+  gradus_use_precompiled_header(${name})
+endforeach()
+
 if(TARGET MPI::MPI_CXX AND MPI_CXX_FOUND)
   add_executable(resumable_training resumable_training.cpp)
   target_link_libraries(resumable_training PRIVATE gradus_bf16 gradus_files gradus_mpi)
-  target_compile_options(resumable_training PRIVATE -O0 -include gradus/compiled/compiled.hpp)
+  gradus_use_precompiled_header(resumable_training)
   add_dependencies(gradus_apps resumable_training)
 endif()

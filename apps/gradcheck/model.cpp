@@ -53,12 +53,12 @@ class Tokens {
   Rng rng_;
 };
 
-check::Report compare_with_composed(const nn::Gpt<double>& model, const data::Batch<>& batch) {
+check::Report compare_with_composed(const nn::Gpt<double>& model, const data::Batch<>& batch, Index order) {
   const bool was_training = model.is_training();
   if (model.config().dropout > 0) model.eval();
-  check::Report report =
-      check::compare({[&] { return check::composed_loss(model, batch.inputs, batch.targets); }, model},
-                     loss_subject(model, batch), check::kModelTolerance<double>);
+  check::Report report = check::compare(
+      subject_of_order(order, model, [&] { return check::composed_loss(model, batch.inputs, batch.targets); }),
+      loss_subject(model, batch, order), check::kModelTolerance<double>);
   model.train(was_training);
   return report;
 }
@@ -89,16 +89,16 @@ Findings check_model(const CheckRequest& request, const std::vector<ComparisonTa
   set_stage(request, model);
   const bool is_large = model.parameter_count() >= kLargeModel;
   const data::Batch<> batch = tokens.batch(request.batch.value_or(is_large ? 1 : 2), window);
-  const check::Subject subject = loss_subject(model, batch);
+  const check::Subject subject = loss_subject(model, batch, request.order);
   // Written now too, so that a bad path shows before the wait.
   if (!request.graph.empty()) detail::write_output(request.graph, check::to_dot(subject), detail::kGraph);
 
-  Findings findings{
-      fmt::format("{}: {} with {}, {} layers of width {}, {} parameters, on {} x {} {}",
-                  is_stored ? folder.string() : "A new model", config.arch, nn::Variant(config.ffn).name(),
-                  config.layers, config.dim, count_text(static_cast<double>(model.parameter_count())),
-                  batch.inputs.size(0), batch.inputs.size(1), tokens.name()),
-      request.tolerance};
+  Findings findings{fmt::format("{}: {} with {}, {} layers of width {}, {} parameters, on {} x {} {}{}",
+                                is_stored ? folder.string() : "A new model", config.arch,
+                                nn::Variant(config.ffn).name(), config.layers, config.dim,
+                                count_text(static_cast<double>(model.parameter_count())), batch.inputs.size(0),
+                                batch.inputs.size(1), tokens.name(), request.order == 2 ? ", to second order" : ""),
+                    request.tolerance};
   Progress progress("parameter", 0, std::ssize(subject.variables()));
   findings.differences = check::gradcheck(subject, {.tolerance = request.tolerance,
                                                     .small = request.small.value_or(is_large ? 4 : 64),
@@ -112,7 +112,8 @@ Findings check_model(const CheckRequest& request, const std::vector<ComparisonTa
     return findings;
   }
 
-  findings.comparisons.push_back({"composed", check::kModelTolerance<double>, compare_with_composed(model, batch)});
+  findings.comparisons.push_back(
+      {"composed", check::kModelTolerance<double>, compare_with_composed(model, batch, request.order)});
   for (const ComparisonTarget& target : targets) {
     findings.comparisons.push_back(
         {target.name, target.model_tolerance(),

@@ -23,11 +23,12 @@ check::Check check_differences(const DoubleCase& entry, const detail::Draw& draw
     return result;
   }
   const check::Report report =
-      check::gradcheck({[&] { return entry.op(x); }, x.inputs}, {.tolerance = request.tolerance,
-                                                                 .small = request.small.value_or(64),
-                                                                 .directions = request.directions.value_or(2),
-                                                                 .samples = request.samples.value_or(8),
-                                                                 .seed = draw.seed});
+      check::gradcheck({[&] { return checked_function<double, Cpu>(request)(entry, x); }, x.inputs},
+                       {.tolerance = request.tolerance,
+                        .small = request.small.value_or(64),
+                        .directions = request.directions.value_or(2),
+                        .samples = request.samples.value_or(8),
+                        .seed = draw.seed});
   for (const check::Check& input : report.checks) {
     result.error = std::fmax(result.error, input.error);
     result.probes += input.probes;
@@ -47,13 +48,13 @@ using RunOp = std::function<std::optional<detail::OpResult>(const detail::Draw&)
 
 /// The error of the output and all the gradients, as the median over `draws`.
 void add_comparison(Findings::Comparison& comparison, const DoubleCase& entry, const RunOp& run, detail::Draw draw,
-                    int draws) {
+                    int draws, detail::CaseFunction<double, Cpu> function) {
   std::vector<double> errors;
   check::Check result{entry.name, draw.shapes(entry.shapes).front()};
   for (; std::ssize(errors) < draws; ++draw.seed) {
     const std::optional<detail::OpResult> actual = run(draw);
     if (!actual) return;
-    errors.push_back(detail::relative_error(*actual, detail::run_op(entry, draw)));
+    errors.push_back(detail::relative_error(*actual, detail::run_op(entry, draw, 1, function)));
   }
   std::sort(errors.begin(), errors.end());
   result.error = errors[errors.size() / 2];
@@ -74,14 +75,15 @@ Findings check_ops(const CheckRequest& request, const std::vector<ComparisonTarg
   });
   require(!cases.empty(), "flags", "no op's name contains '{}'; gradcheck --ops lists them all", request.only);
 
-  Findings findings{
-      fmt::format("Ops, in {} case{} with random shapes and values", cases.size(), cases.size() == 1 ? "" : "s"),
-      request.tolerance};
+  Findings findings{fmt::format("Ops, in {} case{} with random shapes and values{}", cases.size(),
+                                cases.size() == 1 ? "" : "s", request.order == 2 ? ", to second order" : ""),
+                    request.tolerance};
   findings.comparisons.push_back({"composed", check::kModelTolerance<double>, {}});
   for (const ComparisonTarget& target : targets)
     findings.comparisons.push_back({target.name, target.op_tolerance(), {}});
 
   const detail::Draw draw{.seed = static_cast<std::uint64_t>(request.common.seed)};
+  const auto function = checked_function<double, Cpu>(request);
   Progress progress("op", 0, std::ssize(cases));
   for (const DoubleCase& entry : cases) {
     const check::Check& result = findings.differences.checks.emplace_back(
@@ -90,13 +92,14 @@ Findings check_ops(const CheckRequest& request, const std::vector<ComparisonTarg
     if (result.status == check::Status::kFailed) continue;  // Its backward may throw.
     if (entry.twin != nullptr)
       add_comparison(
-          findings.comparisons[0], entry, [&](const auto& each) { return detail::run_twin(entry, each); }, draw, 1);
+          findings.comparisons[0], entry, [&](const auto& each) { return detail::run_twin(entry, each, function); },
+          draw, 1, function);
     for (std::size_t i = 0; i < targets.size(); ++i) {
       // When a sum's terms cancel, only bf16's rounding error remains, so take a median.
       const int draws = targets[i].is_low_precision ? 3 : 1;
       add_comparison(
           findings.comparisons[i + 1], entry, [&](const auto& each) { return targets[i].run_op(entry.name, each); },
-          draw, draws);
+          draw, draws, function);
     }
   }
   std::erase_if(findings.comparisons, [](const auto& comparison) { return comparison.report.checks.empty(); });

@@ -9,7 +9,7 @@
 #include "gradcheck/op_tables.hpp"
 #include "gradcheck/request.hpp"
 #include "gradus/check/compare.hpp"
-#include "gradus/check/op_table/run.hpp"
+#include "gradus/check/op_table/second_order.hpp"
 #include "gradus/check/register_op.hpp"
 #include "gradus/data/loader.hpp"
 
@@ -48,12 +48,34 @@ void set_stage(const CheckRequest& request, const nn::Gpt<T, D>& model) {
   }
 }
 
-template <Floating T, Device D>
-check::Subject loss_subject(const nn::Gpt<T, D>& model, const data::Batch<>& batch) {
-  return {[model, ids = to_device<D>(batch.inputs), targets = to_device<D>(batch.targets)] {
-            return model.loss(ids, targets);
+/// The loss; or for order 2, half its squared gradient, whose own gradient is the Hessian times the gradient.
+template <std::floating_point P, Device D, std::invocable Loss>
+check::Subject subject_of_order(Index order, const nn::ModuleOf<P, D>& model, Loss loss) {
+  if (order == 1) return {loss, model};
+  return {[model, loss] {
+            const GradMode recording(true);
+            auto weights = nn::weights_of(model);
+            std::erase_if(weights, [](const auto& weight) { return !weight.needs_grad(); });
+            auto total = zeros<P, D>({});
+            for (const auto& gradient : grad(loss(), weights, {.create_graph = true, .allow_unused = true})) {
+              if (gradient.defined()) total = total + sum(gradient * gradient) * 0.5;
+            }
+            return total;
           },
           model};
+}
+
+template <Floating T, Device D>
+check::Subject loss_subject(const nn::Gpt<T, D>& model, const data::Batch<>& batch, Index order = 1) {
+  return subject_of_order(order, model,
+                          [model, ids = to_device<D>(batch.inputs), targets = to_device<D>(batch.targets)] {
+                            return model.loss(ids, targets);
+                          });
+}
+
+template <Floating T, Device D>
+detail::CaseFunction<T, D> checked_function(const CheckRequest& request) {
+  return request.order == 1 ? detail::op_itself<T, D> : detail::op_gradient<T, D>;
 }
 
 /// The built-in ops, which are compiled for the CPU alone, and then the registered ones.
@@ -74,12 +96,12 @@ ComparisonTarget make_target(const CheckRequest& request) {
                 const auto model = model_to_check<T, D>(request, original.config());
                 set_stage(request, model);
                 check::copy_state(model, original);
-                return loss_subject(model, batch);
+                return loss_subject(model, batch, request.order);
               },
-          .run_op = [ops = all_ops<T, D>()](std::string_view op,
-                                            const detail::Draw& draw) -> std::optional<detail::OpResult> {
+          .run_op = [ops = all_ops<T, D>(), function = checked_function<T, D>(request)](
+                        std::string_view op, const detail::Draw& draw) -> std::optional<detail::OpResult> {
             for (const auto& entry : ops) {
-              if (entry.name == op) return detail::run_op(entry, draw);
+              if (entry.name == op) return detail::run_op(entry, draw, 1, function);
             }
             return std::nullopt;
           }};

@@ -9,7 +9,7 @@ namespace gradus::apps {
 
 namespace {
 constexpr const char* kCheckExamples = R"(  gradcheck
-  gradcheck --ops
+  gradcheck --ops --order 2
   gradcheck --arch gpt2 --ffn gelu --dropout 0.1 --graph graph.dot
   gradcheck runs/run-1 --data book.txt)";
 }  // namespace
@@ -47,6 +47,7 @@ void CheckRequest::declare_flags() {
 
   flags_.group("Check");
   flags_.add("ops", &ops, "Check every op in place of a model");
+  flags_.add("order", &order, "2 checks the gradients of the gradients").range(1, 2);
   flags_.add("only", &only, "With --ops, just those whose name contains this");
   flags_.add("graph", &graph, "Write the autograd graph to this .dot file");
   flags_.add("tolerance", &tolerance, "The relative error that finite differences allow").range(1e-12, 0.5);

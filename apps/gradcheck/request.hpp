@@ -30,7 +30,7 @@ class CheckRequest {
   std::vector<std::string> data;
   bool ops = false;
   double tolerance = 1e-5, stage = 0.5;
-  Index diagnose_tokens = 512;
+  Index diagnose_tokens = 512, order = 1;
   std::optional<Index> batch, small, directions, samples;
 
  private:

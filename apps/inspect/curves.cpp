@@ -1,6 +1,7 @@
 // A run's metrics.jsonl as charts.
 
 #include <map>
+#include <set>
 
 #include "common/pages/figure.hpp"
 #include "inspect/inspection.hpp"
@@ -22,6 +23,22 @@ figure::Series downsampled(const figure::Series& series, const std::string& name
   return result;
 }
 
+const std::set<std::string> kOwnMetrics{"loss", "val_loss", "lr", "grad_norm"};
+
+/// What the layers reported: a chart for each name, with a line for each layer.
+std::string reported_curves(std::map<std::string, figure::Series> metrics) {
+  for (const std::string& own : kOwnMetrics) metrics.erase(own);
+  std::map<std::string, std::vector<figure::Series>> charts;
+  for (const auto& [name, series] : metrics) {
+    const std::size_t start = name.rfind('.') + 1;
+    charts[name.substr(start)].push_back(downsampled(series, name.substr(0, start == 0 ? 0 : start - 1)));
+  }
+  std::string svg;
+  for (const auto& [name, lines] : charts)
+    svg += figure::lines({name == "aux_loss" ? "Auxiliary loss" : name, "Step"}, lines);
+  return svg;
+}
+
 }  // namespace
 
 std::string training_curves(const io::Path& model_folder) {
@@ -36,19 +53,20 @@ std::string training_curves(const io::Path& model_folder) {
         line.size() == rest.size() && line.find('}') == std::string_view::npos;  // After a kill
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));
     if (is_truncated || line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
-    detail::with_json(line, fmt::format("{}, line {}", path.lexically_normal().string(), number),
-                      [&](const detail::Json& json) {
-                        for (const char* name : {"loss", "val_loss", "lr", "grad_norm"}) {
-                          if (json.contains(name) && !json[name].is_null())
-                            metrics[name].add(json.at("step"), json[name]);
-                        }
-                      });
+    detail::with_json(
+        line, fmt::format("{}, line {}", path.lexically_normal().string(), number), [&](const detail::Json& json) {
+          for (const auto& [name, value] : json.items()) {
+            if (name != "step" && (value.is_number() || (kOwnMetrics.contains(name) && !value.is_null())))
+              metrics[name].add(json.at("step"), value);
+          }
+        });
   }
   if (metrics.empty()) return "";
   return figure::lines({"Loss", "Step", "Nats a token"},
                        {downsampled(metrics["loss"], "Training"), downsampled(metrics["val_loss"], "Validation")}) +
          figure::lines({"Learning rate", "Step"}, {downsampled(metrics["lr"], "")}) +
-         figure::lines({"Gradient norm, before clipping", "Step"}, {downsampled(metrics["grad_norm"], "")});
+         figure::lines({"Gradient norm, before clipping", "Step"}, {downsampled(metrics["grad_norm"], "")}) +
+         reported_curves(metrics);
 }
 
 }  // namespace gradus::apps

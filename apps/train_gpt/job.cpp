@@ -156,6 +156,7 @@ void Job::resolve_config(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
   stored_["ffn"] = {earlier.ffn};
   stored_["attention"] = {earlier.attention};
   Settings fixed = stored_;
+  fixed.try_emplace("mask-documents", std::vector<std::string>{"false"});
   std::erase_if(fixed, [](const auto& setting) { return may_change(setting.first); });
   require_same_as(fixed, "the run in " + out_);
   require_same_data();

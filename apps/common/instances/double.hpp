@@ -12,4 +12,5 @@
 
 namespace gradus {
 GRADUS_DOUBLE_INSTANCES(extern)
+GRADUS_DERIVATIVE_INSTANCES(extern, double, Cpu)
 }  // namespace gradus

@@ -18,5 +18,6 @@ namespace gradus {
 #ifdef GRADUS_HAS_CUDA
 GRADUS_CUDA_FLOAT_INSTANCES(extern)
 GRADUS_CUDA_BF16_INSTANCES(extern)
+GRADUS_DERIVATIVE_INSTANCES(extern, float, Cuda)
 #endif
 }  // namespace gradus

@@ -28,7 +28,7 @@ struct TrainingSettings {
 
   train::Recipe recipe;
   Index step_tokens = 0;
-  bool no_graph = false;
+  bool no_graph = false, masks_documents = false;
   Index eval_every = 0, eval_tokens = 16384, save_every = 0;
 };
 

@@ -29,6 +29,10 @@ io::ModelExtras Setup::model_extras() const {
 }
 
 void Setup::resolve_recipe() {
+  if (const auto own = detail::rule_defaults(recipe.optimizer)) {
+    if (!flags_.given("momentum")) recipe.momentum = own->momentum.value_or(recipe.momentum);
+    if (!flags_.given("beta2")) recipe.beta2 = own->beta2.value_or(recipe.beta2);
+  }
   recipe.lr = recipe.peak_lr();
   recipe.weight_decay = recipe.decay_of_weights();
   recipe.warmup = recipe.schedule().warmup;
@@ -37,7 +41,7 @@ void Setup::resolve_recipe() {
 void Setup::require_same_as(const Settings& stored, const std::string& owner) const {
   const Settings current = parse_toml(to_toml(), "the flags");
   for (const auto& [name, values] : stored) {
-    const std::string& value = current.at(name).at(0);
+    const std::string value = name == "mask-documents" && !masks_documents ? "false" : current.at(name).at(0);
     const std::string& origin = flags_.find(name).origin;
     require(value == values.at(0), "flags", "{}--{} {} conflicts with {}, which has {}; {}",
             origin.empty() ? "" : origin + ": ", name, value, owner, values.at(0),
@@ -77,6 +81,7 @@ std::string Setup::to_toml() const {
     // It wins over --accumulate, and keeps the update the same on any number of processes.
     if (flag.name == "step-tokens" && processes_ > 1)
       text += fmt::format("step-tokens = {}\n", recipe.sequences_in_step() * model().context);
+    if (flag.name == "mask-documents" && !masks_documents) continue;  // So that older runs' settings stay the same
     if (value && value != "\"\"" && !is_per_invocation(flag.name))
       text += fmt::format("{} = {}\n", flag.name, *value);
   }

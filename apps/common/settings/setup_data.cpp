@@ -58,6 +58,7 @@ void Setup::read_data() {
           train.size(), context, context + 1);
   require(validation.size() >= 2, "flags", "{} has {} tokens, but validation needs at least 2", validation.name(),
           validation.size());
+  if (masks_documents) recipe.document_separator = document_separator(train, tokenizer);
   data_fingerprint = train.verify(vocab);
   data_fingerprint += "-" + validation.verify(vocab);
 

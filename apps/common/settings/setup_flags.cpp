@@ -1,5 +1,6 @@
 // The flags of the programs that train.
 
+#include "common/cli/extensions.hpp"
 #include "common/cli/toml.hpp"
 #include "common/settings/presets.hpp"
 #include "common/settings/setup.hpp"
@@ -38,6 +39,12 @@ void Setup::note_unused_flags() const {
   if (recipe.optimizer != "muon")
     flags_.note_unused({"adam-lr", "ns-steps"}, "with --optimizer " + recipe.optimizer);
   if (recipe.optimizer == "sgd") flags_.note_unused({"beta2"}, "with --optimizer sgd");
+  if (const auto own = detail::rule_defaults(recipe.optimizer)) {
+    const std::string where = "with --optimizer " + recipe.optimizer;
+    if (!own->momentum) flags_.note_unused({"momentum"}, where);
+    if (!own->beta2) flags_.note_unused({"beta2"}, where);
+    if (!own->weight_decay && recipe.weight_decay != 0.0) flags_.note_unused({"weight-decay"}, where);
+  }
   if (recipe.decay == "none") flags_.note_unused({"hold", "final-factor"}, "with --decay none");
   if (model().is_gpt2()) flags_.note_unused({"rope-theta"}, "with --arch gpt2");
   if (common.device == "cpu") flags_.note_unused({"no-graph"}, "on the CPU");
@@ -46,6 +53,7 @@ void Setup::note_unused_flags() const {
 }
 
 void Setup::declare_training_flags() {
+  load_extensions(type_name<float>(), Cpu::kName);  // For the names of their optimisers
   flags_.group("Training");
   flags_.add("steps", &recipe.steps, "Updates in the run").range(0, 999'999'999);
   flags_.add("batch", &recipe.batch, "Sequences in one pass on one process; auto takes what fits, and accumulates")
@@ -54,8 +62,10 @@ void Setup::declare_training_flags() {
   flags_.add("accumulate", &recipe.accumulate, "Passes in one update").range(1, 1e6);
   flags_.add("step-tokens", &step_tokens, "Tokens in one update over all processes, in place of --accumulate");
   flags_.add("recompute", &recipe.recompute, "Run each block again in backward, to save memory");
+  flags_.add("mask-documents", &masks_documents,
+             "Stop attention at each end of text, and count positions from there");
   flags_.add("no-graph", &no_graph, "On a GPU, launch every kernel anew in place of replaying a graph");
-  flags_.add("optimizer", &recipe.optimizer, "The update rule").one_of({"muon", "adamw", "sgd"});
+  flags_.add("optimizer", &recipe.optimizer, "The update rule").one_of(optim::optimizer_names());
   flags_.add("lr", &recipe.lr, "The peak learning rate [muon 0.02, adamw 0.003, sgd 0.1]").range(0, 1e300);
   flags_.add("adam-lr", &recipe.adam_lr, "Under Muon, the rate of embeddings, gains and biases");
   flags_.add("momentum", &recipe.momentum, "Of Muon and SGD, and Adam's first beta").range(0, 0.9999);

@@ -162,4 +162,16 @@ InputFlags::Reading InputFlags::read_corpus(const data::Sources& sources,
   return reading;
 }
 
+Index document_separator(const data::TokenStream& tokens, const std::optional<data::Tokenizer>& tokenizer) {
+  const std::optional<Index> id = tokenizer ? tokenizer->end_of_text() : std::nullopt;
+  if (!id)
+    fail("flags", "--mask-documents needs a tokenizer that has an end-of-text token; name one with --tokenizer");
+  std::vector<Index> ids(static_cast<std::size_t>(std::clamp<Index>(tokens.size() - 1, 0, Index{1} << 20)));
+  if (!ids.empty()) tokens.read(1, ids);
+  if (std::ranges::find(ids, *id) == ids.end())
+    note(fmt::format("--mask-documents has no effect on the first {} tokens of {}, which are one document",
+                     ids.size() + 1, tokens.name()));
+  return *id;
+}
+
 }  // namespace gradus::apps

@@ -53,4 +53,7 @@ class InputFlags {
   std::optional<std::string> text_field_, token_bits_;
 };
 
+/// For --mask-documents: the end-of-text id, with a note if the start of the data has none to stop at.
+Index document_separator(const data::TokenStream& tokens, const std::optional<data::Tokenizer>& tokenizer);
+
 }  // namespace gradus::apps
