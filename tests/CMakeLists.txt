@@ -6,7 +6,7 @@ file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_
 add_executable(gradus_tests EXCLUDE_FROM_ALL support/main.cpp ${test_files})
 add_dependencies(tests gradus_tests)
 target_include_directories(gradus_tests PRIVATE .)
-target_link_libraries(gradus_tests PRIVATE gradus_double doctest::doctest)
+target_link_libraries(gradus_tests PRIVATE gradus_double_derivatives doctest::doctest)
 if(TARGET gradus_files)
   target_link_libraries(gradus_tests PRIVATE gradus_files)
 endif()

@@ -61,6 +61,32 @@ TEST_CASE("the same on the emulated GPU" * doctest::skip(GRADUS_EXTENDED_APPS_HA
   check_extension_on("cuda");
 }
 
+TEST_CASE("a user's optimiser resumes, and a layer's reports reach the metrics and the page") {
+  const Workspace here;
+  here.write("short.txt", contents(here / "text.txt").substr(0, 40));
+  const std::string train =
+      "train_gpt --data text.txt --val short.txt --layers 1 --dim 16 --context 8 --batch 2 --steps 6 --dtype f32 "
+      "--sample-tokens 0 --device cpu --json --ffn penalised --optimizer lion ";
+  run_extended(here, train + "--out whole").json();
+  run_extended(here, train + "--out parts --stop-after 2").json();
+  run_extended(here, "train_gpt --resume --out parts --json --device cpu").json();
+  CHECK(here.are_identical("whole", "parts"));
+  CHECK(contents(here / "whole/config.toml").find("lr = 0.0003\n") != std::string::npos);
+  CHECK(here.train("--optimizer lion").fails_with(2, "--optimizer"));
+
+  const std::string log = contents(here / "whole/metrics.jsonl");
+  const Json first = Json::parse(log.substr(0, log.find('\n')));
+  CHECK(first["aux_loss"] == first["layers.0.mlp.penalty"]);
+  CHECK(first["aux_loss"] > 0.1);
+  CHECK_CLOSE(first["loss"].get<double>(), std::log(257), 0.01);
+
+  here.train("--steps 1 --out plain").json();
+  here.write("plain/metrics.jsonl", log);
+  CHECK(here.run("inspect plain --prompt the --out page.html").status == 0);
+  for (const char* title : {"Auxiliary loss", "penalty"})
+    CHECK(contents(here / "page.html").find(title) != std::string::npos);
+}
+
 TEST_CASE("gradcheck --ops fails on a user's faulty op") {
   const Outcome outcome = run_extended(Workspace(), "gradcheck --ops --only faulty --device cpu");
   CHECK(outcome.status == 1);

@@ -49,6 +49,13 @@ TEST_CASE("gradcheck --ops passes every op that has a gradient") {
   }
 }
 
+TEST_CASE("gradcheck --order 2 checks the gradients of gradients") {
+  const Workspace here;
+  const std::string command = "gradcheck --order 2 --json --small 4 --samples 2 ";
+  for (const char* subject : {"--ops --only norm", "--layers 1 --context 6 --diagnose-tokens 6"})
+    CHECK(here.run(command + subject).json()["passed"] == true);
+}
+
 TEST_CASE("gradcheck inspects a trained model on text, and explains a damaged one") {
   const Workspace here;
   here.train("--steps 20 --out run").json();

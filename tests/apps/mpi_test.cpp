@@ -97,6 +97,11 @@ TEST_CASE("recomputed blocks with an auxiliary loss train under MPI" * doctest::
     return io::Safetensors(work / run / "model/model.safetensors").read("model.layers.0.mlp.linear.weight");
   };
   CHECK_CLOSE(weights("two"), weights("one"), 1e-4);
+  const auto first_report = [&](const std::string& run) {
+    const std::string log = contents(work / run / "metrics.jsonl");
+    return Json::parse(log.substr(0, log.find('\n')))["aux_loss"].get<double>();
+  };
+  CHECK_CLOSE(first_report("two"), first_report("one"), 1e-5);
 }
 
 TEST_CASE("a killed process ends the job, a stopped one saves it, and it resumes" * doctest::skip(!kHasMpi)) {

@@ -113,5 +113,34 @@ TEST_CASE("--init starts from a model, and keeps its mask") {
   CHECK(work.train("--init first --layers 3").fails_with(2, "--layers 3 conflicts with the model"));
 }
 
+TEST_CASE("with --mask-documents, a document's loss does not depend on the one before it") {
+  const Workspace here;
+  const auto write = [&](const char* name, const std::vector<std::string>& texts) {
+    std::string lines;
+    for (const std::string& text : texts) lines += Json{{"text", text}}.dump() + "\n";
+    here.write(name, lines);
+  };
+  write("data.jsonl", std::vector<std::string>(200, "the gradient"));
+  const std::string flags = "--data data.jsonl --steps 20 --dtype f32 ";
+  here.train(flags + "--mask-documents --out masked").json();
+  here.train(flags + "--mask-documents --out parts --stop-after 7").json();
+  here.run("train_gpt --resume --out parts --json").json();
+  CHECK(here.are_identical("masked", "parts"));
+  here.train(flags + "--out plain --stop-after 7").json();
+  CHECK(here.run("train_gpt --resume --out plain --mask-documents").fails_with(2, "conflicts"));
+  CHECK(here.train("--steps 1 --mask-documents --out one").errors.find("one document") != std::string::npos);
+
+  write("first.jsonl", {"the", "grad", "ient"});
+  write("swapped.jsonl", {"grad", "the", "ient"});
+  const auto difference = [&](const std::string& more) {
+    const auto loss = [&](const std::string& file) {
+      return here.run("evaluate masked --json --dtype f32 --data " + file + more).json()["loss"].get<double>();
+    };
+    return std::abs(loss("first.jsonl") - loss("swapped.jsonl"));
+  };
+  CHECK(difference(" --mask-documents") < 1e-5);
+  CHECK(difference("") > 1e-3);
+}
+
 }  // namespace
 }  // namespace gradus::testing

@@ -13,6 +13,7 @@ set_tests_properties(peer/awkward_numbers PROPERTIES LABELS peer)
 foreach(element float bf16 double)
   target_link_libraries(awkward_run PRIVATE gradus_${element} op_table_${element})
 endforeach()
+gradus_build_quickly(awkward_run)
 add_dependencies(tests awkward_run)
 
 # The same with op tables of its own, built against LIBRARY. That takes minutes, so a slow test builds it.

@@ -88,6 +88,8 @@ void answer(const std::string& command, const std::string& argument, const detai
   // What the cases draw for themselves.
   const detail::OpArguments<double, Tested> drawn{draw};
   if (command == "dropout") return write_arrays<double>({dropout(x[0], x[1].item(), drawn.rng())});
+  if (command == "distinct")
+    return write_arrays<double>({cast<double>(drawn.distinct(argument, static_cast<Index>(x[0].item())))});
   require(command == "indices", "awkward_run", "there is no command '{}'", command);
   write_arrays<double>({cast<double>(drawn.indices(argument, static_cast<Index>(x[0].item())))});
 }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "awkward_numbers/arrays.hpp"
+#include "gradus/all_ops.hpp"
 
 namespace gradus::testing {
 
@@ -35,6 +36,12 @@ std::map<std::string, IntegerOp<T>> integer_ops() {
   INTEGER_OP("pad", pad(a, {1, 0}, std::numeric_limits<T>::max()));
   INTEGER_OP("gather", gather(a, 1, cast<Index>(a > b)));
   INTEGER_OP("index_select", index_select(a, 1, arange<Index, Tested>(a.size(1) - 1, -1, -1)));
+  INTEGER_OP("index by mask", a[a > b]);
+  INTEGER_OP("nonzero", nonzero(a));
+  INTEGER_OP("one_hot", one_hot(sum(a > b, 1)));
+  INTEGER_OP("bincount", bincount(sum(a < b, 0), 2));
+  INTEGER_OP("flip", flip(a, {0, 1}));
+  INTEGER_OP("roll", roll(a, 5));
   INTEGER_OP("cast, to i32", cast<std::int32_t>(a));
   INTEGER_OP("cast, to bool", cast<bool>(a));
   INTEGER_OP("cast, through double", cast<T>(cast<double>(a) * 0.75));
@@ -57,6 +64,13 @@ std::map<std::string, IntegerOp<T>> integer_ops() {
     INTEGER_OP("maximum", maximum(a, b));
     INTEGER_OP("minimum", minimum(a, b));
     INTEGER_OP("clamp", clamp(a, -2, std::numeric_limits<T>::max() - 1));
+    INTEGER_OP("clamp_min", clamp_min(a, 2));
+    INTEGER_OP("floor_divide", floor_divide(a, where((b == -1) | (b == 0), 3, b)));
+    INTEGER_OP("trunc_divide", trunc_divide(a, -7));
+    INTEGER_OP("remainder", a % where(b == 0, -3, b));
+    INTEGER_OP("fmod", fmod(a, -7));
+    INTEGER_OP("prod", prod(sign(a) + 2 * sign(b), 1));
+    INTEGER_OP("scatter_add", scatter_add(a, 1, cast<Index>(a > b), b));
     INTEGER_OP("cumsum", cumsum(a, 1));
     INTEGER_OP("max", max(b, 1));
     INTEGER_OP("min", min(b, 1));

@@ -25,6 +25,12 @@ REFERENCES = {
     "pad": lambda a, b: F.pad(a, [1, 0]).index_copy(1, torch.tensor([0]), torch.full_like(a[:, :1], largest(a))),
     "gather": lambda a, b: a.gather(1, (a > b).long()),
     "index_select": lambda a, b: a.flip(1),
+    "index by mask": lambda a, b: a[a > b],
+    "nonzero": lambda a, b: a.nonzero(),
+    "one_hot": lambda a, b: F.one_hot((a > b).sum(1)),
+    "bincount": lambda a, b: (a < b).sum(0).bincount(minlength=2),
+    "flip": lambda a, b: a.flip(0, 1),
+    "roll": lambda a, b: a.roll(5),
     "cast, to i32": lambda a, b: a.int(),
     "cast, to bool": lambda a, b: a.bool(),
     "cast, through double": lambda a, b: (a.double() * 0.75).to(a.dtype),
@@ -45,6 +51,16 @@ REFERENCES = {
     "maximum": torch.maximum,
     "minimum": torch.minimum,
     "clamp": lambda a, b: a.clamp(-2, largest(a) - 1),
+    "clamp_min": lambda a, b: a.clamp(min=2),
+    "floor_divide": lambda a, b: a // b.masked_fill((b == -1) | (b == 0), 3),
+    "trunc_divide": lambda a, b: a.div(-7, rounding_mode="trunc"),
+    # In Python's integers, since the most negative number traps PyTorch's division by -1.
+    "remainder": lambda a, b: torch.tensor(
+        (a.numpy().astype(object) % b.masked_fill(b == 0, -3).numpy().astype(object)).astype(np.int64)
+    ),
+    "fmod": lambda a, b: a.fmod(-7),
+    "prod": lambda a, b: (a.sign() + 2 * b.sign()).prod(1),
+    "scatter_add": lambda a, b: a.scatter_add(1, (a > b).long(), b),
     "cumsum": lambda a, b: a.cumsum(1, dtype=a.dtype),
     "max": lambda a, b: b.amax(1),
     "min": lambda a, b: b.amin(1),
@@ -56,7 +72,7 @@ REFERENCES = {
 
 # Overflow in 64 bits is undefined in C++, so these get numbers up to a size that leaves room.
 ROOM = {"mul": 2**31, "square": 2**31} | dict.fromkeys(
-    ["sum", "cumsum", "neg", "abs", "add", "sub", "numbers"], 2**58
+    ["sum", "cumsum", "neg", "abs", "add", "sub", "numbers", "scatter_add"], 2**58
 )
 
 

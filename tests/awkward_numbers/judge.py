@@ -37,7 +37,7 @@ class Judge:
             np.where(np.isfinite(each), np.minimum(abs(each), dtype.largest), 0)
             for each in (*scenario.arrays, *expected)
         ]
-        sizes = sizes if is_elementwise else [size.max() for size in sizes]
+        sizes = sizes if is_elementwise else [size.max(initial=0) for size in sizes]
         given, sizes = sizes[: len(scenario.arrays)], sizes[len(scenario.arrays) :]
         cancelled = self.reference.cancels(*given) if self.reference.cancels else [0] * len(sizes)
         share = dtype.elementwise_tolerance if is_elementwise else dtype.tolerance + 8 * dtype.eps * scenario.offset

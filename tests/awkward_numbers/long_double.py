@@ -40,6 +40,11 @@ def logistic_loss(x, y, dy):
     return x * ((x > 0) - y) + np.log1p(np.exp(-abs(x))), dy * (sigmoid_of(x) - y), dy * -x
 
 
+def fmod(divisor):
+    """PyTorch gives NaN when the quotient overflows."""
+    return lambda x, dy: (np.fmod(x, divisor), dy)
+
+
 def centred(x, axes=-1):
     return x - x.mean(axes, keepdims=True)
 

@@ -1,5 +1,6 @@
 """Each line of the op table in PyTorch. `x` holds the inputs, and draws what the C++ line draws."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ class Arguments(list):
 
     def indices(self, pattern, limit):
         return torch.from_numpy(self.runner.indices(pattern, limit))
+
+    def distinct(self, pattern, limit):
+        return torch.from_numpy(self.runner.distinct(pattern, limit))
 
     def flags(self, pattern):
         return self.indices(pattern, 3) != 0
@@ -82,6 +86,15 @@ add(
         "leaky_relu": lambda x: F.leaky_relu(x[0], 0.2),
         "elu": lambda x: F.elu(x[0], 0.7),
         "clamp": lambda x: x[0].clamp(*x.dtype.rounded([-0.3, 0.7])),
+        "clamp_min": lambda x: x[0].clamp(min=x.dtype.rounded(-0.3).item()),
+        "clamp_max": lambda x: x[0].clamp(max=x.dtype.rounded(0.7).item()),
+        "floor_divide": lambda x: x[0].floor_divide(x[1]),
+        "trunc_divide": lambda x: x[0].div(0.375, rounding_mode="trunc"),
+        "fmod": (lambda x: x[0].fmod(0.3751220703125), {"extended": long_double.fmod(0.3751220703125)}),
+        "kl_div, log target": (
+            lambda x: F.kl_div(*x, reduction="none", log_target=True),
+            {"cancels": lambda x, y, dy: (0, 0, dy * np.exp(np.minimum(y, 2)))},
+        ),
         "add": lambda x: x[0] + x[1],
         "add, number": lambda x: 2 + x[0],
         "sub": lambda x: x[0] - x[1],
@@ -151,6 +164,23 @@ add(
         "cat_view": lambda x: torch.cat(x[0].chunk(2)),
         "stack": lambda x: torch.stack([x[0], x[1]], 1),
         "pad": lambda x: F.pad(x[0], [2, 1, -1, 3], value=0.5),
+        "flip": lambda x: x[0].flip(0, -1),
+        "roll": lambda x: x[0].roll((-1, 9), (0, 1)),
+        "repeat": lambda x: x[0].repeat(2, 1, 3),
+        "repeat_interleave": lambda x: x[0].repeat_interleave(2, 1),
+        "repeat_interleave, counts": lambda x: x[0].repeat_interleave(x.indices("v", 3), 0),
+        "chunk": lambda x: x[0].chunk(3, 1)[1],
+        "diagonal": lambda x: x[0].diagonal(-1, 2, 0),
+        "index_select, middle axis": lambda x: x[0].index_select(1, x.indices("c", x[0].size(1))),
+        "index": lambda x: x[0][x.indices("c 1", x[0].size(0)), x.indices("d", x[0].size(1))],
+        "index, mask": lambda x: x[0][x.flags("a w")],
+        "index_put": lambda x: x[0].index_put([x.distinct("b", len(x[0]))], x[1]),
+        "index_put, mask": lambda x: x[0].index_put([x.flags("v")], x[1]),
+        "scatter": lambda x: x[0].scatter(1, x.distinct("a b", x[0].size(1)), x[1]),
+        "nonzero": lambda x: (x[0] > 0).nonzero(),
+        "one_hot": lambda x: F.one_hot(x.indices("w", 7), 7),
+        "max_pool1d": (lambda x: F.max_pool1d(x[0], 3, 2, 1, ceil_mode=True), TIES),
+        "max_pool2d": (lambda x: F.max_pool2d(x[0], 2), TIES),
         "gather": lambda x: x[0].gather(1, x.indices("a v b", x[0].size(1))),
         "gather, smaller indices": lambda x: x[0].gather(1, x.indices("a v", x[0].size(1))),
         "index_select, rows": lambda x: x[0].index_select(0, x.indices("v", x[0].size(0))),
@@ -226,9 +256,17 @@ add_linear_cross_entropy("linear_cross_entropy, ignored", ignores=True)
 add_linear_cross_entropy("linear_cross_entropy, padded", is_padded=True)
 
 
-def rope(x, rotated_heads):
-    time, half = x.size(-3), x.size(-1) // 2
-    angles = torch.arange(time).double()[:, None, None] * 100 ** (-torch.arange(half).double() / half)
+def recurrence(a, b, axis, state=None):
+    states = []
+    for factor, term in zip(*(each.unbind(axis) for each in torch.broadcast_tensors(a, b)), strict=True):
+        states.append(state := term if state is None else factor * state + term)
+    return torch.stack(states, axis)
+
+
+def rope(x, rotated_heads, positions=None):
+    half = x.size(-1) // 2
+    positions = torch.arange(x.size(-3)) if positions is None else positions
+    angles = positions.double()[..., None, None] * 100 ** (-torch.arange(half).double() / half)
     cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
     a, b = x[..., :rotated_heads, :].chunk(2, -1)
     return torch.cat([torch.cat([a * cos - b * sin, b * cos + a * sin], -1), x[..., rotated_heads:, :]], -2)
@@ -249,6 +287,29 @@ add(
         "mul, scalar tensor": lambda x: x[0] * x[1],
         "split": lambda x: x[0].split(2, 1)[0] * x[0].split(2, 1)[1],
         "index_sum": lambda x: x[0].new_zeros(len(x[0]), 7).index_add(1, x.indices("w", 7), x[0]),
+        "index_sum, rows": lambda x: (
+            x[0].new_zeros(len(x[0]), 7, x[0].size(2)).index_add(1, x.indices("v", 7), x[0])
+        ),
+        "index_put, accumulate": lambda x: x[0].index_put([x.indices("v", len(x[0]))], x[1], True),
+        "scatter_add": lambda x: x[0].scatter_add(0, x.indices("v w", len(x[0])), x[1]),
+        "scatter_add, smaller indices": lambda x: x[0].scatter_add(
+            1, i := x.indices("a v", x[0].size(1)), x[1][: len(i), : i.size(1)]
+        ),
+        "bincount": lambda x: x[0].new_zeros(7).index_add(0, x.indices("w", 7), x[0]),
+        "remainder": lambda x: (x[0] - 3.0001220703125).remainder(x[1]),
+        "kl_div": lambda x: F.kl_div(*x, reduction="batchmean"),
+        "cross_entropy, probabilities": lambda x: F.cross_entropy(*x),
+        "einsum": lambda x: torch.einsum("bij,kj->kbi", *x),
+        "einsum, three operands": lambda x: torch.einsum("bn,anm,bm", *x),
+        "einsum, diagonal and ellipsis": lambda x: torch.einsum("...ii,...i->...", *x),
+        "outer": lambda x: torch.outer(*x),
+        "conv1d": lambda x: F.conv1d(*x, padding=1),
+        "conv1d, depthwise": lambda x: F.conv1d(*x, padding=3, groups=x[0].size(1)),
+        "conv2d": lambda x: F.conv2d(*x, padding=1),
+        "conv2d, stride, dilation and groups": lambda x: F.conv2d(*x, None, (2, 3), 2, (1, 2), 2),
+        "avg_pool1d": lambda x: F.avg_pool1d(x[0], 3, 2, 1, count_include_pad=False),
+        "avg_pool2d": lambda x: F.avg_pool2d(x[0], (2, 3), padding=1, ceil_mode=True),
+        "rope, own positions": lambda x: rope(x[0], x[0].size(-2), x.indices("a b", x[0].size(1) + 2)),
         "mse_loss": lambda x: F.mse_loss(*x),
         "mse_loss, sum": lambda x: F.mse_loss(*x, reduction="sum"),
         "binary_cross_entropy_with_logits": lambda x: F.binary_cross_entropy_with_logits(*x),
@@ -274,6 +335,14 @@ add(
 )
 add(
     {
+        # PyTorch divides the product by each factor, so its gradient overflows when the product does.
+        "cumprod": (
+            lambda x: x[0].cumprod(1),
+            {"rewritten": lambda x: torch.stack([*itertools.accumulate(x[0].unbind(1), torch.mul)], 1)},
+        ),
+        "prod": (lambda x: x[0].prod(0), {"rewritten": lambda x: math.prod(x[0].unbind(0))}),
+        "linear_recurrence": lambda x: recurrence(*x, 1),
+        "linear_recurrence, last axis": lambda x: recurrence(x[0], x[1], -1, x[2]),
         "gated": lambda x: gated(x[0]),
         "gated, gelu": lambda x: gated(x[0], F.gelu),
         "gated, relu": lambda x: gated(x[0], F.relu),
@@ -287,23 +356,33 @@ for kind in ("batch and matrix", "broadcast batches", "vector on the left", "vec
     REFERENCES[f"matmul, {kind}"] = REFERENCES["matmul"] = Reference(lambda x: x[0] @ x[1])
 
 
-def visible_keys(x, queries, keys, causal=False, is_causal=False, mask=None):
+def visible_keys(x, queries, keys, causal=False, is_causal=False, mask=None, window=0, has_ranges=False):
     visible = torch.ones(queries, keys, dtype=torch.bool)
     if causal or is_causal:
         visible = visible.tril(keys - queries if causal else 0)
+    if window:
+        visible = visible.triu(keys - queries - window + 1)
+    if has_ranges:
+        first, end = x.indices("2 u", keys)[:, None, :, None], x.indices("u", keys)[:, None] + 9
+        visible = (first <= torch.arange(keys)) & (torch.arange(keys) < end)
     return visible if mask is None else visible & x.flags(mask)
 
 
-def written_attention(x, q, k, v, bias=0, scale=None, dropout=0, **visibility):
+def written_attention(x, q, k, v, bias=0, scale=None, dropout=0, softcap=0, **visibility):
     """The scores are rounded to the op's type: a huge bias swallows q·k there, in PyTorch too."""
     k, v = (each.repeat_interleave(q.size(1) // k.size(1), 1) for each in (k, v))
-    scores = q @ k.mT * (scale or q.size(-1) ** -0.5) + bias
+    scores = q @ k.mT * (scale or q.size(-1) ** -0.5)
+    scores = (softcap * (scores / softcap).tanh() if softcap else scores) + bias
     scores.data = scores.data.to(x.dtype.wide).to(scores.dtype)
     weights = torch._safe_softmax(scores.where(visible_keys(x, q.size(2), k.size(2), **visibility), -math.inf), -1)
     return (x.dropout(weights, dropout) if dropout else weights) @ v
 
 
-def pytorch_attention(x, q, k, v, bias=None, scale=None, dropout=0, is_causal=False, **visibility):
+def pytorch_attention(x, q, k, v, bias=None, scale=None, dropout=0, is_causal=False, softcap=0, **visibility):
+    if softcap:  # scaled_dot_product_attention has none, so this adds the mask as it does.
+        visible = visible_keys(x, q.size(2), k.size(2), **visibility)
+        bias = visible.log() if bias is None else bias.where(visible, -math.inf)
+        return written_attention(x, q, k, v, bias, softcap=softcap)
     if dropout:  # PyTorch would draw another mask.
         return written_attention(
             x, q, k, v, visible_keys(x, q.size(2), k.size(2), **visibility).log(), None, dropout
@@ -347,5 +426,10 @@ add_attention("attention, mask", mask="2 1 u b")
 add_attention("attention, bias")
 add_attention("attention, mask and bias", causal=True, mask="u v")
 add_attention("attention, dropout", causal=True, dropout=0.25)
+add_attention("attention, window", causal=True, window=9)
+add_attention("attention, window, one query", causal=True, window=9, softcap=2)
+add_attention("attention, key ranges", has_ranges=True)
+add_attention("attention, softcap", causal=True, softcap=2)
+add_attention("attention, wider values")
 add_attention("packed_attention", is_packed=True, causal=True)
 add_attention("packed_attention, bias", is_packed=True)

@@ -61,5 +61,9 @@ class Runner:
         return self.call("indices", pattern, [limit])[0].astype(np.int64)
 
     @functools.cache  # noqa: B019
+    def distinct(self, pattern, limit):
+        return self.call("distinct", pattern, [limit])[0].astype(np.int64)
+
+    @functools.cache  # noqa: B019
     def kept_by_dropout(self, shape, probability):
         return self.call("dropout", "", [np.ones(shape), probability])[0] != 0

@@ -20,6 +20,32 @@ TEST_CASE_TEMPLATE("attention gives the same bits when many threads divide one h
   }
 }
 
+TEST_CASE("a window or a range of keys equals its mask, across tiles and threads") {
+  Rng rng{1};
+  const Index queries = 300, keys = 700;
+  const auto q = randn({2, 2, queries, 8}, rng).requires_grad(), k = randn({2, 1, keys, 8}, rng).requires_grad();
+  const auto v = randn({2, 1, keys, 20}, rng).requires_grad(), weights = randn({2, 2, queries, 20}, rng);
+  const auto results = [&](int threads, const AttentionOptions<float>& options) {
+    const ThreadCount count(threads);
+    const auto y = attention(q, k, v, options);
+    const auto grads = grad(y, {q, k, v}, {.grad_outputs = {weights}});
+    return cat({y.flatten(), grads[0].flatten(), grads[1].flatten(), grads[2].flatten()});
+  };
+  const auto check = [&](const AttentionOptions<float>& options, const Tensor<bool>& mask) {
+    CHECK_CLOSE(results(1, options), results(1, {.mask = mask}), kTolerance<float>);
+    CHECK_SAME(results(5, options), results(1, options));
+  };
+  const auto key = arange(keys), own = arange(keys - queries, keys).unsqueeze(1);
+  for (const Index window : {1, 64, 150, 9999})
+    check({.causal = true, .window = window}, (key <= own) & (key > own - window));
+  // Some ranges are empty, and some reach outside the keys.
+  const auto first = arange(queries) * 2 + randint(-50, 150, {2, queries}, rng);
+  const auto end = first + randint(-20, 90, {2, queries}, rng);
+  check({.first_key = first, .end_key = end},
+        ((key >= first.unsqueeze(2)) & (key < end.unsqueeze(2))).unsqueeze(1));
+  CHECK_FAILS(attention(q, k, v, {.window = 4}), "needs causal");
+}
+
 TEST_CASE("ten times the context takes at most ten times the memory") {
   const auto peak = [](Index context) {
     const nn::Gpt<float> model({.vocab = 19, .context = context, .layers = 1, .dim = 16}, Rng{1});

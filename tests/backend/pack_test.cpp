@@ -41,6 +41,23 @@ TEST_CASE("vector functions match the C library, at infinities and NaN too") {
   CHECK_LANES(erfc, 4);
 }
 
+TEST_CASE("pow and fmod match the C library, whatever is in the other lanes") {
+  Rng rng{3};
+  const auto awkward = tensor({0, -0.0, 1, -1, 2, 3, -3, 0.5, 1e-30, -1e30, 3e38, kInf, -kInf, kNan});
+  const auto pairs = [&](const Tensor<float>& list) { return cat({list.flatten(), randn({4000}, rng) * 9}); };
+  const auto x = pairs(broadcast_to(awkward, {14, 14})), y = pairs(broadcast_to(awkward, {14, 14}).transpose());
+  for (Index i = 0; i < x.numel(); ++i) {
+    const float a = x.at({i}), b = y.at({i});
+    INFO(fmt::format("{} and {}", a, b));
+    cpu::Pack mixed = 0;
+    mixed.lanes[0] = a;
+    const double power = static_cast<float>(std::pow(double{a}, double{b}));
+    CHECK_LE(detail::relative_error(Values{pow(mixed, cpu::Pack(b)).lanes[0]}, Values{power}, 0x1p-100), 0x1p-22);
+    CHECK_SAME(pow(mixed, cpu::Pack(b)).lanes[0], pow(cpu::Pack(a), cpu::Pack(b)).lanes[0]);
+    CHECK_SAME(fmod(cpu::Pack(a), cpu::Pack(b)).lanes[0], std::fmod(a, b));
+  }
+}
+
 TEST_CASE("a value does not depend on its position in a tensor") {
   for (const Index size : {1, 7, 65, 1031}) {
     CHECK_SAME(silu(full({size}, 0.37F)), Values(size, silu(full({16}, 0.37F)).at({0})));

@@ -7,6 +7,8 @@ function(gradus_benchmark name)
 endfunction()
 
 gradus_benchmark(parts)
+gradus_benchmark(op_times)
+target_include_directories(bench_op_times PRIVATE ..)
 
 find_library(GRADUS_ONEDNN dnnl)
 find_path(GRADUS_ONEDNN_HEADERS oneapi/dnnl/dnnl.hpp)

@@ -20,15 +20,17 @@ function(gradus_cuda_tests name models)
   add_executable(${name} EXCLUDE_FROM_ALL ${sources} ../support/main.cpp)
   target_include_directories(${name} PRIVATE ..)
   target_compile_options(${name} PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O0,-O0>)
-  target_link_libraries(${name} PRIVATE ${models} op_table_float op_table_double gradus_double gradus_files doctest::doctest)
+  target_link_libraries(${name} PRIVATE ${models} ${models}_derivatives op_table_float op_table_double
+                                        gradus_double_derivatives gradus_files doctest::doctest)
 endfunction()
 
 gradus_cuda_tests(emulated_tests gradus_emulated_models ${device_tests} ${emulated_tests})
 target_compile_definitions(emulated_tests PRIVATE GRADUS_APPS="${PROJECT_BINARY_DIR}/tests/extension/apps")
+set_source_files_properties(../support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(tests emulated_tests)
 
 function(gradus_emulated_test name file environment)
-  add_test(NAME ${name} COMMAND emulated_tests --source-file=*/${file})
+  add_test(NAME ${name} COMMAND emulated_tests --source-file=*/${file} ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS emulated ENVIRONMENT "${environment}" FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endfunction()
 
@@ -36,7 +38,9 @@ foreach(file ${device_tests} ${emulated_tests})
   string(REGEX REPLACE ".*/(.*)_test.cpp" "emulated/\\1" name ${file})
   gradus_emulated_test(${name} ${file} GRADUS_EMULATE=backwards=0)
   if(name STREQUAL emulated/ops)
-    gradus_emulated_test(${name}-backwards ${file} GRADUS_EMULATE=backwards=1)
+    # The other order of threads finds missing barriers. The cases that are left out run the same kernels.
+    gradus_emulated_test(${name}-backwards ${file} GRADUS_EMULATE=backwards=1
+                         "--test-case-exclude=every op in double*,every op in bf16 equals*,second*,strided*,the last axis*")
   endif()
 endforeach()
 

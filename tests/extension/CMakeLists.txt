@@ -22,6 +22,11 @@ target_link_libraries(test_precompiled PRIVATE ${models} gradus_bf16)
 target_compile_options(test_precompiled PRIVATE ${quick_to_compile})
 target_precompile_headers(test_precompiled PRIVATE ${PROJECT_SOURCE_DIR}/apps/common/precompiled.hpp)
 
+if(TARGET emulated_tests)
+  target_compile_options(emulated_tests PRIVATE -g0)
+  target_precompile_headers(emulated_tests REUSE_FROM test_precompiled)
+endif()
+
 gradus_extension_library(test_extensions ${GRADUS_EXTENSION_COPY} ${models} gradus_double)
 target_sources(test_extensions PRIVATE penalised.cpp)
 target_compile_options(test_extensions PRIVATE ${quick_to_compile})
@@ -40,6 +45,7 @@ foreach(app gradcheck train_gpt generate evaluate compare_ffn)
 endforeach()
 target_link_libraries(extended_train_gpt PRIVATE gradus_launch $<TARGET_NAME_IF_EXISTS:gradus_emulated_nccl>)
 target_sources(extended_gradcheck PRIVATE faulty_op.cpp)
+target_link_libraries(extended_gradcheck PRIVATE $<TARGET_NAME_IF_EXISTS:gradus_emulated_models_derivatives>)
 
 set_property(
   TARGET gradus_tests APPEND

@@ -57,7 +57,7 @@ class SlidingWindow final : public nn::SelfAttention<T, D> {
  private:
   AttentionOptions<T, D> attention_options(Index queries, Index keys) override {
     auto options = nn::SelfAttention<T, D>::attention_options(queries, keys);
-    options.mask = triu(ones<bool, D>({queries, keys}), keys - queries - size_ + 1);
+    options.window = size_;
     return options;
   }
 

@@ -143,5 +143,19 @@ TEST_CASE("a file that is not committed leaves the old one, and no trace") {
   CHECK_THROWS_AS(io::write_file(folder / "missing" / "a", ""), io::WriteError);
 }
 
+TEST_CASE("loading without strict takes the names that both sides have, and lists the rest") {
+  const TempFolder folder;
+  const nn::Linear<float> with_bias(2, 3, Rng{1}), plain(2, 3, Rng{2}, {.bias = false}), wide(4, 3, Rng{3});
+  io::save(plain, folder / "plain");
+  const Values bias = values(with_bias.bias);
+  CHECK_FAILS(io::load(with_bias, folder / "plain"), "bias");
+  CHECK(io::load(with_bias, folder / "plain", {.strict = false}).missing_keys == std::vector<std::string>{"bias"});
+  CHECK_SAME(with_bias.weight, plain.weight);
+  CHECK_SAME(with_bias.bias, bias);
+  io::save(with_bias, folder / "both");
+  CHECK(io::load(plain, folder / "both", {.strict = false}).unexpected_keys == std::vector<std::string>{"bias"});
+  CHECK_FAILS(io::load(wide, folder / "both", {.strict = false}), "weight");
+}
+
 }  // namespace
 }  // namespace gradus::testing

@@ -7,10 +7,14 @@ list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
 string(JOIN "" includes ${headers})
 file(CONFIGURE OUTPUT every_header.hpp CONTENT "${includes}")
 
-add_executable(two_files EXCLUDE_FROM_ALL first_file.cpp second_file.cpp)
-target_include_directories(two_files PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_compile_options(two_files PRIVATE ${quick_to_compile})
-target_link_libraries(two_files PRIVATE gradus $<TARGET_NAME_IF_EXISTS:gradus_files>)
+add_library(every_header OBJECT EXCLUDE_FROM_ALL every_header.cpp)
+target_include_directories(every_header PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(every_header PRIVATE ${quick_to_compile})
+target_link_libraries(every_header PUBLIC gradus $<TARGET_NAME_IF_EXISTS:gradus_files>)
+
+add_executable(two_files EXCLUDE_FROM_ALL two_files.cpp)
+target_link_libraries(two_files PRIVATE every_header)
+target_link_options(two_files PRIVATE $<TARGET_OBJECTS:every_header>)  # The second copy
 add_dependencies(tests two_files)
 add_test(NAME link/two_files COMMAND two_files)
 

@@ -26,5 +26,30 @@ TEST_CASE("every target that counts bears the auxiliary loss, under each reducti
   }
 }
 
+TEST_CASE("reports are averaged over the passes, and a recomputed block reports once") {
+  nn::register_variant<Penalised>("penalised");
+  const nn::Gpt<float> plain(tiny_gpt("penalised"), Rng{1});
+  nn::Gpt<float> model(tiny_gpt("penalised"), Rng{1});
+  model.set_recompute(true);
+  auto expected = zeros({2});
+  for (const std::uint64_t pass : {1, 2}) {
+    plain(random_ids({2, 4}, pass));
+    expected =
+        expected + stack({plain.blocks()[0].take_auxiliary_loss(), plain.blocks()[1].take_auxiliary_loss()}) / 2;
+  }
+  nn::Scalars scalars;
+  scalars.collect([&] {
+    for (const std::uint64_t pass : {1, 2}) model.loss(random_ids({2, 4}, pass), random_ids({2, 4})).backward();
+  });
+  const auto means = scalars.means();
+  const std::map<std::string, double> by_name(means.begin(), means.end());
+  CHECK(by_name.size() == 3);
+  CHECK_CLOSE(by_name.at("layers.1.mlp.penalty"), expected[1], kTolerance<float>);
+  CHECK_CLOSE(by_name.at("aux_loss"), sum(expected), kTolerance<float>);
+  CHECK_FAILS(scalars.add("loss", zeros({})), "the run's own metrics");
+  CHECK_FAILS(scalars.add("a\"b", zeros({})), "without quotes");
+  CHECK_FAILS(scalars.add("many", zeros({2})), "one element");
+}
+
 }  // namespace
 }  // namespace gradus::testing

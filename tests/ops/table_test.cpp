@@ -13,6 +13,17 @@ TEST_CASE("every gradient matches finite differences") {
   });
 }
 
+TEST_CASE("so does every gradient of a gradient") {
+  for_each_op<double, Cpu>(
+      [](const OpCase<double, Cpu>& entry, std::size_t, Draw draw) {
+        if (entry.has_gradient)
+          CHECK_LE(finite_difference_error(entry, draw, detail::op_gradient<double, Cpu>).value_or(kInf), 1e-6);
+      },
+      1);
+}
+
+TEST_CASE("second derivatives in float agree with double") { check_second_order_against_cpu<Cpu>(); }
+
 TEST_CASE("finite differences expose a wrong gradient, and do not pass one that is all zero") {
   using T = double;
   using D = Cpu;
@@ -54,7 +65,7 @@ TEST_CASE("two backward passes with half the gradient add up to one") {
 }
 
 TEST_CASE("any axis may have size 0, 1, 7 or 65") {
-  // The extreme of no elements, and an index into none, do not exist.
+  // The extreme of no elements, an index into none and a window over none do not exist.
   const std::set<std::string> undefined_when_empty{"max/a",
                                                    "max/w",
                                                    "min/a",
@@ -67,6 +78,19 @@ TEST_CASE("any axis may have size 0, 1, 7 or 65") {
                                                    "index_select, columns/w",
                                                    "embedding/a",
                                                    "embedding, wide table/a",
+                                                   "index_select, middle axis/b",
+                                                   "index/a",
+                                                   "index/b",
+                                                   "index_put/w",
+                                                   "index_put, accumulate/a",
+                                                   "scatter/w",
+                                                   "scatter_add/a",
+                                                   "scatter_add, smaller indices/w",
+                                                   "conv1d, depthwise/b",
+                                                   "conv2d/d",
+                                                   "conv2d, stride, dilation and groups/d",
+                                                   "max_pool2d/b",
+                                                   "avg_pool2d/b",
                                                    "attention/b",
                                                    "attention, grouped/b"};
   const auto exact = detail::op_table<double, Cpu>();
@@ -79,7 +103,9 @@ TEST_CASE("any axis may have size 0, 1, 7 or 65") {
             INFO(fmt::format("{} = {}", letter, size));
             const Draw edge{draw.seed, false, letter, size};
             const bool has_no_classes = letter == 'v' && name.find("cross_entropy") != std::string::npos;
-            if (size == 0 && (has_no_classes || undefined_when_empty.contains(name + "/" + letter))) {
+            const bool has_no_image = letter == 'w' && (name.starts_with("conv") || name.find("_pool") == 3);
+            if (size == 0 &&
+                (has_no_classes || has_no_image || undefined_when_empty.contains(name + "/" + letter))) {
               CHECK_THROWS_AS(run_op(entry, edge), Error);
               continue;
             }

@@ -1,6 +1,6 @@
 # Tokenizers, file formats, models and downloads, against Hugging Face's libraries.
 add_executable(logits_run EXCLUDE_FROM_ALL logits_run.cpp)
-target_compile_options(logits_run PRIVATE ${quick_to_compile})
+gradus_build_quickly(logits_run)
 target_link_libraries(logits_run PRIVATE gradus_double gradus_model_files)
 add_dependencies(tests logits_run)
 

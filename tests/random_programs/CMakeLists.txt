@@ -1,7 +1,7 @@
 add_executable(interpreter EXCLUDE_FROM_ALL interpreter.cpp)
-target_compile_options(interpreter PRIVATE ${quick_to_compile})
+gradus_build_quickly(interpreter)
 target_include_directories(interpreter PRIVATE ..)
-target_link_libraries(interpreter PRIVATE gradus_double)
+target_link_libraries(interpreter PRIVATE gradus_double_derivatives)
 add_dependencies(tests interpreter)
 
 set(compare ${GRADUS_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/compare.py $<TARGET_FILE:interpreter>)

@@ -148,7 +148,7 @@ def shrink(program, fault, interpreter, masks):
 
 def check_coverage(tally, used, count):
     """What makes a run too weak to count."""
-    unused = sorted({*OPS, *VIEWS, *WRITES, "recompute", "dropout", "hook", "grad="} - used)
+    unused = sorted({*OPS, *VIEWS, *WRITES, "recompute", "dropout", "hook", "grad=", "derivative"} - used)
     complaints = {
         "too many programs end in an error": tally["ending in an error"] > MOST_ENDING_IN_ERROR * count,
         "too many reads are refused": tally["refused reads"] > MOST_REFUSED_READS * tally["reads"],

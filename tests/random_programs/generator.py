@@ -19,6 +19,7 @@ class Generator(random.Random):
         # Each program has its own mix, so that some dwell on a few features.
         usual = {self.op: 6, self.view: 5, self.compound: 3, self.write: 2, self.no_grad: 1, self.recompute: 1.5}
         usual |= {self.dropout: 0.7, self.watch: 1.5, self.backward: 1, self.touch_gradient: 1, self.freeze: 0.5}
+        usual |= {self.derivative: 2}
         self.kinds = list(usual)
         self.weights = [weight * self.choice([0.1, 1, 1, 2]) for weight in usual.values()]
 
@@ -159,6 +160,10 @@ class Generator(random.Random):
             self.emit("backward", [x], [int(self.random() < retains)])
         else:
             self.emit("backward_with", [x, self.operand(self.shape_of(x))], [int(self.random() < retains)])
+
+    def derivative(self):
+        y = self.pick(lambda x: x.requires_grad and not x.is_leaf)
+        self.emit("derivative", [y, self.pick(lambda x: x.requires_grad)], has_result=True)
 
     def finish(self):
         """A loss that depends on several variables, so that most of the program has a part in some gradient."""

@@ -141,6 +141,8 @@ class Machine {
           a.whole(0) != 0 ? dropout(a.x[0], 0.5, device_rng_) : dropout(a.x[0], 0.5, rng_);
     } else if (statement.op == "grad") {
       variables[statement.target] = current(a.x[0]).grad();
+    } else if (statement.op == "derivative") {
+      variables[statement.target] = grad(sum(sin(a.x[0])), current(a.x[1]), {.create_graph = true})[0].clone();
     } else if (kOps.contains(statement.op)) {
       variables[statement.target] = kOps.at(statement.op)(a);
     } else {

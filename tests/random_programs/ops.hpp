@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/instances/double.hpp"
+#include "gradus/all_ops.hpp"
 
 namespace random_programs {
 
@@ -19,6 +20,11 @@ struct Arguments {
   std::vector<double> numbers;
 
   Index whole(std::size_t position) const { return static_cast<Index>(numbers.at(position)); }
+
+  Size2d pair(std::size_t first) const { return {whole(first), whole(first + 1)}; }
+
+  /// The numbers as characters.
+  std::string text() const { return {numbers.begin(), numbers.end()}; }
 
   Shape shape() const {
     Shape sizes;
@@ -63,6 +69,8 @@ inline const std::map<std::string, Op> kOps{
     PROGRAM_OP("reshape", a.x[0].reshape(a.shape())),
     PROGRAM_OP("flatten", a.x[0].flatten()),
     PROGRAM_OP("contiguous", a.x[0].contiguous()),
+    PROGRAM_OP("diagonal", diagonal(a.x[0], a.whole(0), a.whole(1), a.whole(2))),
+    PROGRAM_OP("chunk", chunk(a.x[0], a.whole(1), a.whole(0)).back()),
 
     PROGRAM_OP("clone", a.x[0].clone()),
     PROGRAM_OP("neg", -a.x[0]),
@@ -111,6 +119,33 @@ inline const std::map<std::string, Op> kOps{
     PROGRAM_OP("linear_cross_entropy", linear_cross_entropy(a.x[0], a.x[1], a.indices(0))),
     PROGRAM_OP("attention", attention(a.x[0].unsqueeze(0), a.x[1].unsqueeze(0), a.x[2].unsqueeze(0),
                                       {.causal = a.whole(0) != 0})[0]),
+    PROGRAM_OP("window_attention", attention(a.x[0].unsqueeze(0), a.x[1].unsqueeze(0), a.x[2].unsqueeze(0),
+                                             {.causal = true, .window = a.whole(0), .softcap = a.numbers[1]})[0]),
+
+    PROGRAM_OP("einsum", einsum(a.text(), a.x[0], a.x[1])),
+    PROGRAM_OP("outer", outer(a.x[0], a.x[1])),
+    PROGRAM_OP("index", a.x[0][a.indices(0)]),
+    PROGRAM_OP("index_by_mask", a.x[0][a.x[0] > 0]),
+    PROGRAM_OP("index_put", index_put(a.x[0], {a.indices(1)}, a.x[1], a.whole(0) != 0)),
+    PROGRAM_OP("scatter", scatter(a.x[0], a.whole(0), a.indices(1).reshape(a.x[1].shape()), a.x[1])),
+    PROGRAM_OP("scatter_add", scatter_add(a.x[0], a.whole(0), a.indices(1).reshape(a.x[1].shape()), a.x[1])),
+    PROGRAM_OP("flip", flip(a.x[0], a.whole(0))),
+    PROGRAM_OP("roll", roll(a.x[0], a.whole(1), a.whole(0))),
+    PROGRAM_OP("repeat", repeat(a.x[0], a.shape())),
+    PROGRAM_OP("repeat_interleave", repeat_interleave(a.x[0], a.indices(1), a.whole(0))),
+    PROGRAM_OP("cumprod", cumprod(a.x[0], a.whole(0))),
+    PROGRAM_OP("prod", prod(a.x[0], a.whole(0), a.whole(1) != 0)),
+    PROGRAM_OP("linear_recurrence", linear_recurrence(a.x[1], a.x[0], a.whole(0), a.x[2])),
+    PROGRAM_OP("conv1d", conv1d(a.x[0], a.x[1], a.x[2], {a.whole(0), a.whole(1), a.whole(2), a.whole(3)})),
+    PROGRAM_OP("conv2d", conv2d(a.x[0], a.x[1], a.x[2], {a.pair(0), a.pair(2), a.pair(4), a.whole(6)})),
+    PROGRAM_OP("max_pool1d", max_pool1d(a.x[0], a.whole(0), {a.whole(1), a.whole(2), 1, a.whole(3) != 0})),
+    PROGRAM_OP("max_pool2d", max_pool2d(a.x[0], a.pair(0), {a.pair(2), a.pair(4), 1, a.whole(6) != 0})),
+    PROGRAM_OP("avg_pool2d",
+               avg_pool2d(a.x[0], a.pair(0), {a.pair(2), a.pair(4), a.whole(6) != 0, a.whole(7) != 0})),
+    PROGRAM_OP("clamp_min", clamp_min(a.x[0], 0)),
+    PROGRAM_OP("remainder", remainder(a.x[0], a.x[1])),
+    PROGRAM_OP("soft_cross_entropy", cross_entropy(a.x[0], a.x[1])),
+    PROGRAM_OP("kl_div", kl_div(a.x[0], a.x[1], {.reduce = Reduce::kSum, .log_target = true})),
 };
 
 #undef PROGRAM_OP

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
 class Unsuitable(Exception):
@@ -41,6 +42,39 @@ def maximum(a, b):
 
 def sliced(x, axis, start, stop, step):
     return x[(slice(None),) * (axis % x.ndim) + (slice(start, stop, step),)]
+
+
+def remainder(a, b):
+    quotient = a.detach() / off_zero(b).detach()
+    off_zero(quotient - quotient.round())
+    return a % b
+
+
+def recurrence(b, a, state, axis):
+    states = []
+    for factor, term in zip(a.expand(b.shape).unbind(axis), b.unbind(axis), strict=True):
+        states.append(state := factor * state + term)
+    return torch.stack(states, axis)
+
+
+def window_attention(q, k, v, window, softcap):
+    scores = softcap * (q @ k.mT / math.sqrt(q.size(-1)) / softcap).tanh()
+    visible = torch.ones(scores.shape[1:], dtype=torch.bool).tril().triu(1 - window)
+    return scores.where(visible, -math.inf).softmax(-1) @ v
+
+
+def attention(q, k, v, causal):
+    with sdpa_kernel(SDPBackend.MATH):  # The others have no second derivative.
+        return F.scaled_dot_product_attention(q, k, v, is_causal=bool(causal))
+
+
+def without_ties(x):
+    distinct(x.flatten(), 0)
+    return x
+
+
+def in_pairs(numbers):
+    return zip(numbers[::2], numbers[1::2], strict=True)
 
 
 # A chooser gets the generator and the first operand's shape. It returns the other operands' shapes and the numbers.
@@ -123,6 +157,82 @@ def a_head(g, shape):
     return [[classes, shape[1]]], [g.randrange(classes) for _ in range(shape[0])]
 
 
+def a_diagonal(g, shape):
+    return [], [g.randint(-1, 1), *g.sample(range(len(shape)), 2)]
+
+
+def an_equation(g, shape):
+    """A letter's size is its place in the alphabet. Letters may repeat, and the output may be left implicit."""
+    letters = {1: "aA", 2: "bB", 3: "cC", 4: "dD"}
+    need(max(shape, default=1) <= 4)
+    other = [g.choice([*shape, g.size()]) for _ in range(g.randint(0, 3))]
+    hidden = g.choice([0, 0, g.randint(0, len(shape))])
+    first, second = ("".join(g.choice(letters[size]) for size in sizes) for sizes in (shape[hidden:], other))
+    dots, used = "..." * (hidden > 0), sorted(set(first + second))
+    output = g.choice(["", "->" + dots + "".join(g.sample(used, g.randint(0, len(used))))])
+    return [other], [ord(symbol) for symbol in f"{dots}{first},{second}{output}"]
+
+
+def some_rows(g, shape):
+    return [], [g.randrange(-shape[0], shape[0]) for _ in range(g.size())]
+
+
+def rows_to_put(g, shape):
+    adds = g.randrange(2)
+    rows = some_rows(g, shape)[1] if adds else g.sample(range(shape[0]), g.randint(1, shape[0]))
+    return [narrower(g, [len(rows), *shape[1:]])], [adds, *rows]
+
+
+def places(repeats):
+    def choose(g, shape):
+        axis = an_axis(g, shape)
+        source = [g.randint(1, size) for size in shape]
+        pick = g.choices if repeats else g.sample
+        lines = [pick(range(shape[axis]), k=source[axis]) for _ in range(math.prod(source) // source[axis])]
+        indices = torch.tensor(lines).reshape(torch.empty(source).movedim(axis, -1).shape).movedim(-1, axis)
+        return [source], [axis, *indices.flatten().tolist()]
+
+    return choose
+
+
+def scattering(function):
+    return lambda x, source, axis, *indices: function(x, axis, torch.tensor(indices).view(source.shape), source)
+
+
+def some_counts(g, shape):
+    axis = an_axis(g, shape)
+    return [], [axis] + [g.randrange(3) for _ in range(shape[axis])]
+
+
+def a_recurrence(g, shape):
+    axis = an_axis(g, shape) % len(shape)
+    return [narrower(g, shape), narrower(g, shape[:axis] + shape[axis + 1 :])], [axis]
+
+
+def a_convolution(axes):
+    """The numbers are the strides, the paddings, the dilations and the groups."""
+
+    def choose(g, shape):
+        channels = shape[-1 - axes]
+        groups = g.choice([count for count in range(1, channels + 1) if channels % count == 0])
+        out, kernel = groups * g.randint(1, 2), [g.randint(1, 3) for _ in range(axes)]
+        options = [g.randint(low, high) for low, high in ((1, 3), (0, 2), (1, 2)) for _ in range(axes)]
+        return [[out, channels // groups, *kernel], [out]], [*options, groups]
+
+    return ranked(axes + 1, axes + 2, choose)
+
+
+def a_pooling(axes, flags):
+    """The numbers are the kernel's sizes, the strides, the paddings and the flags."""
+
+    def choose(g, shape):
+        kernel = [g.randint(1, 3) for _ in range(axes)]
+        strides, paddings = [g.randint(1, 3) for _ in kernel], [g.randint(0, size // 2) for size in kernel]
+        return [], [*kernel, *strides, *paddings, *(g.randrange(2) for _ in range(flags))]
+
+    return ranked(axes + 1, axes + 2, choose)
+
+
 class Op(NamedTuple):
     choose: Callable
     run: Callable  # Of the operands, then the numbers
@@ -142,6 +252,12 @@ VIEWS = {
     "reshape": Op(a_reshape, lambda x, *shape: x.reshape(shape)),
     "flatten": Op(alone, lambda x: x.reshape(-1)),
     "contiguous": Op(alone, lambda x: x.contiguous()),
+    "diagonal": Op(ranked(2, 4, a_diagonal), torch.diagonal),
+    # PyTorch forbids writes to its own chunks, so this takes the same slice.
+    "chunk": Op(
+        lambda g, s: ([], [an_axis(g, s), g.size()]),
+        lambda x, axis, count: sliced(x, axis, -x.chunk(count, axis)[-1].size(axis), None, 1),
+    ),
 }
 
 OPS = {
@@ -195,8 +311,35 @@ OPS = {
     "linear_cross_entropy": Op(
         ranked(2, 2, a_head), lambda x, weight, *targets: F.cross_entropy(x @ weight.T, torch.tensor(targets))
     ),
-    "attention": Op(
-        ranked(3, 3, lambda g, s: ([s, s], [g.randrange(2)])),
-        lambda q, k, v, causal: F.scaled_dot_product_attention(q, k, v, is_causal=bool(causal)),
+    "attention": Op(ranked(3, 3, lambda g, s: ([s, s], [g.randrange(2)])), attention),
+    "window_attention": Op(
+        ranked(3, 3, lambda g, s: ([s, [*s[:2], g.size()]], [g.size(), abs(g.number())])), window_attention
     ),
+    "einsum": Op(an_equation, lambda a, b, *codes: torch.einsum("".join(map(chr, codes)), a, b)),
+    "outer": Op(ranked(1, 1, lambda g, s: ([[g.size()]], [])), torch.outer),
+    "index": Op(ranked(1, 4, some_rows), lambda x, *rows: x[torch.tensor(rows)]),
+    "index_by_mask": Op(alone, lambda x: x[off_zero(x) > 0]),
+    "index_put": Op(
+        ranked(1, 4, rows_to_put), lambda x, y, adds, *rows: x.index_put([torch.tensor(rows)], y, bool(adds))
+    ),
+    "scatter": Op(places(repeats=False), scattering(torch.scatter)),
+    "scatter_add": Op(places(repeats=True), scattering(torch.scatter_add)),
+    "flip": Op(along, lambda x, axis: x.flip(axis)),
+    "roll": Op(lambda g, s: ([], [an_axis(g, s), g.randint(-5, 5)]), lambda x, axis, shift: x.roll(shift, axis)),
+    "repeat": Op(
+        lambda g, s: ([], [g.randint(1, 2) for _ in range(len(s) + g.randrange(2))]), lambda x, *n: x.repeat(n)
+    ),
+    "repeat_interleave": Op(some_counts, lambda x, axis, *counts: x.repeat_interleave(torch.tensor(counts), axis)),
+    "cumprod": Op(along, torch.cumprod),
+    "prod": Op(reduction, lambda x, axis, keep: x.prod(axis, bool(keep))),
+    "linear_recurrence": Op(a_recurrence, recurrence),
+    "conv1d": Op(a_convolution(1), F.conv1d),
+    "conv2d": Op(a_convolution(2), lambda x, weight, bias, *n: F.conv2d(x, weight, bias, *in_pairs(n[:6]), n[6])),
+    "max_pool1d": Op(a_pooling(1, 1), lambda x, *n: F.max_pool1d(without_ties(x), *n[:3], 1, bool(n[3]))),
+    "max_pool2d": Op(a_pooling(2, 1), lambda x, *n: F.max_pool2d(without_ties(x), *in_pairs(n[:6]), 1, bool(n[6]))),
+    "avg_pool2d": Op(a_pooling(2, 2), lambda x, *n: F.avg_pool2d(x, *in_pairs(n[:6]), *map(bool, n[6:]))),
+    "clamp_min": Op(alone, lambda x: off_zero(x).clamp(min=0)),
+    "remainder": Op(broadcast, remainder),
+    "soft_cross_entropy": Op(ranked(2, 2, lambda g, s: ([s], [])), F.cross_entropy),
+    "kl_div": Op(lambda g, s: ([s], []), lambda x, y: F.kl_div(x, y, reduction="sum", log_target=True)),
 }

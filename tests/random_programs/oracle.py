@@ -45,6 +45,7 @@ WRITES = COMPOUND | {
     "slice=": lambda x, y, *where: sliced(x, *where).copy_(y),
     "slice+=": lambda x, y, *where: sliced(x, *where).add_(y),
 }
+REARRANGED = ("attention", "window_attention", "einsum")  # Their results may be permuted views.
 HOOKS = [lambda gradient: gradient * -2, torch.tanh, lambda gradient: gradient * 3]
 
 # Parts of Gradus's messages
@@ -135,7 +136,7 @@ class Oracle:
             y = OPS[op].run(*x, *numbers)
             need(0 < y.numel() <= 64 and y.ndim <= 4 and y.detach().abs().max() < 100)
             y = y.clone(memory_format=torch.contiguous_format)  # Listed: a result's layout is not PyTorch's.
-            if op == "attention" or (op.endswith("softmax") and numbers[0] % y.ndim != y.ndim - 1):
+            if op in REARRANGED or (op.endswith("softmax") and numbers[0] % y.ndim != y.ndim - 1):
                 self.rearranged.add(memory_of(y))
             return y
         if op == "dropout":
@@ -147,7 +148,29 @@ class Oracle:
         if op in ("no_grad", "recompute", "end"):
             return self.open_or_close(statement, x)
         need(not self.in_function() or op == "hook")
+        if op == "derivative":
+            return self.derivative(*x)
         return self.autograd(op, x, numbers)
+
+    def derivative(self, y, x):
+        """Of Σ sin(y), in the graph."""
+        need(self.records() and y.requires_grad and x.requires_grad)
+        # Listed: PyTorch's `grad` also adds to the gradients of tensors that retain theirs.
+        need(not any(tensor.retains_grad for tensor in self.keep_alive))
+        # Listed: PyTorch gives a view a new place in the graph when its memory is written.
+        need(not x._is_view() or memory_of(x) not in self.written)
+        try:
+            (gradient,) = torch.autograd.grad(y.sin().sum(), x, create_graph=True, allow_unused=True)
+        except RuntimeError as error:
+            raise NoAnswer(error) from error
+        need(gradient is not None and gradient.requires_grad and gradient.detach().abs().max() < 100)
+        if any(statement.op == "own_product" for statement in self.program):
+            self.causes.add("[own_product]")  # It is not marked as differentiable.
+        if any(statement.op == "hook" and statement.numbers == (2,) for statement in self.program):
+            self.causes.update(NO_FLOW)  # Listed: that hook writes to a gradient that is in the graph.
+        if x._is_view():
+            self.watched_views.add(memory_of(x))
+        return gradient.clone(memory_format=torch.contiguous_format)
 
     def view(self, op, x, numbers):
         # Listed: whether these copy depends on the layout.

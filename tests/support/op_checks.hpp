@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gradcheck/op_tables.hpp"
-#include "gradus/check/op_table/run.hpp"
+#include "gradus/check/op_table/second_order.hpp"
 #include "support/testing.hpp"
 
 namespace gradus::testing {
@@ -28,6 +28,20 @@ void check_ops_against_cpu() {
   for_each_op<T, D>([&](const detail::OpCase<T, D>& entry, std::size_t position, detail::Draw draw) {
     CHECK_LE(relative_error(run_op(entry, draw), run_op(reference[position], draw)), kTolerance<T>);
   });
+}
+
+/// The gradient of every op's gradient, in float on device D against double on the CPU.
+template <Device D>
+void check_second_order_against_cpu() {
+  const auto reference = detail::op_table<double, Cpu>();
+  for_each_op<float, D>(
+      [&](const detail::OpCase<float, D>& entry, std::size_t position, detail::Draw draw) {
+        if (!entry.has_gradient) return;
+        CHECK_LE(relative_error(run_op(entry, draw, 1, detail::op_gradient<float, D>),
+                                run_op(reference[position], draw, 1, detail::op_gradient<double, Cpu>)),
+                 kTolerance<float>);
+      },
+      1);
 }
 
 }  // namespace gradus::testing

@@ -4,7 +4,7 @@
 
 namespace gradus::testing {
 
-/// A layer with its own dropout and an auxiliary loss.
+/// A layer with its own dropout and an auxiliary loss, which it reports too.
 class Penalised final : public nn::Ffn<float> {
  public:
   Penalised(const nn::GptConfig& config, const nn::Variant& /*variant*/, const nn::Init& init)
@@ -14,6 +14,7 @@ class Penalised final : public nn::Ffn<float> {
   Tensor<float> forward(const Tensor<float>& x, const Tensor<float>& /*stream*/) override {
     auto y = dropout_(linear_(x));
     penalty_ = mean(square(y));
+    report("penalty", penalty_);
     return y;
   }
   Tensor<float> take_auxiliary_loss() override { return std::exchange(penalty_, {}); }

@@ -61,7 +61,7 @@ struct SquareByLanes {
   }
   template <Real R>
   GRADUS_HOST_DEVICE static R slope(R x) {
-    static_assert(Scalar<R> || std::same_as<R, cuda::Quad<float>>);
+    static_assert(Scalar<R> || std::same_as<R, cuda::Quad<float>> || std::same_as<R, detail::Symbol>);
     return select(x > 0 || !(x > 0 && x < 1), 2 * pow(x, R(1)), R(0));
   }
 };
@@ -69,6 +69,8 @@ struct SquareByLanes {
 TEST_CASE("every op in double equals the CPU's") { check_ops_against_cpu<double, Cuda, double>(); }
 TEST_CASE("every op in float equals the CPU's") { check_ops_against_cpu<float, Cuda, double>(); }
 TEST_CASE("every op in bf16 equals the CPU's") { check_ops_against_cpu<bf16, Cuda, float>(); }
+
+TEST_CASE("second derivatives equal the CPU's") { check_second_order_against_cpu<Cuda>(); }
 
 TEST_CASE("strided, unaligned inputs work, and gradients accumulate") {
   check_ops(

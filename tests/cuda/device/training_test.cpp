@@ -1,4 +1,5 @@
 #include "cuda/trainer.hpp"
+#include "support/user_rules.hpp"
 
 namespace gradus::testing {
 namespace {
@@ -26,6 +27,36 @@ TEST_CASE("20 steps of each feedforward variant in float") {
   check_training<float>(tiny_gpt("dsmfn"), {.optimizer = "adamw"}, 1e-4);
   check_training<float>(tiny_gpt("dsmfn:combine=sum:router_stats=residual"),
                         {.recompute = true, .optimizer = "adamw"}, 1e-4);
+}
+
+TEST_CASE("20 steps of a user's optimiser in each form, and of packed documents") {
+  const auto add = []<Device D>(D /*device*/) {
+    optim::register_optimizer<float, D>("elementwise", ElementwiseAdam{});
+    optim::register_optimizer<float, D>("on_tensors", TensorAdam{});
+  };
+  add(Cpu{});
+  add(Cuda{});
+  auto config = tiny_gpt("dsmfn");
+  config.layers = 1;
+  check_training<float>(config, {.optimizer = "elementwise", .document_separator = 3}, 1e-4);
+  check_training<float>(config, {.optimizer = "on_tensors"}, 1e-4);
+}
+
+TEST_CASE("a replayed step reports its own numbers") {
+  nn::Scalars<float, Cuda> scalars;
+  const auto x = ones<float, Cuda>({});
+  Replay<Cuda> step([&] {
+    scalars.collect([&] {
+      x.copy_(x * 2);
+      scalars.add("x", x);
+      scalars.add("x", x + 1);
+    });
+  });
+  for (const double expected : {2.5, 4.5, 8.5, 16.5}) {
+    step();
+    CHECK(scalars.means().at(0).second == expected);
+  }
+  CHECK(step.is_recorded());
 }
 
 TEST_CASE("20 steps of each feedforward variant in bf16") {
