@@ -1,6 +1,6 @@
 """Compiles each header by itself, with warnings as errors: headers.py ROOT CLANG [FLAG...].
 
-The large headers that a header reaches are precompiled, since parsing them takes most of the time.
+Parsing takes most of the time, so each header is precompiled on top of the largest header that it includes.
 """
 
 import functools
@@ -8,17 +8,12 @@ import os
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from layering import includes_of
 
-PRECOMPILED = (
-    "gradus/core/error.hpp",
-    "gradus/backend/cpu/eigen_core.hpp",
-    "gradus/autograd/tensor.hpp",
-    "nlohmann/json.hpp",
-)
+LARGE = {"gradus/backend/cpu/eigen_core.hpp": 60, "nlohmann/json.hpp": 40}  # In ordinary headers
 FOR_NVCC_ALONE = "gradus/backend/cuda/intrinsics.hpp"
 
 
@@ -28,28 +23,24 @@ def main(root: Path, compiler: list[str], scratch: Path) -> int:
         direct = includes_of(root / header) if (root / header).exists() else []
         return frozenset(direct).union(*map(reached, direct))
 
-    def prefix_of(header: str) -> tuple[str, ...]:
-        return tuple(library for library in PRECOMPILED if library in reached(header))
-
-    def precompile(prefix: tuple[str, ...]) -> list[str]:
-        if not prefix:
-            return []
-        path = scratch / f"{'-'.join(Path(library).stem for library in prefix)}.hpp"
-        path.write_text("".join(f"#include <{library}>\n" for library in prefix))
-        subprocess.run(
-            [*compiler, "-fpch-instantiate-templates", "-x", "c++-header", path, "-o", f"{path}.pch"], check=True
-        )
-        return ["-include-pch", f"{path}.pch"]
+    def size(header: str) -> int:
+        return sum(LARGE.get(each, 1) for each in reached(header) | {header})
 
     def compiles(header: str) -> bool:
-        command = [*compiler, *flags[prefix_of(header)], "-fsyntax-only", "-x", "c++", "-"]
-        return subprocess.run(command, input=f"#include <{header}>\n", text=True).returncode == 0
+        stub = scratch / header.replace("/", "-")
+        stub.write_text(f"#include <{header}>\n")
+        base = max(sorted(reached(header) & set(headers)), key=size, default=None)
+        has_base = base is not None and results[base].result()
+        flags = ["-include-pch", f"{scratch / str(base).replace('/', '-')}.pch"] if has_base else []
+        command = [*compiler, *flags, "-fpch-instantiate-templates", "-x", "c++-header", stub, "-o", f"{stub}.pch"]
+        return subprocess.run(command).returncode == 0
 
     headers = sorted({str(path.relative_to(root)) for path in root.rglob("*.hpp")} - {FOR_NVCC_ALONE})
-    prefixes = sorted(set(map(prefix_of, headers)))
+    results: dict[str, Future[bool]] = {}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        flags = dict(zip(prefixes, pool.map(precompile, prefixes), strict=True))
-        failed = [header for header, passed in zip(headers, pool.map(compiles, headers), strict=True) if not passed]
+        for header in sorted(headers, key=size):  # So a header's base starts before it.
+            results[header] = pool.submit(compiles, header)
+    failed = [header for header in headers if not results[header].result()]
     print(f"{len(headers) - len(failed)} of {len(headers)} headers compile alone", *failed, sep="\n")
     return 1 if failed else 0
 

@@ -6,7 +6,21 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-ROOMS = ["core", "kernels", "backend", "autograd", "ops", "nn", "optim", "check", "io", "data", "train", "compiled"]
+ROOMS = [
+    "core",
+    "kernels",
+    "backend",
+    "autograd",
+    "ops",
+    "derivatives",
+    "nn",
+    "optim",
+    "check",
+    "io",
+    "data",
+    "train",
+    "compiled",
+]
 COMMON_ROOMS = ["instances", "pages", "cli", "sources", "settings"]
 ENGINE = ROOMS[: ROOMS.index("check") + 1]
 ENGINE_LIBRARIES = ("Eigen/", "fmt/")
