@@ -20,8 +20,9 @@ struct Launch {
 
 /// srun with one task needs no MPI. Under srun --pty only one task runs, and that is the user's shell.
 Launch find_launch() {
-  for (const std::string name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    const char* text = std::getenv(name.c_str());
+  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    const std::string name = variable;
+    const char* text = std::getenv(variable);
     const Index count = text == nullptr ? 0 : std::strtol(text, nullptr, 10);
     if (name.starts_with("SLURM") && std::getenv("SLURM_PTY_PORT") != nullptr) continue;
     if (count > (name.starts_with("OMPI") ? 0 : 1)) return {name, count};

@@ -18,7 +18,7 @@ template <Element T, Device D>
 
 /// a + b as an op of the graph. It is defined in record.hpp.
 template <Element T, Device D>
-Tensor<T, D> recorded_sum(const Tensor<T, D>& a, const Tensor<T, D>& b);
+[[gnu::cold, gnu::noinline]] Tensor<T, D> recorded_sum(const Tensor<T, D>& a, const Tensor<T, D>& b);
 
 template <Element T, Device D>
 class GradNode final : public Node {

@@ -187,7 +187,7 @@ Tensor<T, D> record(const char* op, Tensor<T, D> result, std::tuple<const Tensor
 }
 
 template <Element T, Device D>
-[[gnu::cold, gnu::noinline]] Tensor<T, D> detail::recorded_sum(const Tensor<T, D>& a, const Tensor<T, D>& b) {
+Tensor<T, D> detail::recorded_sum(const Tensor<T, D>& a, const Tensor<T, D>& b) {
   return record("add", map<T>("backward", Sum{}, a, b), inputs(a, b),
                 differentiable([](const auto& dy, auto da, auto db) {
                   da += dy;

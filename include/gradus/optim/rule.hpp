@@ -20,10 +20,10 @@ namespace optim {
 template <Real R, int kStates>
 struct Update {
   R weight;
-  R grad;                              ///< After clipping
-  R lr;                                ///< With the schedule's factor
-  R step;                              ///< Of this parameter, from 1
-  R state[kStates > 0 ? kStates : 1];  ///< It starts at 0.
+  R grad;                                       ///< After clipping
+  R lr;                                         ///< With the schedule's factor
+  R step;                                       ///< Of this parameter, from 1
+  R state[gradus::detail::larger(kStates, 1)];  ///< It starts at 0.
 };
 
 /// A whole parameter. `lr` and `step` have no axes; they are tensors so that a replayed step sees them change.

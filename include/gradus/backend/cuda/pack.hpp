@@ -48,7 +48,7 @@ struct Pack {
       const auto lane = [first](int i) { return first + i % kLanes; };  // A pack of two is repeated.
       const Pack<A, 4> quad = function(
           Pack<A, 4>(packs.lanes[lane(0)], packs.lanes[lane(1)], packs.lanes[lane(2)], packs.lanes[lane(3)])...);
-      for (int i = 0; i < (kLanes < 4 ? kLanes : 4); ++i) result.lanes[first + i] = quad.lanes[i];
+      for (int i = 0; i < gradus::detail::smaller(kLanes, 4); ++i) result.lanes[first + i] = quad.lanes[i];
     }
     return result;
   }
