@@ -7,7 +7,7 @@
 using namespace gradus;
 
 int main(int argc, char** argv) try {
-  const Index steps = 500;
+  const Index steps = 2000;
   Rng rng{1};
   const nn::Linear<float> first(1, 32, rng), second(32, 1, rng);
   const nn::Sequential<float> net(first, nn::Tanh{}, second);

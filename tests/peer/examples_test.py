@@ -121,7 +121,7 @@ class Examples(unittest.TestCase):
             torch.nn.utils.clip_grad_norm_(weights.values(), 0.5)
 
         optimizer.register_step_pre_hook(clip)
-        self.compare(optimizer, lambda _: F.mse_loss(mlp(weights, data["x"], torch.tanh), data["y"]), 500)
+        self.compare(optimizer, lambda _: F.mse_loss(mlp(weights, data["x"], torch.tanh), data["y"]), 2000)
 
     def test_shapes(self):
         w, data = self.start("shapes")
