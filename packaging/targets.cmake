@@ -18,6 +18,13 @@ function(gradus_define_targets)
   gradus_define_compiled_target(${ARGV0}/gradus/compiled)
 endfunction()
 
+# For the users of a precompiled header, which loses the pragmas of backend/cpu/intrinsic_warnings.hpp.
+function(gradus_silence_intrinsic_warnings target scope)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+    target_compile_options(${target} ${scope} $<$<COMPILE_LANGUAGE:CXX>:-Wno-maybe-uninitialized>)
+  endif()
+endfunction()
+
 # gradus::compiled: the common templates, built from `folder` with the project's own flags, and a precompiled header.
 # Nothing is built unless a target links it.
 function(gradus_define_compiled_target folder)
@@ -30,10 +37,7 @@ function(gradus_define_compiled_target folder)
   target_link_libraries(gradus_float PUBLIC gradus INTERFACE gradus_bf16)  # Muon uses bf16 where the CPU has it.
   target_link_libraries(gradus_bf16 PUBLIC gradus_float)
   target_link_libraries(gradus_derivatives PUBLIC gradus_bf16)
-  # A precompiled header loses the pragmas of backend/cpu/intrinsic_warnings.hpp.
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
-    target_compile_options(gradus_derivatives INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-maybe-uninitialized>)
-  endif()
+  gradus_silence_intrinsic_warnings(gradus_derivatives INTERFACE)
   add_library(gradus_compiled INTERFACE)
   add_library(gradus::compiled ALIAS gradus_compiled)
   target_link_libraries(gradus_compiled INTERFACE gradus_derivatives)
