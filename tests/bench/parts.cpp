@@ -1,4 +1,4 @@
-// The figures that are not whole training steps: DSMFN's cost, generation, threads and overhead.
+// The figures that are not whole training steps: DSMFN's cost, generation, threads, sliding windows and overhead.
 
 #include "bench/machine_limits.hpp"
 #include "common/instances/models.hpp"
@@ -97,6 +97,27 @@ void threads() {
   cpu::set_threads(usual);
 }
 
+template <Floating T>
+void sliding_window() {
+  Rng rng;
+  const auto x = randn<T>({3, 1, 4, 8192, 64}, rng);  // q, k and v: [batch, heads, context, head_dim]
+  const auto attend = [&](Index window) {
+    const auto q = x[0].detach().requires_grad(), k = x[1].detach().requires_grad(),
+               v = x[2].detach().requires_grad();
+    attention(q, k, v, {.causal = true, .window = window}).backward(x[0]);
+  };
+  const auto megabytes = [&](Index window) {
+    Cpu::allocator().reset_peak();
+    attend(window);
+    return 1e-6 * static_cast<double>(Cpu::allocator().stats().peak - Cpu::allocator().stats().in_use);
+  };
+  const double speed = time_ratio(
+      9, [&] { attend(0); }, [&] { attend(256); });
+  fmt::print(
+      "{}: at context 8,192, a window of 256 is {:.1f} times as fast as full attention, in {:.0f} MB for {:.0f}\n",
+      type_name<T>(), speed, megabytes(256), megabytes(0));
+}
+
 void scalar_op() {
   constexpr int kOps = 1000;
   const auto x = ones({}).requires_grad();
@@ -118,6 +139,7 @@ int main(int argc, char** argv) {
   const auto in_type = [&]<Floating T>() {
     if (wanted("dsmfn")) dsmfn<T>();
     if (wanted("threads")) threads<T>();
+    if (wanted("window")) sliding_window<T>();
     if (wanted("generation")) generation<T>();
   };
   in_type.operator()<float>();
