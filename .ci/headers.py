@@ -1,6 +1,6 @@
 """Compiles each header by itself, with warnings as errors: headers.py ROOT CLANG [FLAG...].
 
-Parsing takes most of the time, so each header is precompiled on top of the largest header that it includes.
+The large headers that a header reaches are precompiled, since parsing them takes most of the time.
 """
 
 import functools
@@ -8,12 +8,23 @@ import os
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from layering import includes_of
 
-LARGE = {"gradus/backend/cpu/eigen_core.hpp": 60, "nlohmann/json.hpp": 40}  # In ordinary headers
+# From small to large. A header starts from the last of these that it reaches, and from JSON if it reaches that.
+BASES = (
+    "gradus/core/error.hpp",
+    "gradus/kernels/real.hpp",
+    "gradus/io/file.hpp",
+    "gradus/backend/cuda/stream.hpp",
+    "gradus/backend/cpu/simd.hpp",
+    "gradus/backend/cpu/copy.hpp",
+    "gradus/autograd/data.hpp",
+    "gradus/ops/arithmetic.hpp",
+)
+JSON = "nlohmann/json.hpp"
 FOR_NVCC_ALONE = "gradus/backend/cuda/intrinsics.hpp"
 
 
@@ -23,24 +34,29 @@ def main(root: Path, compiler: list[str], scratch: Path) -> int:
         direct = includes_of(root / header) if (root / header).exists() else []
         return frozenset(direct).union(*map(reached, direct))
 
-    def size(header: str) -> int:
-        return sum(LARGE.get(each, 1) for each in reached(header) | {header})
+    def prefix_of(header: str) -> tuple[str, ...]:
+        bases = [each for each in BASES if each in reached(header)]
+        return tuple(each for each in (*bases[-1:], JSON) if each in reached(header))
+
+    def precompile(prefix: tuple[str, ...]) -> list[str]:
+        if not prefix:
+            return []
+        path = scratch / f"{'-'.join(Path(library).stem for library in prefix)}.hpp"
+        path.write_text("".join(f"#include <{library}>\n" for library in prefix))
+        subprocess.run(
+            [*compiler, "-fpch-instantiate-templates", "-x", "c++-header", path, "-o", f"{path}.pch"], check=True
+        )
+        return ["-include-pch", f"{path}.pch"]
 
     def compiles(header: str) -> bool:
-        stub = scratch / header.replace("/", "-")
-        stub.write_text(f"#include <{header}>\n")
-        base = max(sorted(reached(header) & set(headers)), key=size, default=None)
-        has_base = base is not None and results[base].result()
-        flags = ["-include-pch", f"{scratch / str(base).replace('/', '-')}.pch"] if has_base else []
-        command = [*compiler, *flags, "-fpch-instantiate-templates", "-x", "c++-header", stub, "-o", f"{stub}.pch"]
-        return subprocess.run(command).returncode == 0
+        command = [*compiler, *flags[prefix_of(header)], "-fsyntax-only", "-x", "c++", "-"]
+        return subprocess.run(command, input=f"#include <{header}>\n", text=True).returncode == 0
 
     headers = sorted({str(path.relative_to(root)) for path in root.rglob("*.hpp")} - {FOR_NVCC_ALONE})
-    results: dict[str, Future[bool]] = {}
+    prefixes = sorted(set(map(prefix_of, headers)))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for header in sorted(headers, key=size):  # So a header's base starts before it.
-            results[header] = pool.submit(compiles, header)
-    failed = [header for header in headers if not results[header].result()]
+        flags = dict(zip(prefixes, pool.map(precompile, prefixes), strict=True))
+        failed = [header for header, passed in zip(headers, pool.map(compiles, headers), strict=True) if not passed]
     print(f"{len(headers) - len(failed)} of {len(headers)} headers compile alone", *failed, sep="\n")
     return 1 if failed else 0
 

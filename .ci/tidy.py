@@ -53,7 +53,7 @@ def flags_of(build: Path) -> list[str]:
             elif word.startswith("-D") and word not in ("-DGRADUS_CUDA_EMULATOR", "-DNDEBUG"):
                 macros.setdefault(word.split("=")[0], word)
     macros.pop("-DGRADUS_EXTENSIONS", None)
-    return ["-std=c++20", "-march=native", "-w", "-Itests/fuzz", *folders, *macros.values()]
+    return ["-std=c++20", "-march=native", "-w", "-Itests/fuzz", "-Iapps/examples", *folders, *macros.values()]
 
 
 def main(build: Path) -> int:

@@ -3,6 +3,10 @@ include(${PROJECT_SOURCE_DIR}/third_party/doctest.cmake)
 add_custom_target(tests)
 
 file(GLOB test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+set(GRADUS_TESTS_LEFT_OUT "" CACHE STRING "A regular expression for the files of gradus_tests that are not built")
+if(GRADUS_TESTS_LEFT_OUT)
+  list(FILTER test_files EXCLUDE REGEX "${GRADUS_TESTS_LEFT_OUT}")
+endif()
 add_executable(gradus_tests EXCLUDE_FROM_ALL support/main.cpp ${test_files})
 add_dependencies(tests gradus_tests)
 target_include_directories(gradus_tests PRIVATE .)
@@ -19,9 +23,9 @@ target_compile_definitions(gradus_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERT
 target_precompile_headers(gradus_tests PRIVATE support/testing.hpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
-foreach(element float bf16 double)
-  target_link_libraries(gradus_tests PRIVATE op_table_${element})
-endforeach()
+if(ops/table_test.cpp IN_LIST test_files)
+  target_link_libraries(gradus_tests PRIVATE op_table_float op_table_bf16 op_table_double)
+endif()
 
 # A folder's files use the same templates, so they compile as one. Their helpers need distinct names.
 set_target_properties(gradus_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
@@ -35,7 +39,9 @@ foreach(file ${test_files})
 endforeach()
 
 # The tests in apps/ run the programs.
-target_link_libraries(gradus_tests PRIVATE gradus_cli)
+if(apps/usage_test.cpp IN_LIST test_files)
+  target_link_libraries(gradus_tests PRIVATE gradus_cli)
+endif()
 target_compile_definitions(gradus_tests PRIVATE GRADUS_APPS="${PROJECT_BINARY_DIR}/apps")
 add_dependencies(tests gradus_apps)
 
