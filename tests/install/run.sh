@@ -76,7 +76,8 @@ way_compiled() {
     cmake --build "compiled $way" -j 2 >>compiled.log
     "compiled $way/classifier"
     nm -C "compiled $way/CMakeFiles/classifier.dir/main.cpp.o" >symbols.log
-    grep -q ' U .*gradus::linear<float' symbols.log || fail "The program compiled its own linear"
+    grep -q ' U gradus::nn::Linear<float.*::operator()' symbols.log || fail "The program does not call the library's Linear"
+    ! grep -q ' [TW] .*gradus::linear<float' symbols.log || fail "The program compiled its own linear"
   done
   rm -rf gradus
 }
