@@ -28,7 +28,7 @@ function(gradus_model_app name extensions)
   endif()
 endfunction()
 
-gradus_parts(train_gpt job.cpp job_store.cpp reporter.cpp)
+gradus_parts(train_gpt job.cpp job_store.cpp job_tuning.cpp reporter.cpp)
 add_library(gradus_launch STATIC train_gpt/launch.cpp)
 target_link_libraries(gradus_launch PUBLIC gradus_cli PRIVATE gradus_mpi)
 target_compile_options(gradus_launch PRIVATE ${gradus_light_optimisation})

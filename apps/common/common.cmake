@@ -1,10 +1,10 @@
 # The libraries that the programs share. Each depends only on those above it.
-foreach(library cli11 json mpi toml pcre2 compression downloads arrow)
+foreach(library cli11 json mpi toml pcre2 utf8proc compression downloads arrow)
   include(${PROJECT_SOURCE_DIR}/third_party/${library}.cmake)
 endforeach()
 find_package(Iconv REQUIRED)
 gradus_define_files_target()
-target_link_libraries(gradus_files INTERFACE gradus_pcre2 gradus_compression)
+target_link_libraries(gradus_files INTERFACE gradus_pcre2 gradus_utf8proc gradus_compression)
 
 set(apps ${PROJECT_SOURCE_DIR}/apps)
 
@@ -134,6 +134,9 @@ function(gradus_use_precompiled_header target)
   target_compile_options(${target} PRIVATE ${gradus_light_optimisation})
   target_precompile_headers(${target} REUSE_FROM gradus_precompiled)
   gradus_silence_intrinsic_warnings(${target} PRIVATE)
+  if(NOT target STREQUAL gradus_model_files)  # It has what the header declares extern.
+    target_link_libraries(${target} PRIVATE gradus_model_files)
+  endif()
 endfunction()
 
 function(gradus_app_library name)

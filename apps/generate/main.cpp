@@ -13,16 +13,19 @@ struct Request {
   std::string model, tokenizer, prompt = "\n";
   Index tokens = 300;
   nn::Sampling sampling{.temperature = 0.8};
-  bool stops = false;
+  bool stops = false, adds_special_tokens = false;
 };
 
 template <Floating T, Device D>
 void generate(const Request& request, const io::Path& folder) {
   const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
   if (!tokenizer) detail::reject_file(folder, "the model has no tokenizer.json; name one with --tokenizer");
-  const std::vector<Index> prompt = tokenizer->encode(request.prompt);
+  const std::vector<Index> prompt =
+      apps::with_special_tokens(*tokenizer, request.adds_special_tokens).encode(request.prompt);
   require(!prompt.empty(), "flags", "--prompt must not be empty; leave it out to start after a line break");
 
+  apps::note_generation_settings(folder);
+  const std::optional<Index> step = apps::unfinished_step(folder);
   const auto model = io::load_model<T, D>(folder);
   if (std::ssize(prompt) > model.config().context) {
     apps::note(fmt::format("The prompt has {} tokens, and the model sees only the last {}", prompt.size(),
@@ -38,11 +41,14 @@ void generate(const Request& request, const io::Path& folder) {
   const apps::Stopwatch clock;
   data::Utf8Stream stream;
   std::vector<Index> ids;
+  std::string text;
   while (std::ssize(ids) < request.tokens) {
     const Index id = generator.next();
     if (std::ranges::count(stops, id) > 0) break;
     ids.push_back(id);
-    if (streams) apps::print(stream.push(tokenizer->token_bytes(id)));
+    const std::string piece = stream.push(tokenizer->token_bytes(id));
+    text += piece;
+    if (streams) apps::print(piece);
   }
   const double rate = static_cast<double>(ids.size()) / clock.seconds();
 
@@ -50,8 +56,9 @@ void generate(const Request& request, const io::Path& folder) {
     apps::print(stream.finish() + "\n");
     apps::note(fmt::format("{} tokens at {} tokens/s", ids.size(), apps::count_text(rate)));
   } else {
-    apps::print_json({{"text", tokenizer->decode(ids)},
+    apps::print_json({{"text", text + stream.finish()},
                       {"ids", ids},
+                      {"step", step ? apps::Json(*step) : apps::Json()},
                       {"tokens_per_s", rate},
                       {"device", D::kName},
                       {"dtype", type_name<T>()}});
@@ -74,7 +81,8 @@ int main(int argc, char** argv) {
     flags.add("temperature", &request.sampling.temperature, "0 always takes the likeliest token");
     flags.add("top-k", &request.sampling.top_k, "Draw only from the k likeliest tokens");
     flags.add("top-p", &request.sampling.top_p, "Draw only from the likeliest that add up to p").range(1e-9, 1);
-    flags.add("stop", &request.stops, "Stop at the end-of-text token");
+    flags.add("stop", &request.stops, "Stop at the model's eos_token_id, or else at the end-of-text token");
+    flags.add("special-tokens", &request.adds_special_tokens, apps::kSpecialTokensHelp);
     flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
     flags.parse(argc, argv);
     if (request.sampling.temperature == 0) flags.note_unused({"top-k", "top-p", "seed"}, "at --temperature 0");

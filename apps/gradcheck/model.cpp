@@ -33,7 +33,8 @@ class Tokens {
       request.inputs.check_effect({}, 0);
       return;
     }
-    stream_ = request.inputs.read_tokens(request.inputs.find(request.data), tokenizer);
+    const data::Sources sources = request.inputs.find(request.data);
+    stream_ = request.inputs.read_tokens(sources, request.inputs.with_special_tokens(tokenizer, sources));
     stream_->verify(vocab);
     require(stream_->size() >= 2, "flags", "{} has {} tokens, but a check needs at least 2", stream_->name(),
             stream_->size());

@@ -55,7 +55,8 @@ struct Inspection {
   std::vector<Index> ids;
   std::vector<std::vector<TokenState>> depths;  ///< The embeddings, then each layer's output
   std::vector<Layer> layers;
-  std::string curves;  ///< SVG
+  std::optional<Index> step;  ///< Of a run that has not finished
+  std::string curves;         ///< SVG
 };
 
 /// The charts of the run that this model folder is part of; nothing if it stands alone.

@@ -14,6 +14,7 @@ struct Request {
   apps::CommonFlags common;
   std::string model, tokenizer, out;
   std::optional<std::string> prompt;
+  bool adds_special_tokens = false;
 };
 
 template <Floating T, Device D>
@@ -69,7 +70,9 @@ void inspect(Request& request) {
   const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
   if (!tokenizer) detail::reject_file(folder, "the model has no tokenizer.json; name one with --tokenizer");
 
-  apps::Inspection inspection(request.model, io::load_config(folder).with_defaults(), *tokenizer, request.prompt);
+  apps::Inspection inspection(request.model, io::load_config(folder).with_defaults(),
+                              apps::with_special_tokens(*tokenizer, request.adds_special_tokens), request.prompt);
+  inspection.step = apps::unfinished_step(folder);
   inspection.curves = apps::training_curves(folder);
   if (request.common.dtype == "auto") request.common.dtype = "f32";
   apps::dispatch(request.common,
@@ -83,6 +86,7 @@ void inspect(Request& request) {
   apps::print_json({{"page", request.out},
                     {"bytes", page.size()},
                     {"tokens", inspection.ids.size()},
+                    {"step", inspection.step ? apps::Json(*inspection.step) : apps::Json()},
                     {"loss", inspection.loss()}});
 }
 
@@ -99,6 +103,7 @@ int main(int argc, char** argv) {
     flags.group("Page");
     flags.add("prompt", &request.prompt,
               "The text to read: 2 to 256 tokens; by default a sentence that repeats itself");
+    flags.add("special-tokens", &request.adds_special_tokens, apps::kSpecialTokensHelp);
     flags.add("out", &request.out, "The HTML file to write");
     flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
     flags.parse(argc, argv);

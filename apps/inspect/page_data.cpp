@@ -86,9 +86,11 @@ std::string inspection_page(const Inspection& inspection) {
   const nn::GptConfig& config = inspection.config;
   const std::string summary = fmt::format(
       "{} layers of width {}, with {} heads and the feedforward layer {}. It read {} tokens, with a mean loss of "
-      "{:.3f}.",
+      "{:.3f}.{}",
       config.layers, config.dim, config.heads, nn::Variant(config.ffn).name(), inspection.ids.size(),
-      inspection.loss());
+      inspection.loss(),
+      inspection.step ? fmt::format(" These are the weights after step {} of an unfinished run.", *inspection.step)
+                      : "");
   const std::string body =
       filled(embedded::inspect_html(), {{"summary", escaped(summary)},
                                         {"curves", inspection.curves},

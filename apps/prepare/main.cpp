@@ -57,7 +57,9 @@ void prepare(const Request& request) {
     if (request.options.validation_fraction) held_out.clear();
   }
   const detail::PreparedFolder folder(request.out, request.options.overwrite);
-  const data::Tokenizer tokenizer = request.reading.tokenizer(request.tokenizer, sources.texts);
+  const data::Tokenizer tokenizer =
+      request.reading.with_special_tokens(request.reading.tokenizer(request.tokenizer, sources.texts), sources)
+          .value();
   if (!tokenizer.end_of_text())
     apps::note("The tokenizer has no end-of-text token, so nothing separates documents");
 

@@ -3,7 +3,6 @@
 #include "common/cli/stored_config.hpp"
 #include "common/cli/toml.hpp"
 #include "common/sources/stored_model.hpp"
-#include "gradus/io/model_config.hpp"
 
 namespace gradus::apps {
 
@@ -26,12 +25,6 @@ Index latest_run_number() {
   return latest;
 }
 
-Settings settings_of(const nn::GptConfig& stored) {
-  Settings settings = ModelFlags::settings_of(stored);
-  settings["vocab"] = {std::to_string(stored.vocab)};
-  return settings;
-}
-
 }  // namespace
 
 Job::Job(int count, const char* const* arguments, train::Processes& group)
@@ -39,25 +32,32 @@ Job::Job(int count, const char* const* arguments, train::Processes& group)
   common.local_rank = processes.local_rank;
   common.local_count = processes.local_count;
   declare_run_flags();
+  declare_tuning_flags();
   parse(count, arguments);
   find_folder();
   if (resume_) find_checkpoint();
   require(!converts || !init.empty(), "flags", "--convert needs a model to convert; name it with --init");
   if (!init.empty() && !checkpoint) find_initial_model();
   if (!checkpoint && !out_.empty()) require_room_for_corpus(out_);
+  if (!init.empty()) find_source();
   model_flags.gather();
+  resolve_lora();
   read_data();
+  pack_examples();
 }
 
 void Job::declare_run_flags() {
+  input_flags.declare_example_flags(flags_);
   flags_.group("Run");
   flags_.add("out", &out_, "The run's folder; by default the next free runs/run-N");
   flags_.add("resume", &resume_, "Continue the run in --out, or the latest runs/run-N");
   flags_.add("overwrite", &overwrite_, "Replace the run in --out");
-  flags_.add("init", &init, "Start from the weights of this folder, run or Hugging Face name");
-  flags_.add("convert", &converts, "Turn the SwiGLU layers of --init into DSMFN; --ffn dsmfn implies it");
   flags_.add("stop-after", &stop_after, "Save and stop at this step, to --resume later");
   flags_.add("sample-tokens", &sample_tokens, "The length of the sample at the end").range(0, 1e7);
+  flags_.add("tensorboard", &writes_tensorboard, "Also write the metrics for TensorBoard").omit_default();
+  flags_.add("save-dtype", &save_dtype_, "The type of the saved model; auto is that of --init, or else f32")
+      .one_of({"auto", "f32", "bf16", "f16"})
+      .omit_default();
   flags_.add("profile", &profile, "At the end, show the time and GFLOP/s of each op");
 }
 
@@ -86,7 +86,9 @@ void Job::find_folder() {
 void Job::find_checkpoint() {
   checkpoint = folder.newest_checkpoint(
       [](const Error& error) { note(fmt::format("{}; trying the one before it", error.reason())); });
-  require(checkpoint || !std::filesystem::exists(folder.model() / "config.json"), "flags",
+  require(checkpoint || !std::filesystem::exists(folder.model() / "config.json") ||
+              unfinished_step(folder.model()) == 0,
+          "flags",
           "{0} has no checkpoint to resume from; to train its model further, use --init {0} with another --out",
           out_);
   if (std::filesystem::exists(folder.config())) apply_stored_config(folder.config());
@@ -105,27 +107,11 @@ void Job::find_checkpoint() {
     note("--init has no effect, since the checkpoint has the weights");
 }
 
-void Job::find_initial_model() {
-  init = model_folder(init).string();
-  const nn::GptConfig& stored = init_config_.emplace(io::load_config(init));
-  if (converts) flags_.apply({{"ffn", {"dsmfn"}}}, "--convert");
-  flags_.apply(settings_of(stored), init);
-  require(model().context <= stored.context || !stored.is_gpt2(), "flags",
-          "--context must be at most the {} of {}; got {}", stored.context, init, model().context);
-  const bool can_convert = nn::Variant(stored.ffn).name() == "swiglu" && nn::Variant(model().ffn).name() == "dsmfn";
-  require(can_convert || !converts, "flags", "--convert turns swiglu into dsmfn; got {} and {}", stored.ffn,
-          model().ffn);
-  converts = can_convert;
-  flags_.note_unused({"init-deviation"}, "on the weights of --init");
-  // The rates for training from scratch would wreck trained weights.
-  if (!flags_.given("optimizer") && !flags_.given("lr")) {
-    flags_.apply({{"optimizer", {"adamw"}}, {"lr", {"0.0001"}}}, "--init");
-  }
-}
-
 std::optional<data::Tokenizer> Job::choose_tokenizer(const data::Sources& sources) const {
   if (checkpoint && !checkpoint->note("tokenizer").empty()) {
-    auto kept = tokenizer_from_json(checkpoint->note("tokenizer"), checkpoint->path());
+    auto kept =
+        tokenizer_from_json(checkpoint->note("tokenizer"), checkpoint->path(),
+                            checkpoint->has_note("tokenizer_config") ? checkpoint->note("tokenizer_config") : "{}");
     const bool is_as_stored = stored_.contains("tokenizer") && stored_.at("tokenizer").at(0) == tokenizer_name;
     require(tokenizer_name.empty() || is_as_stored || Setup::choose_tokenizer(sources)->has_tokens_of(kept),
             "flags", "--tokenizer {} is not the tokenizer of the run in {}; leave it out", tokenizer_name, out_);
@@ -144,7 +130,9 @@ void Job::resolve_config(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
   if (init_config_) {
     init_config_->context = model().context;
     if (converts) init_config_->ffn = model().ffn;
-    require_same_as(settings_of(resolve(*init_config_)), "the model " + init);
+    Settings stored = ModelFlags::settings_of(resolve(*init_config_));
+    stored["vocab"] = {std::to_string(init_config_->vocab)};
+    require_same_as(stored, "the model " + init);
   }
   if (!checkpoint) return;
 
@@ -155,8 +143,7 @@ void Job::resolve_config(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
   earlier = resolve(earlier);
   stored_["ffn"] = {earlier.ffn};
   stored_["attention"] = {earlier.attention};
-  Settings fixed = stored_;
-  fixed.try_emplace("mask-documents", std::vector<std::string>{"false"});
+  Settings fixed = with_omitted_defaults(stored_);
   std::erase_if(fixed, [](const auto& setting) { return may_change(setting.first); });
   require_same_as(fixed, "the run in " + out_);
   require_same_data();
@@ -166,7 +153,8 @@ void Job::require_same_data() const {
   if (data_fingerprint == checkpoint->note("data")) return;
   Settings now = parse_toml(to_toml(), "the flags"), before = stored_;
   std::string changed;
-  for (const char* name : {"val", "val-tokens", "encoding", "text-field", "token-bits"}) {
+  for (const char* name :
+       {"val", "val-tokens", "encoding", "text-field", "token-bits", "prompt-field", "completion-field"}) {
     if (now[name] != before[name]) changed += fmt::format(" --{} has changed.", name);
   }
   fail("flags",
@@ -174,6 +162,13 @@ void Job::require_same_data() const {
        "model "
        "with --init and another --out",
        corpus.train.name(), out_, changed);
+}
+
+void Job::pack_examples() {
+  if (!training_examples || !validation_examples) return;
+  for (const auto* rows : {&training_rows.emplace(*training_examples, model().context, rng("data")),
+                           &validation_rows.emplace(*validation_examples, model().context)})
+    note_long_examples(rows->examples().tokens.name(), rows->context(), rows->cut, rows->left_out);
 }
 
 /// Making a folder is atomic, so processes that start together each get their own.
@@ -198,9 +193,13 @@ void Job::open_folder() {
   if (!processes.leads()) return;
   folder.lock();
   require(has_found_run_ || overwrite_ || !folder.holds_run(), "flags", "another run has just started in {}", out_);
-  for (const auto& file : model_extras().files)
+  for (const auto& file : detail::files_beside_weights(whole_model(), extras_at(0)))
     detail::require_replaceable(folder.model() / file.first, detail::is_model_file);
+  for (const char* name : detail::kAdapterFiles) {
+    if (lora) detail::require_replaceable(folder.adapter() / name, detail::is_adapter_file);
+  }
   make_absolute(init);
+  make_absolute(adapter);
   if (checkpoint) return update_config(config_text(out_, out_, "train_gpt"));
   staged_.emplace(out_);
   io::write_file(target().config(), config_text(out_, staged_->path(), "train_gpt"));

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "common/settings/setup.hpp"
+#include "gradus/data/packing.hpp"
 #include "gradus/train/processes.hpp"
 #include "gradus/train/run_folder.hpp"
 
@@ -29,8 +30,28 @@ class Job final : public Setup {
 
   Rng rng(std::string_view purpose) const { return Rng{static_cast<std::uint64_t>(common.seed)}.stream(purpose); }
 
+  /// `model()` has the length of the training sequences as its context, and this has the model's own.
+  nn::GptConfig whole_model() const;
+
+  /// What a saved model holds beside its weights, after so many steps.
+  io::ModelExtras extras_at(Index step) const;
+
+  /// The folders that may hold the frozen weights of a resumed run.
+  std::vector<io::Path> homes_of_frozen_weights() const;
+
+  /// --init as `peft` would take it: a name on the hub, or a path.
+  std::string base_name() const;
+
+  /// The rows of a run on prompts and completions.
+  std::optional<data::PackedExamples> training_rows, validation_rows;
+
   train::Processes& processes;
   std::string init;
+  std::optional<io::ModelSource> source;  ///< Of `init`
+  std::optional<nn::LoraOptions> lora;
+  std::string adapter;  ///< The folder that LoRA starts from, if any
+  std::vector<std::string> frozen;
+  bool writes_tensorboard = false;
   bool converts = false;  ///< The SwiGLU layers of `init` become DSMFN, whose mask is still to be learned.
   bool profile = false;
   Index stop_after = 0, sample_tokens = 300;
@@ -45,10 +66,18 @@ class Job final : public Setup {
   void claim_numbered_folder();
   void update_config(const std::string& text) const;
   void require_same_data() const;
+  void declare_tuning_flags();
   void find_initial_model();
+  void choose_rates_for_tuning();
+  void find_source();
+  void resolve_lora();
+  void pack_examples();
   std::optional<data::Tokenizer> choose_tokenizer(const data::Sources& sources) const override;
 
-  std::string out_;
+  std::string out_, save_dtype_ = "auto";
+  Index max_context_ = 0, lora_rank_ = 0;
+  double lora_alpha_ = 0;
+  std::vector<std::string> lora_targets_;
   bool resume_ = false, overwrite_ = false;
   bool has_found_run_ = false;
   std::optional<detail::StagedFiles> staged_;

@@ -1,7 +1,9 @@
 // Trains a GPT: a model, a loader, a trainer for one update, and a session for the whole run.
 
 #include "common/cli/dispatch.hpp"
+#include "gradus/train/completions.hpp"
 #include "gradus/train/divergence.hpp"
+#include "train_gpt/initial_model.hpp"
 #include "train_gpt/job_store.hpp"
 #include "train_gpt/launch.hpp"
 #include "train_gpt/reporter.hpp"
@@ -10,45 +12,60 @@ namespace {
 
 using namespace gradus;
 
-/// The job's model, with its initial weights.
-template <Floating T, Device D>
-nn::Gpt<T, D> build_model(apps::Job& job) {
-  job.resolve_config(nn::resolve<T, D>);
-  const double memory_limit = job.processes.least(static_cast<double>(D::allocator().limit()));
-  job.plan_passes(train::memory_need<T, D>(job.model(), job.recipe), static_cast<Index>(memory_limit));
-  const nn::Gpt<T, D> model(job.model(), Rng{static_cast<std::uint64_t>(job.common.seed)});
-  if (!job.init.empty() && !job.checkpoint) io::load_weights(model, job.init);
-  return model;
-}
-
-/// A little of the model's text.
+/// A little of the model's text, or its answer to the first prompt of the validation data.
 template <Floating T, Device D>
 std::optional<std::string> sample_text(const apps::Job& job, const nn::Gpt<T, D>& model) {
   if (!job.tokenizer || job.sample_tokens == 0) return std::nullopt;
-  nn::Generator<T, D> generator(model, job.tokenizer->encode("\n"),
+  std::vector<Index> ids;
+  if (job.validation_examples) {
+    ids.resize(static_cast<std::size_t>(job.validation_examples->list.front().prompt));
+    job.validation_examples->tokens.read(0, ids);
+  }
+  nn::Generator<T, D> generator(model, ids.empty() ? job.tokenizer->encode("\n") : ids,
                                 {.temperature = 0.8, .vocab = job.tokenizer->size()}, job.rng("sample"));
-  std::vector<Index> ids(static_cast<std::size_t>(job.sample_tokens));
-  for (Index& id : ids) id = generator.next();
+  for (Index count = 0; count < job.sample_tokens; ++count) {
+    if (ids.emplace_back(generator.next()) == job.tokenizer->end_of_text() && job.validation_examples) break;
+  }
   return job.tokenizer->decode(ids);
 }
 
 template <Floating T, Device D>
-void train_gpt(apps::Job& job) {
-  const nn::Gpt<T, D> model = build_model<T, D>(job);
-  const data::Loader loader(job.corpus.train, model.config().context, job.rng("data"));
-  train::Trainer trainer(model, job.recipe, loader, {.may_record = !job.no_graph, .processes = &job.processes});
+typename train::Trainer<T, D>::BatchSource batches_of(const apps::Job& job) {
+  if (const auto& rows = job.training_rows)
+    return [&](Index first, Index count) { return rows->batch<D>(first, count, job.recipe.sequences_in_step()); };
+  const data::Loader loader(job.corpus.train, job.model().context, job.rng("data"));
+  return [loader](Index first, Index count) { return loader.batch<D>(first, count); };
+}
 
-  apps::JobStore store(
-      job, [&](const io::Path& folder) { io::save_model(model, folder, job.model_extras()); },
-      [&] { model.on_load(); });
-  apps::Reporter reporter(job, model.parameter_count(), D::synchronize);
-  const train::SessionOptions options = reporter.with_callbacks(
-      {.validate =
-           [&](const train::EvaluateOptions& how) { return train::evaluate(model, job.corpus.validation, how); },
-       .eval_every = job.eval_every,
-       .eval_tokens = job.eval_tokens,
-       .save_every = job.save_every,
-       .stop_after = job.stop_after});
+template <Floating T, Device D>
+void train_gpt(apps::Job& job) {
+  const nn::Gpt<T, D> model = apps::initial_model<T, D>(job);
+  train::Trainer<T, D> trainer(model, job.recipe, batches_of<T, D>(job),
+                               {.may_record = !job.no_graph, .processes = &job.processes});
+  if (job.training_rows) {
+    trainer.loss_of = [&](const data::Batch<D>& batch) {
+      return train::completion_loss(model, batch) * job.recipe.accumulate;
+    };
+  }
+  const auto validate = [&](train::EvaluateOptions how) {
+    how.context = job.model().context;
+    return job.validation_rows ? train::evaluate(model, *job.validation_rows, how)
+                               : train::evaluate(model, job.corpus.validation, how);
+  };
+  const auto save_model = [&](const train::RunFolder& run, Index step) {
+    if (job.source && D::kIsHost) D::allocator().empty_cache();  // Converted weights take the activations' place.
+    io::save_model(model, run.model(), job.extras_at(step));
+    if (job.lora) io::save_adapter(model, run.adapter(), job.base_name());
+  };
+
+  apps::JobStore store(job, save_model, [&] { model.on_load(); });
+  apps::Reporter reporter(job, apps::count_parameters(model), D::synchronize);
+  const train::SessionOptions options = reporter.with_callbacks({.validate = validate,
+                                                                 .eval_every = job.eval_every,
+                                                                 .eval_tokens = job.eval_tokens,
+                                                                 .save_every = job.save_every,
+                                                                 .stop_after = job.stop_after,
+                                                                 .validates_first = !job.init.empty()});
 
   const train::StopRequest stop_request;  // Ctrl-C saves before it stops.
   try {

@@ -22,8 +22,8 @@ train::SessionOptions Reporter::with_callbacks(train::SessionOptions options) {
                       fmt::format("loss {:.4f}  {} tokens/s", state.train_loss, count_text(tokens_per_second())));
   };
   options.on_validation = [this](const train::SessionState& state, const train::Score& score) {
-    note(fmt::format("step {}/{}  loss {:.4f}  validation loss {:.4f}", state.step, job_.recipe.steps,
-                     state.train_loss, score.loss()));
+    note(fmt::format("step {}/{}{}  validation loss {:.4f}", state.step, job_.recipe.steps,
+                     state.step > 0 ? fmt::format("  loss {:.4f}", state.train_loss) : "", score.loss()));
   };
   return options;
 }
@@ -31,12 +31,15 @@ train::SessionOptions Reporter::with_callbacks(train::SessionOptions options) {
 void Reporter::print_plan() const {
   const nn::GptConfig& model = job_.model();
   const train::Recipe& recipe = job_.recipe;
-  note(fmt::format("Model: {} with {}, {} layers of width {}, {} parameters", model.arch,
-                   nn::Variant(model.ffn).name(), model.layers, model.dim, count_text(real(parameters_))));
+  note(fmt::format("Model: {} with {}, {} layers of width {}, {} parameters{}", model.arch,
+                   nn::Variant(model.ffn).name(), model.layers, model.dim, count_text(real(parameters_.all)),
+                   parameters_.trained < parameters_.all
+                       ? fmt::format(", of which {} train", count_text(real(parameters_.trained)))
+                       : ""));
+  const Index in_epoch = job_.training_rows ? job_.training_rows->rows() * model.context : job_.corpus.train.size();
   note(fmt::format(
       "Run:   {} steps of {} tokens ({:.2g} epochs) with {}, in {} on {}, needing about {}", recipe.steps,
-      tokens_in_step(), real(recipe.steps * tokens_in_step()) / real(job_.corpus.train.size()), recipe.optimizer,
-      job_.common.dtype,
+      tokens_in_step(), real(recipe.steps * tokens_in_step()) / real(in_epoch), recipe.optimizer, job_.common.dtype,
       job_.common.device == "cpu" ? fmt::format("{} CPU threads with {}", cpu::threads(), GRADUS_ISA) : "the GPU",
       detail::byte_size(job_.memory_bytes)));
   if (job_.processes.count > 1) {
@@ -59,9 +62,10 @@ void Reporter::after_last_step() {
 
 void Reporter::fail(const train::Diverged& failure, const std::function<std::string()>& find_cause) {
   profiler_.reset();  // It would observe the search for the cause.
-  throw Failure(fmt::format("{}; {} keeps the checkpoint of step {}. Try a lower --lr{}\n{}", failure.reason(),
-                            job_.folder.path().string(), failure.checkpoint_step,
-                            failure.validation ? "" : " or a longer --warmup", find_cause()));
+  throw Failure(fmt::format(
+      "{}; {} keeps the {} of step {}. Try a lower --lr{}\n{}", failure.reason(), job_.folder.path().string(),
+      failure.checkpoint_step > 0 || job_.init.empty() ? "checkpoint" : "model", failure.checkpoint_step,
+      failure.validation ? "" : " or a longer --warmup", find_cause()));
 }
 
 void Reporter::summarize(const std::optional<train::Score>& score, const std::optional<std::string>& sample) const {
@@ -79,13 +83,14 @@ double Reporter::tokens_per_second() const {
 void Reporter::print_result(const std::optional<train::Score>& score,
                             const std::optional<std::string>& sample) const {
   const double loss = score ? score->loss() : NAN;
-  const double bits = score && job_.tokenizer
+  const double bits = score && job_.tokenizer && !job_.validation_rows
                           ? score->bits_per_byte(train::scored_bytes(job_.corpus.validation, *job_.tokenizer))
                           : NAN;
   if (job_.common.json) {
     print_json({{"steps", state_.step},
                 {"tokens", state_.step * tokens_in_step()},
-                {"parameters", parameters_},
+                {"parameters", parameters_.all},
+                {"trained_parameters", parameters_.trained},
                 {"train_loss", state_.step > 0 ? state_.train_loss : NAN},
                 {"val_loss", loss},
                 {"val_bits_per_byte", bits},
@@ -102,6 +107,7 @@ void Reporter::print_result(const std::optional<train::Score>& score,
                       std::isfinite(bits) ? fmt::format(" ({:.3f} bits a byte)", bits) : "", state_.step,
                       duration_text(job_.clock.seconds()), count_text(tokens_per_second()),
                       job_.folder.model().string()));
+    if (job_.lora) print(fmt::format("Its adapter alone is in {}\n", job_.folder.adapter().string()));
   }
 }
 

@@ -11,10 +11,14 @@
 
 namespace gradus::apps {
 
+struct ParameterCounts {
+  Index all, trained = 0;
+};
+
 class Reporter {
  public:
   /// `synchronize` is the device's.
-  Reporter(const Job& job, Index parameters, void (*synchronize)())
+  Reporter(const Job& job, ParameterCounts parameters, void (*synchronize)())
       : job_(job), parameters_(parameters), synchronize_(synchronize) {}
 
   train::SessionOptions with_callbacks(train::SessionOptions options);
@@ -34,7 +38,7 @@ class Reporter {
   double tokens_per_second() const;
 
   const Job& job_;
-  Index parameters_;
+  ParameterCounts parameters_;
   void (*synchronize_)();
   train::SessionState state_;
   Index first_step_ = 0;

@@ -45,7 +45,8 @@ void declare(CLI::App& app, Flag& flag) {
   option->type_name(is_positional ? "" : value_name(flag));
   if (!is_positional) option->group(flag.group);
   if (std::holds_alternative<std::vector<std::string>*>(flag.target)) {
-    option->expected(1, -1)->allow_extra_args()->take_all()->type_name(is_positional ? "" : "PATH");
+    option->expected(1, -1)->allow_extra_args()->take_all()->type_name(
+        is_positional ? "" : (flag.omits_default ? "NAME" : "PATH"));
   } else {
     option->take_last();
   }

@@ -77,6 +77,11 @@ Flag& Flag::range(double low, double high) {
   return *this;
 }
 
+Flag& Flag::omit_default() {
+  omits_default = true;
+  return *this;
+}
+
 Flag& Flag::one_of(std::vector<std::string> values) {
   choices = std::move(values);
   return *this;

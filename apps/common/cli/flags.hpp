@@ -31,12 +31,14 @@ struct Flag {
   std::string help, group;
   double least = 0, most = 1e15;
   std::vector<std::string> choices{};
-  bool takes_auto = false;  // Whether a number may be "auto", which stores 0
+  bool takes_auto = false;     // Whether a number may be "auto", which stores 0
+  bool omits_default = false;  // From config.toml, so that a newer flag leaves older runs' settings as they are
   bool is_given = false;
   std::string origin{};                // The file or preset that gave the value; empty for the command line
   std::optional<std::string> usual{};  // The default, as TOML
 
   Flag& range(double low, double high = 1e15);
+  Flag& omit_default();
   Flag& one_of(std::vector<std::string> values);
 
   /// `prefix` starts the message if the values are bad.

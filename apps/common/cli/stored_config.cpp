@@ -60,7 +60,7 @@ Settings follow_move(Settings settings, const io::Path& config, bool may_search)
   const io::Path folder = absolute_folder(config.parent_path());
   const std::optional<io::Path> before = place_of_writing(config);
   for (auto& [name, values] : settings) {
-    if (name != "data" && name != "val" && name != "tokenizer" && name != "init") continue;
+    if (name != "data" && name != "val" && name != "tokenizer" && name != "init" && name != "adapter") continue;
     for (std::string& value : values) {
       if (!value.starts_with('/')) continue;
       value = new_place(value, folder, before, may_search && (name == "data" || name == "val"))

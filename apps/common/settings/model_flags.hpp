@@ -36,6 +36,16 @@ class ModelFlags {
     flags.add("norm-eps", &config.norm_eps, "What the norms add under the root");
     flags.add("rope-theta", &config.rope_theta, "The base of RoPE's wavelengths");
     flags.add("init-deviation", &config.init_deviation, "The deviation of the initial weights");
+    flags.add("head-size", &config.head_size, "The numbers in a head, if not --dim over --heads").omit_default();
+    flags.add("qkv-bias", &config.qkv_bias, "Biases on queries, keys and values, as in Qwen2").omit_default();
+    flags.add("out-bias", &config.out_bias, "A bias on attention's output").omit_default();
+    flags.add("qk-norm", &config.qk_norm, "Normalise each head's query and key, as in Qwen3").omit_default();
+    flags.add("window", &config.window, "The tokens that attention sees, if not all").omit_default();
+    flags
+        .add("window-pattern", &config.window_pattern,
+             "Layers with the window (S) and without (L), as SSL repeated")
+        .omit_default();
+    flags.add("rope-scaling", &config.rope_scaling, "linear:factor=X, or llama3 with its options").omit_default();
     if (scope == kWithoutFfn) return;
     flags.group("DSMFN, as short for --ffn dsmfn:key=value");
     for (Shorthand& shorthand : shorthands_) flags.add(shorthand.flag, &shorthand.value, shorthand.help);
@@ -70,7 +80,14 @@ class ModelFlags {
             {"context", text(stored.context)},
             {"tie-embeddings", text(stored.tie_embeddings)},
             {"norm-eps", text(stored.norm_eps)},
-            {"rope-theta", text(stored.rope_theta)}};
+            {"rope-theta", text(stored.rope_theta)},
+            {"head-size", text(stored.head_size)},
+            {"qkv-bias", text(stored.qkv_bias)},
+            {"out-bias", text(stored.out_bias)},
+            {"qk-norm", text(stored.qk_norm)},
+            {"window", text(stored.window)},
+            {"window-pattern", text(stored.window_pattern)},
+            {"rope-scaling", text(stored.rope_scaling)}};
   }
 
  private:

@@ -17,10 +17,17 @@ bool Setup::is_per_invocation(const std::string& name) {
 }
 
 bool Setup::may_change(const std::string& name) {
-  return std::set<std::string>{"data",          "val",        "tokenizer",  "encoding",         "init",
-                               "batch",         "accumulate", "eval-every", "eval-tokens",      "save-every",
-                               "sample-tokens", "recompute",  "tf32",       "attention-kernel", "text-field",
-                               "step-tokens",   "token-bits"}
+  return std::set<std::string>{"data",          "val",
+                               "tokenizer",     "encoding",
+                               "init",          "batch",
+                               "accumulate",    "eval-every",
+                               "eval-tokens",   "save-every",
+                               "sample-tokens", "recompute",
+                               "tf32",          "attention-kernel",
+                               "text-field",    "step-tokens",
+                               "token-bits",    "adapter",
+                               "save-dtype",    "tensorboard",
+                               "prompt-field",  "completion-field"}
       .contains(name);
 }
 
@@ -38,13 +45,27 @@ void Setup::resolve_recipe() {
   recipe.warmup = recipe.schedule().warmup;
 }
 
+Settings Setup::with_omitted_defaults(Settings settings) const {
+  for (const Flag& flag : flags_.all()) {
+    if (!flag.omits_default || settings.contains(flag.name)) continue;
+    settings[flag.name] =
+        flag.usual ? parse_toml("value = " + *flag.usual, "the flags").at("value") : std::vector<std::string>{};
+  }
+  return settings;
+}
+
 void Setup::require_same_as(const Settings& stored, const std::string& owner) const {
-  const Settings current = parse_toml(to_toml(), "the flags");
+  const auto words = [](const std::vector<std::string>& values) {
+    std::string text;
+    for (const std::string& value : values) text += (text.empty() ? "" : " ") + value;
+    return text.empty() ? "none" : text;
+  };
+  Settings current = with_omitted_defaults(parse_toml(to_toml(), "the flags"));
   for (const auto& [name, values] : stored) {
-    const std::string value = name == "mask-documents" && !masks_documents ? "false" : current.at(name).at(0);
+    const std::string value = words(current[name]);
     const std::string& origin = flags_.find(name).origin;
-    require(value == values.at(0), "flags", "{}--{} {} conflicts with {}, which has {}; {}",
-            origin.empty() ? "" : origin + ": ", name, value, owner, values.at(0),
+    require(value == words(values), "flags", "{}--{} {} conflicts with {}, which has {}; {}",
+            origin.empty() ? "" : origin + ": ", name, value, owner, words(values),
             origin.empty() ? "leave that flag out" : "change it back");
   }
 }
@@ -81,7 +102,7 @@ std::string Setup::to_toml() const {
     // It wins over --accumulate, and keeps the update the same on any number of processes.
     if (flag.name == "step-tokens" && processes_ > 1)
       text += fmt::format("step-tokens = {}\n", recipe.sequences_in_step() * model().context);
-    if (flag.name == "mask-documents" && !masks_documents) continue;  // So that older runs' settings stay the same
+    if (flag.omits_default && value == flag.usual) continue;
     if (value && value != "\"\"" && !is_per_invocation(flag.name))
       text += fmt::format("{} = {}\n", flag.name, *value);
   }

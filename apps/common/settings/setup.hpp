@@ -34,6 +34,8 @@ class Setup : public TrainingSettings {
   Stopwatch clock;
   std::optional<data::Tokenizer> tokenizer;
   data::Corpus corpus;
+  /// Set if the data are prompts and completions. Then `corpus` holds their tokens.
+  std::optional<data::Examples> training_examples, validation_examples;
   std::string data_fingerprint;
   double memory_bytes = 0;
 
@@ -59,6 +61,8 @@ class Setup : public TrainingSettings {
   /// Sets the flags that have no value yet from the config.toml of a run that is resumed.
   void apply_stored_config(const io::Path& config);
 
+  Settings with_omitted_defaults(Settings settings) const;
+
   /// Throws if a flag differs from what `owner` has stored.
   void require_same_as(const Settings& stored, const std::string& owner) const;
 
@@ -81,6 +85,8 @@ class Setup : public TrainingSettings {
   void declare_training_flags();
   void note_unused_flags() const;
   void resolve_vocabulary();
+  void read_text(const data::Sources& sources, const std::optional<data::Sources>& held_out);
+  void read_examples(const data::Sources& sources, const std::optional<data::Sources>& held_out);
 
   Index processes_;
 };

@@ -36,6 +36,44 @@ void Setup::read_data() {
   tokenizer = choose_tokenizer(sources);
   resolve_vocabulary();
   require(tokenizer || !data_paths.empty(), "flags", "the model has no tokenizer, so --data must name token files");
+  tokenizer = input_flags.with_special_tokens(tokenizer, sources);
+  if (input_flags.holds_examples(sources)) return read_examples(sources, held_out);
+  read_text(sources, held_out);
+}
+
+void Setup::read_examples(const data::Sources& sources, const std::optional<data::Sources>& held_out) {
+  flags_.note_unused({"mask-documents"}, "on prompts and completions, which are always kept apart");
+  note_test_split(sources);
+  data::Examples train = input_flags.read_examples(sources.training_files(), tokenizer), validation;
+  const bool is_split = !held_out && sources.validation_files().empty();
+  if (is_split) {
+    const Index count = std::ssize(train.list), kept = count - std::clamp<Index>(count / 10, 1, 1000);
+    require(kept > 0, "flags",
+            "{} has one example, and validation needs another; add some, or name them with --val",
+            train.tokens.name());
+    validation = train.slice(kept, count);
+    train = train.slice(0, kept);
+  } else {
+    validation = input_flags.read_examples((held_out ? *held_out : sources).files_to_score(), tokenizer);
+  }
+  if (const Index most = validation_tokens.value_or(0); most > 0)
+    validation = validation.slice(
+        0, std::ranges::count_if(validation.list, [&](const auto& one) { return one.start < most; }));
+
+  for (const data::Examples* part : {&train, &validation}) {
+    detail::Checksum bounds;
+    bounds.add({reinterpret_cast<const char*>(part->list.data()), std::span(part->list).size_bytes()});
+    data_fingerprint += part->tokens.verify(vocab) + "-" + bounds.to_string() + "-";
+  }
+  note(fmt::format("Data:  {}: {} examples of {} tokens in all to train on, and {} to validate, from {}",
+                   train.tokens.name(), train.list.size(), train.tokens.size(), validation.list.size(),
+                   is_split ? "the end of the data" : validation.tokens.name()));
+  corpus = {train.tokens, validation.tokens};
+  training_examples = std::move(train);
+  validation_examples = std::move(validation);
+}
+
+void Setup::read_text(const data::Sources& sources, const std::optional<data::Sources>& held_out) {
   const InputFlags::Reading reading = input_flags.read_corpus(sources, held_out, tokenizer);
   corpus = reading.corpus;
 
@@ -58,7 +96,7 @@ void Setup::read_data() {
           train.size(), context, context + 1);
   require(validation.size() >= 2, "flags", "{} has {} tokens, but validation needs at least 2", validation.name(),
           validation.size());
-  if (masks_documents) recipe.document_separator = document_separator(train, tokenizer);
+  if (masks_documents) recipe.document_separator = document_separator(train, tokenizer, sources);
   data_fingerprint = train.verify(vocab);
   data_fingerprint += "-" + validation.verify(vocab);
 

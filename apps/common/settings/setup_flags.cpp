@@ -47,6 +47,7 @@ void Setup::note_unused_flags() const {
   }
   if (recipe.decay == "none") flags_.note_unused({"hold", "final-factor"}, "with --decay none");
   if (model().is_gpt2()) flags_.note_unused({"rope-theta"}, "with --arch gpt2");
+  if (model().is_gpt2()) flags_.note_unused({"qkv-bias", "out-bias"}, "with --arch gpt2, which has biases");
   if (common.device == "cpu") flags_.note_unused({"no-graph"}, "on the CPU");
   if (step_tokens > 0 && flags_.find("accumulate").origin.empty())
     flags_.note_unused({"accumulate"}, "beside --step-tokens");
@@ -62,8 +63,9 @@ void Setup::declare_training_flags() {
   flags_.add("accumulate", &recipe.accumulate, "Passes in one update").range(1, 1e6);
   flags_.add("step-tokens", &step_tokens, "Tokens in one update over all processes, in place of --accumulate");
   flags_.add("recompute", &recipe.recompute, "Run each block again in backward, to save memory");
-  flags_.add("mask-documents", &masks_documents,
-             "Stop attention at each end of text, and count positions from there");
+  flags_
+      .add("mask-documents", &masks_documents, "Stop attention at each end of text, and count positions from there")
+      .omit_default();
   flags_.add("no-graph", &no_graph, "On a GPU, launch every kernel anew in place of replaying a graph");
   flags_.add("optimizer", &recipe.optimizer, "The update rule").one_of(optim::optimizer_names());
   flags_.add("lr", &recipe.lr, "The peak learning rate [muon 0.02, adamw 0.003, sgd 0.1]").range(0, 1e300);

@@ -61,6 +61,62 @@ void InputFlags::declare(Flags& flags) {
       "The field of JSON, or the column of Parquet, that has the text [text]. With it, JSON may have any name");
   flags.add("token-bits", &token_bits_, "The size of an id in token files with no header [16]")
       .one_of({"16", "32"});
+  flags.add("special-tokens", &adds_special_tokens_, kSpecialTokensHelp).omit_default();
+}
+
+void InputFlags::declare_example_flags(Flags& flags) {
+  takes_examples_ = true;
+  flags.add("prompt-field", &prompt_field_, "The field of JSON with the text that takes no loss [prompt]")
+      .omit_default();
+  flags.add("completion-field", &completion_field_, "The field with the text that follows it [completion]")
+      .omit_default();
+}
+
+std::optional<data::Tokenizer> InputFlags::with_special_tokens(const std::optional<data::Tokenizer>& tokenizer,
+                                                               const data::Sources& sources) const {
+  if (tokenizer && (sources.holds_text() || sources.files_to_score().empty()))
+    return apps::with_special_tokens(*tokenizer, adds_special_tokens_);
+  if (adds_special_tokens_) note("--special-tokens has no effect on token files; give it to prepare");
+  return tokenizer;
+}
+
+bool InputFlags::holds_examples(const data::Sources& sources) const {
+  if (prompt_field_ || completion_field_) return true;
+  if (!takes_examples_ || text_field_ || sources.files_to_score().empty()) return false;
+  const io::Path& file =
+      (sources.training_files().empty() ? sources.files_to_score() : sources.training_files()).front();
+  if (!is_regular_file(file) || detail::text_kind(file) != detail::TextKind::kJsonLines) return false;
+  struct FirstRecord {
+    bool is_example;
+  };
+  try {
+    detail::for_each_record(file, encoding_, [](const detail::Json& record, const io::Path& /*place*/) {
+      throw FirstRecord{record.contains("prompt") && record.contains("completion") && !record.contains("text")};
+    });
+  } catch (const FirstRecord& first) {
+    return first.is_example;
+  }
+  return false;
+}
+
+data::Examples InputFlags::read_examples(const std::vector<io::Path>& files,
+                                         const std::optional<data::Tokenizer>& tokenizer) const {
+  require(!text_field_ && !token_bits_, "flags",
+          "--text-field and --token-bits do not apply to prompts and completions");
+  require(!files.empty(), "flags", "name the JSON Lines of prompts and completions with --data");
+  for (const io::Path& file : files) {
+    require(!detail::is_token_file(file) && detail::text_kind(file) != detail::TextKind::kParquet, "flags",
+            "prompts and completions are read from JSON Lines; got {}", file.string());
+  }
+  if (!tokenizer) fail("flags", "prompts and completions need a tokenizer; name one with --tokenizer");
+  return data::read_examples(
+      files, *tokenizer, {prompt_field_.value_or("prompt"), completion_field_.value_or("completion"), encoding_});
+}
+
+void note_long_examples(const std::string& name, Index context, Index cut, Index left_out) {
+  if (cut + left_out == 0) return;
+  note(fmt::format("--context {} is too short for some of {}: it cuts the end off {}, and leaves out {}", context,
+                   name, counted(cut, "completion"), counted(left_out, "example")));
 }
 
 data::Sources InputFlags::find(const std::vector<std::string>& paths) const {
@@ -162,8 +218,15 @@ InputFlags::Reading InputFlags::read_corpus(const data::Sources& sources,
   return reading;
 }
 
-Index document_separator(const data::TokenStream& tokens, const std::optional<data::Tokenizer>& tokenizer) {
-  const std::optional<Index> id = tokenizer ? tokenizer->end_of_text() : std::nullopt;
+Index document_separator(const data::TokenStream& tokens, const std::optional<data::Tokenizer>& tokenizer,
+                         const data::Sources& sources) {
+  // Token files were marked by the tokenizer beside them.
+  const auto marker = sources.tokenizer ? named_tokenizer(*sources.tokenizer) : tokenizer;
+  std::optional<Index> id = marker ? marker->end_of_text() : std::nullopt;
+  if (Index first = 0; marker && !marker->start_tokens().empty() && tokens.size() > 0) {
+    tokens.read(0, {&first, 1});
+    if (first == marker->start_tokens().front()) id = first;
+  }
   if (!id)
     fail("flags", "--mask-documents needs a tokenizer that has an end-of-text token; name one with --tokenizer");
   std::vector<Index> ids(static_cast<std::size_t>(std::clamp<Index>(tokens.size() - 1, 0, Index{1} << 20)));

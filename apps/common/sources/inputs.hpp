@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/cli/flags.hpp"
+#include "gradus/data/examples.hpp"
 #include "gradus/data/read_options.hpp"
 #include "gradus/data/sources.hpp"
 #include "gradus/data/token_stream.hpp"
@@ -19,6 +20,19 @@ void note_test_split(const data::Sources& sources);
 class InputFlags {
  public:
   void declare(Flags& flags);
+  /// For a program that also takes prompts and completions.
+  void declare_example_flags(Flags& flags);
+
+  /// The tokenizer as --special-tokens has it, for these sources.
+  std::optional<data::Tokenizer> with_special_tokens(const std::optional<data::Tokenizer>& tokenizer,
+                                                     const data::Sources& sources) const;
+
+  /// Whether a flag names their fields, or the first record has "prompt" and "completion" and no "text".
+  bool holds_examples(const data::Sources& sources) const;
+  data::Examples read_examples(const std::vector<io::Path>& files,
+                               const std::optional<data::Tokenizer>& tokenizer) const;
+
+  const std::string& encoding() const { return encoding_; }
 
   /// Also tells the user what it leaves out.
   data::Sources find(const std::vector<std::string>& paths) const;
@@ -50,10 +64,15 @@ class InputFlags {
 
  private:
   std::string encoding_ = "UTF-8";
-  std::optional<std::string> text_field_, token_bits_;
+  std::optional<std::string> text_field_, token_bits_, prompt_field_, completion_field_;
+  bool adds_special_tokens_ = false, takes_examples_ = false;
 };
 
-/// For --mask-documents: the end-of-text id, with a note if the start of the data has none to stop at.
-Index document_separator(const data::TokenStream& tokens, const std::optional<data::Tokenizer>& tokenizer);
+/// For --mask-documents: the id that starts each document, with a note if the start of the data has only one.
+Index document_separator(const data::TokenStream& tokens, const std::optional<data::Tokenizer>& tokenizer,
+                         const data::Sources& sources);
+
+/// Tells the user of examples that did not fit.
+void note_long_examples(const std::string& name, Index context, Index cut, Index left_out);
 
 }  // namespace gradus::apps

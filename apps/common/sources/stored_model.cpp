@@ -3,6 +3,8 @@
 #include "common/cli/progress.hpp"
 #include "common/sources/hub.hpp"
 #include "gradus/io/model_config.hpp"
+#include "gradus/io/own_files.hpp"
+#include "gradus/io/safetensors_format.hpp"
 #include "gradus/io/shard_index.hpp"
 
 namespace gradus::apps {
@@ -39,29 +41,74 @@ void download_weights(HubRepository& hub) {
   }
 }
 
-io::Path download_model(HubRepository& hub, const std::string& name) {
+/// The files that say which token ends a text, and where generation stops.
+void download_tokenizer_settings(HubRepository& hub) {
+  const auto config = hub.fetch_if_present("tokenizer_config.json");
+  if (!config || detail::json_if_present(*config).contains("added_tokens_decoder")) return;
+  for (const char* name : {"special_tokens_map.json", "added_tokens.json"}) hub.fetch_if_present(name);
+}
+
+io::Path download_model(HubRepository& hub, bool is_whole) {
   io::Path folder = hub.fetch("config.json").parent_path();
-  detail::with_json_file(folder / "config.json", [&](const detail::Json& json) {
-    const std::string type = json.value("model_type", "");
-    if (type == "gpt2" || type == "llama" || type == "gradus") return;
-    detail::reject_file(name, "model_type = \"{:.40}\" is not supported; gpt2 and llama are", type);
-  });
   io::load_config(folder);  // An unsupported setting is refused before gigabytes of weights are fetched.
-  const bool has_tokenizer = hub.fetch_if_present("tokenizer.json").has_value();
+  if (hub.fetch_if_present("tokenizer.json")) download_tokenizer_settings(hub);
+  hub.fetch_if_present("generation_config.json");
   download_weights(hub);
-  if (!has_tokenizer && !hub.problem().empty()) note("Going on without tokenizer.json: " + hub.problem());
+  std::string missing;
+  for (const std::string name : detail::kCompanionFiles) {
+    if (!is_whole && name != "tokenizer.json") continue;
+    if (!hub.fetch_if_present(name)) missing += (missing.empty() ? "" : ", ") + name;
+  }
+  if (!missing.empty() && !hub.problem().empty())
+    note(fmt::format("Going on without {}: {}", missing, hub.problem()));
   hub.record_revision();
+  return folder;
+}
+
+bool is_published(const detail::Json& config) {
+  return !config.contains("gradus_format") || config.contains("gradus_from_published");
+}
+
+io::Path with_notes(const io::Path& folder) {
+  const io::Path path = folder / "config.json";
+  detail::with_json_file(path, [&](const detail::Json& json) {
+    const detail::ConfigReader reader(json, path);
+    reader.read();
+    for (const std::string& key : reader.unknown_keys())
+      note(fmt::format("{}: {:.60} is not a setting of this model type, and is not applied", path.string(),
+                       detail::Json(key).dump()));
+  });
+  if (const auto step = unfinished_step(folder))
+    note(fmt::format("{} is the model after step {} of a run that has not finished", folder.string(), *step));
   return folder;
 }
 
 }  // namespace
 
-io::Path model_folder(const std::string& argument) {
+std::optional<Index> unfinished_step(const io::Path& folder) {
+  const io::Path path = folder / detail::kWeightsFile;
+  if (!detail::kOwnWeights(path)) return std::nullopt;
+  const detail::MappedFile file(path);
+  const io::Metadata notes = detail::parse_safetensors(file.bytes(), path).metadata;
+  return notes.contains(kStepNote) ? std::optional<Index>(std::strtoll(notes.at(kStepNote).c_str(), nullptr, 10))
+                                   : std::nullopt;
+}
+
+data::Tokenizer with_special_tokens(const data::Tokenizer& tokenizer, bool is_given) {
+  const std::vector<Index> ids = tokenizer.start_tokens();
+  if (is_given && ids.empty()) note("--special-tokens has no effect, since this tokenizer adds no start token");
+  if (!is_given && !ids.empty())
+    note(fmt::format("This tokenizer starts a text with {}, which only --special-tokens adds",
+                     tokenizer.decode(ids)));
+  return is_given ? tokenizer.with_special_tokens() : tokenizer;
+}
+
+io::Path model_folder(const std::string& argument, bool is_whole) {
   require(!argument.empty(), "flags", "name a MODEL: a model folder, a run or a Hugging Face name; see --help");
-  for (io::Path folder : {io::Path(argument), io::Path(argument) / "model"}) {
-    if (std::filesystem::exists(folder / "config.json")) return folder;
+  for (const io::Path& folder : {io::Path(argument), io::Path(argument) / "model"}) {
+    if (std::filesystem::exists(folder / "config.json")) return with_notes(folder);
   }
-  if (auto hub = hub_repository(argument, detail::kWeightsFile)) return download_model(*hub, argument);
+  if (auto hub = hub_repository(argument, detail::kWeightsFile)) return with_notes(download_model(*hub, is_whole));
   detail::reject_file(argument,
                       "{}; a model is a folder with config.json and model.safetensors, or a Hugging Face name "
                       "such as openai-community/gpt2",
@@ -72,6 +119,7 @@ data::Tokenizer named_tokenizer(const std::string& argument) {
   if (argument == "bytes") return data::Tokenizer::bytes();
   if (auto hub = hub_repository(argument, "tokenizer.json")) {
     const io::Path path = hub->fetch("tokenizer.json");
+    download_tokenizer_settings(*hub);
     hub->record_revision();
     return data::Tokenizer::load(path);
   }
@@ -87,12 +135,12 @@ std::optional<data::Tokenizer> tokenizer_for(const io::Path& folder, const std::
   data::Tokenizer tokenizer = argument.empty() ? data::Tokenizer::load(folder) : named_tokenizer(argument);
   // A model may have more ids than its tokenizer, as padding. Then the id that ends a text shows whether they
   // match.
-  const Index vocab = io::load_config(folder).vocab;
-  const bool ends_alike = detail::with_json_file(folder / "config.json", [&](const detail::Json& json) {
-    const detail::Json end = json.value("eos_token_id", detail::Json());
-    if (!end.is_number_integer() || end >= vocab) return true;
-    return json.contains("gradus_format") ? tokenizer.end_of_text() == end.get<Index>() : end < tokenizer.size();
-  });
+  const io::Path path = folder / "config.json";
+  const detail::Json json = detail::json_if_present(path), end = json.value("eos_token_id", detail::Json());
+  const Index vocab = detail::ConfigReader(json, path).read().vocab;
+  const bool ends_alike =
+      !end.is_number_integer() || end >= vocab ||
+      (is_published(json) ? end < tokenizer.size() : tokenizer.end_of_text() == end.get<Index>());
   require(tokenizer.size() == vocab || (tokenizer.size() < vocab && ends_alike), "read",
           "{} has {} ids, but the model in {} has {}; it needs the tokenizer that it was trained with",
           argument.empty() ? (folder / "tokenizer.json").string() : argument, tokenizer.size(), folder.string(),
@@ -100,8 +148,8 @@ std::optional<data::Tokenizer> tokenizer_for(const io::Path& folder, const std::
   return tokenizer;
 }
 
-data::Tokenizer tokenizer_from_json(std::string_view text, const io::Path& origin) {
-  return data::Tokenizer::from_json(text, origin);
+data::Tokenizer tokenizer_from_json(std::string_view text, const io::Path& origin, std::string_view config) {
+  return data::Tokenizer::from_json(text, origin, config);
 }
 
 void require_same_tokens(const data::Tokenizer& tokenizer, const io::Path& other) {
@@ -113,18 +161,24 @@ void require_same_tokens(const data::Tokenizer& tokenizer, const io::Path& other
 }
 
 std::string dtype_for(const io::Path& folder, const std::string& flag) {
-  const bool is_published = detail::with_json_file(
-      folder / "config.json", [](const detail::Json& json) { return !json.contains("gradus_format"); });
-  return flag == "auto" && is_published ? "f32" : flag;
+  return flag == "auto" && is_published(detail::json_if_present(folder / "config.json")) ? "f32" : flag;
 }
 
 std::vector<Index> stop_ids(const io::Path& folder, const data::Tokenizer& tokenizer) {
-  std::vector<Index> ids;
-  if (const auto id = tokenizer.end_of_text()) ids.push_back(*id);
-  detail::with_json_file(folder / "config.json", [&](const detail::Json& json) {
-    for (const detail::Json& id : json.value("eos_token_id", detail::Json())) ids.push_back(id.get<Index>());
-  });
+  std::vector<Index> ids = detail::eos_token_ids(folder);
+  if (const auto id = tokenizer.end_of_text(); id && ids.empty()) ids.push_back(*id);
   return ids;
+}
+
+void note_generation_settings(const io::Path& folder) {
+  const detail::Json config = detail::json_if_present(folder / "generation_config.json");
+  std::string settings;
+  for (const auto& [key, value] : config.items()) {
+    const bool is_idle = key.starts_with('_') || key.ends_with("_token_id") || key == "transformers_version" ||
+                         key == "use_cache" || value.is_null() || value == false;
+    if (!is_idle) settings += fmt::format("{}{:.40} = {:.40}", settings.empty() ? "" : ", ", key, value.dump());
+  }
+  if (!settings.empty()) note("Sampling follows the flags alone, and not generation_config.json's " + settings);
 }
 
 }  // namespace gradus::apps

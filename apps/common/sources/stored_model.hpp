@@ -11,7 +11,16 @@
 namespace gradus::apps {
 
 /// The folder that a MODEL argument means: a model folder, a run that has one, or a model on the Hugging Face hub.
-io::Path model_folder(const std::string& argument);
+/// `is_whole` also fetches the files that Gradus only passes on. It notes unknown settings and an unfinished run.
+io::Path model_folder(const std::string& argument, bool is_whole = false);
+
+/// The key in a model's metadata that holds the step, while its run is unfinished.
+inline constexpr const char* kStepNote = "gradus.step";
+std::optional<Index> unfinished_step(const io::Path& folder);
+
+inline constexpr const char* kSpecialTokensHelp = "Start each text with the tokenizer's start token, if it has one";
+/// What that flag means, with a note if it is needed and missing, or the reverse.
+data::Tokenizer with_special_tokens(const data::Tokenizer& tokenizer, bool is_given);
 
 /// What --tokenizer means, where there is no text to learn one from.
 data::Tokenizer named_tokenizer(const std::string& argument);
@@ -20,7 +29,7 @@ data::Tokenizer named_tokenizer(const std::string& argument);
 std::optional<data::Tokenizer> tokenizer_for(const io::Path& folder, const std::string& argument);
 
 /// data::Tokenizer::from_json, compiled once.
-data::Tokenizer tokenizer_from_json(std::string_view text, const io::Path& origin);
+data::Tokenizer tokenizer_from_json(std::string_view text, const io::Path& origin, std::string_view config);
 
 /// Throws if `other`, a tokenizer.json, exists and gives the ids another meaning than `tokenizer` does.
 void require_same_tokens(const data::Tokenizer& tokenizer, const io::Path& other);
@@ -29,7 +38,10 @@ void require_same_tokens(const data::Tokenizer& tokenizer, const io::Path& other
 /// results do not survive bf16's rounding.
 std::string dtype_for(const io::Path& folder, const std::string& flag);
 
-/// The ids that end a text: the tokenizer's, and those of config.json, such as a chat model's end of turn.
+/// The ids at which `transformers` stops, such as a chat model's end of turn; or else the tokenizer's end of text.
 std::vector<Index> stop_ids(const io::Path& folder, const data::Tokenizer& tokenizer);
+
+/// Tells the user of the settings in generation_config.json that `generate` does not apply.
+void note_generation_settings(const io::Path& folder);
 
 }  // namespace gradus::apps

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "gradus/nn/gpt.hpp"
+#include "gradus/nn/lora.hpp"
 
 namespace gradus {
 namespace detail {
@@ -17,6 +18,10 @@ class ComposedGpt {
 
   explicit ComposedGpt(const nn::Gpt<T, D>& model) : model_(model), config_(model.config()) {
     for (const auto& parameter : model.parameters()) parameters_[parameter.name] = parameter.value;
+    for (const auto& [name, adapter] : adapters_of(model)) {
+      Value& weight = parameters_[name + ".weight"];
+      weight = weight + matmul(adapter.b, adapter.a) * adapter.scale;
+    }
   }
 
   Value loss(const Tensor<Index, D>& ids, const Tensor<Index, D>& targets) const {
@@ -25,12 +30,14 @@ class ComposedGpt {
     if (config_.is_gpt2()) {
       x = x + parameter("embed_positions.weight").slice(0, 0, ids.size(1));
     } else {
-      angles = rope_table<T, D>(ids.size(1), config_.head_dim(), config_.rope_theta);
+      angles = rope_table_of<T, D>(config_, ids.size(1));
     }
     std::vector<Value> auxiliary_losses;
+    Index layer = 0;
     for (const nn::Block<T, D>& block : model_.blocks()) {
       const std::string path = block.name() + ".";
-      x = x + attend(*block.attention, path + "self_attn.", normalise(path + "input_layernorm", x), angles);
+      x = x + attend(*block.attention, path + "self_attn.", normalise(path + "input_layernorm", x), angles,
+                     config_.window_of(layer++));
       x = x + feed_forward(*block.ffn, path + "mlp.", normalise(path + "post_attention_layernorm", x), x);
       auxiliary_losses.insert(auxiliary_losses.end(),
                               {block.attention->take_auxiliary_loss(), block.ffn->take_auxiliary_loss()});
@@ -60,14 +67,17 @@ class ComposedGpt {
                              : composed::rms_norm(x, weight, config_.norm_eps);
   }
 
-  Value attend(nn::Attention<T, D>& layer, const std::string& path, const Value& x, const Value& angles) const {
+  Value attend(nn::Attention<T, D>& layer, const std::string& path, const Value& x, const Value& angles,
+               Index window) const {
     if (nn::Variant(config_.attention).name() != "standard") return layer.forward(x, {.rope = angles});
     const auto heads = [&](const char* name, bool rotates) {
-      const Value y = project(path + name, x).reshape({x.size(0), x.size(1), -1, config_.head_dim()});
+      Value y = project(path + name + "_proj", x).reshape({x.size(0), x.size(1), -1, config_.head_dim()});
+      if (const Value gain = parameter(path + name + "_norm.weight"); gain.defined())
+        y = composed::rms_norm(y, gain, config_.norm_eps);
       return (rotates && angles.defined() ? composed::rope(y, angles) : y).transpose(1, 2);
     };
-    const Value mixed =
-        composed::attention(heads("q_proj", true), heads("k_proj", true), heads("v_proj", false), {.causal = true});
+    const Value mixed = composed::attention(heads("q", true), heads("k", true), heads("v", false),
+                                            {.causal = true, .window = window});
     return project(path + "o_proj", mixed.transpose(1, 2).flatten(2));
   }
 

@@ -49,6 +49,14 @@ class AddedTokens {
     return found;
   }
 
+  /// Whether the text ends with a token.
+  bool ends(std::string_view text) const {
+    for (std::size_t length = 1; length <= std::min(longest_, text.size()); ++length) {
+      if (at_start_of(text.substr(text.size() - length)).length == length) return true;
+    }
+    return false;
+  }
+
   /// Calls `on_token` for each token and `on_text` for the text between them, in order.
   template <std::invocable<std::string_view> OnText, std::invocable<TokenId> OnToken>
   void split(std::string_view text, OnText on_text, OnToken on_token) const {

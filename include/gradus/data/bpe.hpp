@@ -1,7 +1,7 @@
 #pragma once
 
-// Byte-pair encoding: a word starts as its bytes, and neighbours join in the order in which the merges were
-// learned.
+// Byte-pair encoding: a word starts as its bytes or characters, and neighbours join in the order in which the
+// merges were learned.
 
 #include <algorithm>
 #include <array>
@@ -13,6 +13,7 @@
 
 #include "gradus/data/added_tokens.hpp"
 #include "gradus/data/merge_table.hpp"
+#include "gradus/data/normalizer.hpp"
 #include "gradus/data/splitter.hpp"
 
 namespace gradus::detail {
@@ -27,6 +28,20 @@ struct WordHash {
 template <class Value>
 using WordMap = std::unordered_map<std::string, Value, WordHash, std::equal_to<>>;
 
+/// BPE over characters, as converted from SentencePiece.
+struct PieceRules {
+  enum class Prefix { kNever, kFirst, kAlways };  // Which parts between added tokens must start with a metaspace
+
+  bool replaces_spaces = false;  // The pre-tokenizer Metaspace
+  Prefix prefix = Prefix::kNever;
+  bool splits_at_each_space = false;
+  bool splits_at_runs = false;  // Before a run of spaces. That changes no id if no token reaches across.
+  WordMap<TokenId> of_character{};
+  TokenId unknown = kNoToken;  // For a character that neither has a token nor falls back to bytes
+  bool fuses_unknown = false;
+  bool strips_first_space = false;  // In decoding
+};
+
 struct BpeModel {
   std::vector<std::string> tokens;     // The bytes of each id
   std::array<TokenId, 256> of_byte{};  // kNoToken for a byte that the vocabulary lacks
@@ -35,8 +50,18 @@ struct BpeModel {
   std::array<AddedTokens, 2> added;   // `tokenizers` finds those that are not "normalized" first.
   std::vector<Splitter> splitters;    // Each cuts the pieces of the one before. None if nothing can merge.
   std::optional<Splitter> safe_cuts;  // Where text may be cut without changing its words, if that is known
+  bool can_cut = true;                // False if added tokens could be hidden in the text before its normalizer
+  AddedTokens all_added;              // As they stand in the text
+  std::unordered_map<TokenId, std::string> added_text;
+  Normalizer normalizer;
+  std::optional<PieceRules> pieces;  // Unset in byte-level BPE
   std::optional<TokenId> end_of_text;
+  std::vector<TokenId> start_tokens, end_tokens;  // What the post-processor puts around a text
   std::string json;
+  std::string later_tokens;    // The added tokens that only tokenizer_config.json has, as its added_tokens_decoder
+  bool is_as_its_json = true;  // Whether tokenizer.json alone gives the same
+
+  bool is_bytes() const { return !pieces && splitters.empty(); }
 };
 
 /// Merges one word at a time, in O(n log n) for n bytes.
@@ -49,9 +74,10 @@ class WordMerger {
     }
     require(word.size() <= kMaxWordBytes, "encode", "a word may have at most 16 MB; got {} bytes", word.size());
     symbols_.clear();
-    for (const char byte : word) {
-      const TokenId id = model.of_byte[static_cast<unsigned char>(byte)];
-      if (id != kNoToken) symbols_.push_back({id, end() - 1, end() + 1});
+    if (model.pieces) {
+      add_characters(model, *model.pieces, word);
+    } else {
+      for (const char byte : word) add(model.of_byte[static_cast<unsigned char>(byte)]);
     }
     for (Position left = 0; left < end(); ++left) queue_merge(model, left);
     while (!queue_.empty()) {
@@ -74,6 +100,28 @@ class WordMerger {
   };
 
   Position end() const { return static_cast<Position>(symbols_.size()); }
+
+  void add(TokenId id) {
+    if (id != kNoToken) symbols_.push_back({id, end() - 1, end() + 1});
+  }
+
+  void add_characters(const BpeModel& model, const PieceRules& rules, std::string_view word) {
+    const auto id_of = [&](char byte) { return model.of_byte[static_cast<unsigned char>(byte)]; };
+    TokenId unknown = kNoToken;  // It is held back, so that the next can fuse with it.
+    for (std::string_view character; !word.empty(); word.remove_prefix(character.size())) {
+      character = word.substr(0, utf8_length(word.front()));
+      if (const auto known = rules.of_character.find(character); known != rules.of_character.end()) {
+        add(std::exchange(unknown, kNoToken));
+        add(known->second);
+      } else if (std::ranges::none_of(character, [&](char byte) { return id_of(byte) == kNoToken; })) {
+        for (const char byte : character) add(id_of(byte));
+      } else {
+        if (!rules.fuses_unknown) add(unknown);
+        unknown = rules.unknown;
+      }
+    }
+    add(unknown);
+  }
 
   void queue_merge(const BpeModel& model, Position left) {
     if (left >= end()) return;

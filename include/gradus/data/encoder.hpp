@@ -21,28 +21,46 @@ class Encoder {
       : model_(std::move(model)),
         splitters_(model_->splitters),
         safe_cuts_(model_->safe_cuts),
-        cache_(splitters_.empty() ? 1 : std::bit_ceil(std::min(cached_words, kLargestCache))) {}
+        cache_(model_->is_bytes() ? 1 : std::bit_ceil(std::min(cached_words, kLargestCache))) {}
 
-  void append(std::string_view text, std::vector<TokenId>& ids) {
+  /// A text that `continues` another gets no space of SentencePiece's before it.
+  void append(std::string_view text, std::vector<TokenId>& ids, bool continues = false) {
     split(
-        text, [&](std::string_view word) { append_word(word, ids); }, [&](TokenId id) { ids.push_back(id); });
+        text, [&](std::string_view word) { append_word(word, ids); }, [&](TokenId id) { ids.push_back(id); },
+        continues);
   }
 
   /// Calls `on_word` for each word and `on_token` for each added token, in order.
   template <std::invocable<std::string_view> OnWord, std::invocable<TokenId> OnToken>
-  void split(std::string_view text, OnWord on_word, OnToken on_token) {
-    if (!splitters_.empty()) {
+  void split(std::string_view text, OnWord on_word, OnToken on_token, bool continues = false) {
+    if (!model_->is_bytes() || model_->normalizer.changes_text()) {
       const std::size_t valid = valid_utf8_length(text);
       require(valid == text.size(), "encode", "text must be UTF-8; got a bad byte at offset {}", valid);
     }
-    const auto on_plain = [&](std::string_view plain) { split_words(plain, on_word); };
-    model_->added[0].split(
-        text, [&](std::string_view part) { model_->added[1].split(part, on_plain, on_token); }, on_token);
+    bool is_first = true;
+    const auto on_added = [&](TokenId id) {
+      is_first = false;
+      on_token(id);
+    };
+    const auto on_plain = [&](std::string_view plain) {
+      if (!model_->pieces) return split_words(plain, on_word);
+      const auto prefix = model_->pieces->prefix;
+      const bool is_prefixed =
+          is_first ? prefix != PieceRules::Prefix::kNever && !continues : prefix == PieceRules::Prefix::kAlways;
+      split_pieces(*model_->pieces, plain, is_prefixed, on_word);
+    };
+    const auto on_part = [&](std::string_view part) {
+      if (!model_->normalizer.changes_text()) return model_->added[1].split(part, on_plain, on_added);
+      model_->added[1].split(model_->normalizer(part, !(continues && is_first)), on_plain, on_added);
+    };
+    model_->added[0].split(text, on_part, on_added);
   }
 
   /// A position from `from` on at which a cut changes no id, whatever follows the text. 0 if there is none.
   std::size_t safe_cut(std::string_view text, std::size_t from) {
-    const std::size_t margin = std::max(model_->added[0].longest(), model_->added[1].longest());
+    const std::size_t margin = model_->all_added.longest();
+    if (!model_->can_cut) return 0;
+    if (model_->pieces) return cut_before_space(text, from, margin);
     for (std::size_t at = from; at + margin < text.size();) {
       while (at < text.size() && is_continuation_byte(text[at])) ++at;
       if (!splitters_.empty()) {
@@ -65,11 +83,35 @@ class Encoder {
 
   bool is_inside_added_token(std::string_view text, std::size_t cut, std::size_t margin) const {
     for (std::size_t start = cut - std::min(cut, margin); start < cut; ++start) {
-      for (const AddedTokens& added : model_->added) {
-        if (start + added.at_start_of(text.substr(start)).length > cut) return true;
-      }
+      if (start + model_->all_added.at_start_of(text.substr(start)).length > cut) return true;
     }
     return false;
+  }
+
+  /// Not right after an added token, where a text starts anew.
+  std::size_t cut_before_space(std::string_view text, std::size_t from, std::size_t margin) const {
+    for (std::size_t at = std::max<std::size_t>(from, 1);
+         (at = text.find(' ', at)) < text.size() - std::min(margin, text.size()); ++at) {
+      const bool starts_run = text[at - 1] != ' ' && !text.substr(0, at).ends_with(kMetaspace);
+      const bool follows_token = margin > 0 && model_->all_added.ends(text.substr(0, at));
+      if (starts_run && !follows_token && !is_inside_added_token(text, at, margin)) return at;
+    }
+    return 0;
+  }
+
+  template <std::invocable<std::string_view> OnWord>
+  static void split_pieces(const PieceRules& rules, std::string_view plain, bool is_prefixed, OnWord& on_word) {
+    std::string spelled = rules.replaces_spaces ? replace_all(plain, " ", kMetaspace) : std::string(plain);
+    if (is_prefixed && !spelled.starts_with(kMetaspace)) spelled.insert(0, kMetaspace);
+    const std::string_view text = spelled;
+    std::size_t done = 0;
+    for (std::size_t at = 1; (at = text.find(kMetaspace, at)) != std::string_view::npos; ++at) {
+      if (rules.splits_at_each_space || (rules.splits_at_runs && !text.substr(0, at).ends_with(kMetaspace))) {
+        on_word(text.substr(done, at - done));
+        done = at;
+      }
+    }
+    on_word(text.substr(done));
   }
 
   /// Each splitter's matches, and the gaps between them, are the pieces that the next one cuts.
@@ -98,7 +140,7 @@ class Encoder {
   }
 
   void append_word(std::string_view word, std::vector<TokenId>& ids) {
-    if (splitters_.empty()) {
+    if (model_->is_bytes()) {
       for (const char byte : word) {
         if (const TokenId id = model_->of_byte[static_cast<unsigned char>(byte)]; id != kNoToken) ids.push_back(id);
       }

@@ -54,7 +54,8 @@ inline bool is_metadata(const io::Path& path) {
     return std::ranges::any_of(names, [&](const char* known) { return name == known; });
   };
   return (words.size() == 1 && is_any(words[0], {"readme", "license", "licence"})) ||
-         is_any(path.filename(), {"dataset_info.json", "dataset_infos.json", "tokenizer.json"});
+         is_any(path.filename(),
+                {"dataset_info.json", "dataset_infos.json", "tokenizer.json", "tokenizer_config.json"});
 }
 
 enum class Split { kTrain, kValidation, kTest, kNone };

@@ -7,10 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "gradus/data/json_records.hpp"
 #include "gradus/data/read_options.hpp"
+#include "gradus/data/records.hpp"
 #include "gradus/data/sources.hpp"
-#include "gradus/data/text_reader.hpp"
 
 namespace gradus::detail {
 
@@ -24,6 +23,7 @@ struct Passage {
   Index record = 0;       // From 1; 0 in a text file
   const char* unit = "";  // What `record` counts
   bool is_json = false;   // The text is still a JSON object.
+  bool is_first_in_file = false;
 
   std::string place() const {
     return record == 0 ? file->string() : fmt::format("{}, {} {}", file->string(), unit, record);
@@ -33,14 +33,7 @@ struct Passage {
   void take_field(const std::string& field) {
     const io::Path location = place();
     text = with_json(text, location, [&](const Json& object) {
-      const auto value = object.find(field);
-      if (value == object.end()) {
-        std::string names;
-        for (const auto& item : object.items()) names += (names.empty() ? "" : ", ") + item.key();
-        reject_file(location, "there is no field '{}'; choose one with --text-field from: {:.200}", field, names);
-      }
-      if (!value->is_string()) reject_file(location, "'{}' must be a string; got {}", field, value->type_name());
-      return value->get<std::string>();
+      return text_of(field_of(object, field, location, "choose one with --text-field from"), field, location);
     });
   }
 };
@@ -58,7 +51,9 @@ class PassageReader {
     if (kind == TextKind::kParquet) return read_rows(file, consume);
     ByteReader bytes(file);
     const auto size = static_cast<double>(std::max<Index>(stored_size(file), 1));
+    bool is_first = true;
     const auto emit = [&](Passage passage) {
+      passage.is_first_in_file = std::exchange(is_first, false);
       consume(passage, std::min(1.0, static_cast<double>(bytes.position()) / size));
     };
     const auto emit_record = [&](std::string& text, Index number, const char* unit) {
@@ -122,7 +117,7 @@ class PassageReader {
       ++row;
       if (text.size() > kMaxUncutBytes) reject_file(file, "row {} is longer than the limit of 32 MB", row);
       if (valid_utf8_length(text) < text.size()) reject_file(file, "row {} is not valid UTF-8", row);
-      Passage passage{std::string(text), &file, true, row, "row"};
+      Passage passage{std::string(text), &file, true, row, "row", false, row == 1};
       consume(passage, share);
     });
   }

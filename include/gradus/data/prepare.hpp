@@ -45,7 +45,8 @@ class PreparedFolder {
             "another process is writing to {}", path_.string());
     StagedFiles::finish(path_);
     for (const io::Path& file : entries_of(path_)) {
-      if (!is_token_file(file) && file.filename() != "tokenizer.json") continue;
+      if (!is_token_file(file) && file.filename() != "tokenizer.json" && file.filename() != "tokenizer_config.json")
+        continue;
       require(is_own(file, is_prepared_file), "prepare",
               "{} was not written by prepare, and training could mix it with the new files; choose another --out",
               file.string());
@@ -76,7 +77,7 @@ class PreparedFolder {
     const io::Path folder = file.parent_path();
     const bool is_set = (is_shard(folder / "train_000000.bin") && exists(folder / "tokenizer.json")) ||
                         exists(folder / kUnfinishedMark);
-    return is_set && (is_shard(file) || file.filename() == "tokenizer.json");
+    return is_set && (is_shard(file) || file.filename() == "tokenizer.json" || kTokenizerConfig(file));
   }
 
   io::Path path_;
@@ -118,7 +119,10 @@ inline data::Prepared prepare_into(const PreparedFolder& folder, const std::vect
   std::vector<std::string> names = train.finish();
   for (const std::string& name : validation.finish()) names.push_back(name);
   for (const std::string& name : names) prepared.files.push_back(folder.path() / name);
-  io::write_file(folder.partial() / "tokenizer.json", reading.tokenizer->to_json());
+  for (const auto& [name, text] : reading.tokenizer->model_files()) {
+    if (name == "tokenizer.json" || !TokenizerInternals::model(*reading.tokenizer)->is_as_its_json)
+      io::write_file(folder.partial() / name, text);
+  }
   folder.commit();
   return prepared;
 }

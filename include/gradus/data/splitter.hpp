@@ -13,7 +13,7 @@
 #include <string>
 #include <string_view>
 
-#include "gradus/core/error.hpp"
+#include "gradus/data/oniguruma.hpp"
 
 namespace gradus::detail {
 
@@ -22,28 +22,17 @@ inline constexpr std::string_view kGpt2Words =
 inline constexpr std::string_view kLlama3Words =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|)"
     R"(\s+(?!\S)|\s+)";
+inline constexpr std::string_view kQwen2Words =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|)"
+    R"(\s+(?!\S)|\s+)";
+inline constexpr std::string_view kWholeText = R"([\x00-\x{10ffff}]+)";
 inline constexpr std::string_view kEachDigit = R"(\p{N})", kRunsOfDigits = R"(\p{N}+)";
 
 /// None of the patterns above joins, or looks across, the end of a run of letters or of digits.
 inline constexpr std::string_view kEndOfRun = R"(\p{L}(?=\P{L})|\p{N}(?=\P{N}))";
 
-/// PCRE2 counts U+180E as a space, and Unicode and `tokenizers` do not.
-inline std::string with_unicode_spaces(std::string_view pattern) {
-  const std::string spaces = R"(\t-\r\x{85}\p{Z})";
-  std::string result;
-  bool in_class = false;
-  for (std::size_t i = 0; i < pattern.size();) {
-    const std::string_view item = pattern.substr(i, pattern[i] == '\\' ? 2 : 1);
-    i += item.size();
-    if (item == "[" || item == "]") in_class = item == "[";
-    if (item == R"(\s)") {
-      result += in_class ? spaces : "[" + spaces + "]";
-    } else {
-      result += item == R"(\S)" && !in_class ? "[^" + spaces + "]" : std::string(item);
-    }
-  }
-  return result;
-}
+/// Ends of words at which NFC, too, joins and reorders nothing.
+inline constexpr std::string_view kEndOfWord = R"(\S(?= )|[A-Za-z0-9\x{4e00}-\x{9fff}](?=[\n,.\x{3002}\x{ff0c}]))";
 
 struct Match {
   std::size_t first, last;
@@ -55,21 +44,25 @@ struct Match {
 class Splitter {
  public:
   explicit Splitter(std::string_view pattern) {
-    const std::string text = with_unicode_spaces(pattern);
+    const std::string text = PatternTranslator(pattern).translate();
     int error_code = 0;
     std::size_t offset = 0;
     constexpr std::uint32_t kOptions = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
     code_.reset(pcre2_compile(units(text), text.size(), kOptions, &error_code, &offset, nullptr), pcre2_code_free);
     if (!code_) fail("tokenizer", "the pattern '{:.80}' is not valid: {}", pattern, describe(error_code));
+    std::uint32_t may_be_empty = 0;
+    pcre2_pattern_info(code_.get(), PCRE2_INFO_MATCHEMPTY, &may_be_empty);
+    require(may_be_empty == 0, "tokenizer", "the pattern '{:.80}' can match nothing, which is not supported",
+            pattern);
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
   }
   Splitter(const Splitter& other) : code_(other.code_) {}
   Splitter& operator=(const Splitter&) = delete;
 
-  /// The first match that is not empty. The text must be valid UTF-8, and `from` the start of a character.
+  /// The first match. The text must be valid UTF-8, and `from` the start of a character.
   std::optional<Match> find(std::string_view text, std::size_t from) {
-    const int status = pcre2_match(code_.get(), units(text), text.size(), from, PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY,
-                                   scratch_.get(), nullptr);
+    const int status =
+        pcre2_match(code_.get(), units(text), text.size(), from, PCRE2_NO_UTF_CHECK, scratch_.get(), nullptr);
     if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
     if (status < 0) fail("tokenizer", "its pattern cannot split this text: {}", describe(status));
     const std::size_t* bounds = pcre2_get_ovector_pointer(scratch_.get());

@@ -11,6 +11,7 @@
 
 #include "gradus/data/encoder.hpp"
 #include "gradus/data/learned_tokens.hpp"
+#include "gradus/data/tokenizer_config.hpp"
 
 namespace gradus {
 
@@ -20,24 +21,26 @@ struct TokenizerInternals;
 
 namespace data {
 
-/// Byte-level BPE: text to token ids and back. Copies are cheap, and threads may share one.
+/// BPE: text to token ids and back. Copies are cheap, and threads may share one.
 class Tokenizer {
  public:
   /// 257 ids: each byte's value, and 256 for the end of a text.
   static Tokenizer bytes() { return from_json(detail::tokenizer_json({}), "bytes"); }
 
-  /// From a tokenizer.json, or from a folder that has one.
+  /// From a tokenizer.json, or from a folder that has one. The files beside it name the token that ends a text.
   static Tokenizer load(const io::Path& place) {
     const io::Path path = std::filesystem::is_directory(place) ? place / "tokenizer.json" : place;
     const detail::MappedFile file(path);
     file.reject_lfs_pointer();
-    return from_json(file.bytes(), path);
+    return from_json(file.bytes(), path,
+                     path.filename() == "tokenizer.json" ? detail::tokenizer_config_in(path.parent_path()) : "{}");
   }
 
-  /// From the text of a tokenizer.json. Errors name `path`.
-  static Tokenizer from_json(std::string_view text, const io::Path& path) {
+  /// From the text of a tokenizer.json, and of a tokenizer_config.json. Errors name `path`.
+  static Tokenizer from_json(std::string_view text, const io::Path& path, std::string_view config = "{}") {
+    const auto settings = detail::with_json(config, path, [](const detail::Json& json) { return json; });
     auto model = detail::with_json(text, path, [&](const detail::Json& json) {
-      return std::make_shared<detail::BpeModel>(detail::TokenizerReader(path).read(json));
+      return std::make_shared<detail::BpeModel>(detail::TokenizerReader(path).read(json, settings));
     });
     model->json = text.substr(text.find('{'));  // `tokenizers` refuses a byte-order mark.
     return Tokenizer(std::move(model));
@@ -46,12 +49,24 @@ class Tokenizer {
   Index size() const { return std::ssize(model_->tokens); }
   std::optional<Index> end_of_text() const { return model_->end_of_text; }
 
-  /// Adds no token of its own. An added token such as <|endoftext|> in the text becomes its id.
-  std::vector<Index> encode(std::string_view text) const {
-    std::vector<detail::TokenId> ids;
-    detail::Encoder(model_, text.size() / 8).append(text, ids);
-    return {ids.begin(), ids.end()};
+  /// What the post-processor of `tokenizers` puts before a text, such as <s>.
+  std::vector<Index> start_tokens() const { return {model_->start_tokens.begin(), model_->start_tokens.end()}; }
+
+  /// A copy that starts each text with them, as add_special_tokens=True does.
+  Tokenizer with_special_tokens() const {
+    require(model_->end_tokens.empty(), "tokenizer",
+            "its post_processor also puts a token after each text, which is not supported");
+    Tokenizer copy = *this;
+    copy.adds_start_ = true;
+    return copy;
   }
+  bool adds_start_tokens() const { return adds_start_ && !model_->start_tokens.empty(); }
+
+  /// By default it adds no token of its own. An added token such as <|endoftext|> in the text becomes its id.
+  std::vector<Index> encode(std::string_view text) const { return encode(text, false); }
+
+  /// For text that follows other text: with no start token, and no space of SentencePiece's before it.
+  std::vector<Index> encode_continuation(std::string_view text) const { return encode(text, true); }
 
   /// It may be part of a character. To print tokens one by one, pass their bytes through a Utf8Stream.
   const std::string& token_bytes(Index id) const {
@@ -59,10 +74,11 @@ class Tokenizer {
     return model_->tokens[static_cast<std::size_t>(id)];
   }
 
-  /// Always valid UTF-8.
+  /// Always valid UTF-8, and without the space that SentencePiece puts before a text.
   std::string decode(std::span<const Index> ids) const {
     std::string joined;
     for (const Index id : ids) joined += token_bytes(id);
+    if (model_->pieces && model_->pieces->strips_first_space && joined.starts_with(' ')) joined.erase(0, 1);
     return valid_utf8(joined);
   }
 
@@ -77,7 +93,11 @@ class Tokenizer {
   std::map<std::string, std::string> model_files() const {
     detail::Json config{{"tokenizer_class", "PreTrainedTokenizerFast"},
                         {"model_input_names", detail::Json::array({"input_ids", "attention_mask"})}};
-    if (const auto id = end_of_text()) config["bos_token"] = config["eos_token"] = token_bytes(*id);
+    const auto& names = model_->added_text;
+    if (const auto id = model_->end_of_text) config["bos_token"] = config["eos_token"] = names.at(*id);
+    if (const auto& ids = model_->start_tokens; !ids.empty() && names.contains(ids[0]))
+      config["bos_token"] = names.at(ids[0]);
+    if (!model_->later_tokens.empty()) config["added_tokens_decoder"] = detail::Json::parse(model_->later_tokens);
     return {{"tokenizer.json", to_json()}, {"tokenizer_config.json", config.dump(2) + "\n"}};
   }
 
@@ -85,7 +105,14 @@ class Tokenizer {
   friend detail::TokenizerInternals;
   explicit Tokenizer(std::shared_ptr<const detail::BpeModel> model) : model_(std::move(model)) {}
 
+  std::vector<Index> encode(std::string_view text, bool continues) const {
+    auto ids = adds_start_ && !continues ? model_->start_tokens : std::vector<detail::TokenId>{};
+    detail::Encoder(model_, text.size() / 8).append(text, ids, continues);
+    return {ids.begin(), ids.end()};
+  }
+
   std::shared_ptr<const detail::BpeModel> model_;
+  bool adds_start_ = false;
 };
 
 }  // namespace data

@@ -1,68 +1,19 @@
 #pragma once
 
-// A model's config.json. GPT-2 with GELU and Llama with SwiGLU are written as `transformers` knows them. All other
-// models get the type "gradus", which other loaders refuse.
+// Reads a model's config.json as `transformers` does, or refuses it by name.
 
+#include <set>
 #include <string>
 #include <vector>
 
 #include "gradus/io/json.hpp"
-#include "gradus/nn/gpt_config.hpp"
-#include "gradus/nn/variant.hpp"
+#include "gradus/io/model_families.hpp"
+#include "gradus/nn/rope_scaling.hpp"
 
 namespace gradus::detail {
 
-inline constexpr Index kModelFormat = 1;
-
-inline std::string model_type(const nn::GptConfig& config) {
-  if (config.attention != "standard") return "gradus";
-  if (config.is_gpt2()) return config.ffn == "gelu" && config.kv_heads == config.heads ? "gpt2" : "gradus";
-  return config.ffn == "swiglu" ? "llama" : "gradus";
-}
-
-/// The config must be a resolved one.
-inline Json config_to_json(const nn::GptConfig& config) {
-  Json json{{"model_type", model_type(config)},
-            {"gradus_format", kModelFormat},
-            {"vocab_size", config.vocab},
-            {"tie_word_embeddings", config.tie_embeddings},
-            {"initializer_range", config.init_deviation},
-            {"torch_dtype", "float32"}};
-  if (model_type(config) == "gpt2") {
-    json.update({{"architectures", {"GPT2LMHeadModel"}},
-                 {"n_positions", config.context},
-                 {"n_layer", config.layers},
-                 {"n_embd", config.dim},
-                 {"n_head", config.heads},
-                 {"n_inner", config.hidden},
-                 {"activation_function", "gelu_new"},
-                 {"layer_norm_epsilon", config.norm_eps},
-                 {"embd_pdrop", config.dropout},
-                 {"attn_pdrop", config.dropout},
-                 {"resid_pdrop", config.dropout}});
-    return json;
-  }
-  json.update({{"max_position_embeddings", config.context},
-               {"num_hidden_layers", config.layers},
-               {"hidden_size", config.dim},
-               {"num_attention_heads", config.heads},
-               {"num_key_value_heads", config.kv_heads},
-               {"intermediate_size", config.hidden},
-               {"rms_norm_eps", config.norm_eps},
-               {"rope_theta", config.rope_theta}});
-  if (model_type(config) == "llama") {
-    json.update({{"architectures", {"LlamaForCausalLM"}}, {"hidden_act", "silu"}});
-    return json;
-  }
-  json["arch"] = config.arch;
-  for (const auto& [key, text] :
-       {std::pair<std::string, std::string>{"ffn", config.ffn}, {"attention", config.attention}}) {
-    const nn::Variant variant(text);
-    json[key] = variant.name();
-    for (const nn::Option& option : variant.options()) json[key + "_options"][option.name] = option.value;
-  }
-  return json;
-}
+/// Format 2 is a "gradus" model with switches that format 1 did not have.
+inline constexpr Index kModelFormat = 2;
 
 /// Reads a config.json with the defaults of `transformers`. Dropout is left at 0: it is a choice of training.
 class ConfigReader {
@@ -72,21 +23,66 @@ class ConfigReader {
   nn::GptConfig read() const {
     if (count("gradus_format", 0) > kModelFormat) reject_file(path_, "a newer Gradus wrote this model; upgrade");
     if (!has("model_type")) reject_file(path_, "model_type is missing");
-    accept_only("model_type", {"gpt2", "llama", "gradus"});
-    accept_only("quantization_config", {});
-    nn::GptConfig config = json_.at("model_type") == "gpt2" ? gpt2() : llama();
+    const auto type = json_.at("model_type").get<std::string>();
+    if (type != "gpt2" && type != "gradus" && family_called(type) == nullptr) {
+      std::string known = "gpt2";
+      for (const Family& family : kFamilies) known.append(", ").append(family.type);
+      reject_file(path_, "model_type = \"{:.40}\" is not supported; these are: {}", type, known);
+    }
+    for (const char* key : {"quantization_config", "attention_chunk_size", "per_layer_config"})
+      accept_only(key, {});
+    accept_only("is_causal", {true});
+    nn::GptConfig config = type == "gpt2" ? gpt2() : llama_like(family_called(type));
     config.init_deviation = number("initializer_range", 0.02);
-    if (has("tie_word_embeddings")) json_.at("tie_word_embeddings").get_to(config.tie_embeddings);
-    if (json_.at("model_type") == "gradus") {
-      json_.at("arch").get_to(config.arch);
+    config.tie_embeddings = flag("tie_word_embeddings", type == "gpt2");
+    if (type == "gradus") {
+      config.arch = has("arch") ? json_.at("arch").get<std::string>() : "";
       config.ffn = variant("ffn");
       config.attention = variant("attention");
     }
     try {
+      config.rope_scaling = resolve_rope_scaling(config.rope_scaling);
       return config.with_defaults();
     } catch (const Error& error) {
       reject_file(path_, "{}", error.reason());
     }
+  }
+
+  /// After `read`: the keys that are set, that it did not look at, and that are not known to leave the logits
+  /// alone.
+  std::vector<std::string> unknown_keys() const {
+    static const std::set<std::string> harmless{"architectures",
+                                                "transformers_version",
+                                                "transformers.js_config",
+                                                "dtype",
+                                                "torch_dtype",
+                                                "use_cache",
+                                                "id2label",
+                                                "label2id",
+                                                "problem_type",
+                                                "task_specific_params",
+                                                "return_dict",
+                                                "n_ctx",
+                                                "tokenizer_class",
+                                                "pretraining_tp",
+                                                "is_llama_config",
+                                                "reorder_and_upcast_attn",
+                                                "max_window_layers",
+                                                "unsloth_version",
+                                                "unsloth_fixed",
+                                                "gradient_checkpointing",
+                                                "output_past",
+                                                "max_length",
+                                                "is_decoder"};
+    std::vector<std::string> keys;
+    for (const auto& [key, value] : json_.items()) {
+      const bool is_harmless = harmless.contains(key) || key.starts_with('_') || key.starts_with("gradus_") ||
+                               key.starts_with("summary_") || key.ends_with("_token_id") ||
+                               key.ends_with("_pdrop") || key.ends_with("dropout");
+      if (!is_harmless && !seen_.contains(key) && !value.empty() && value != false && value != 0)
+        keys.push_back(key);
+    }
+    return keys;
   }
 
  private:
@@ -95,45 +91,107 @@ class ConfigReader {
     accept_only("scale_attn_weights", {true});
     for (const char* key : {"scale_attn_by_inverse_layer_idx", "add_cross_attention"}) accept_only(key, {false});
     accept_only("pruned_heads", {Json::object()});
+    for (const char* key : {"sliding_window", "layer_types"}) accept_only(key, {});
+    const Index dim = count("hidden_size", count("n_embd", 768));  // Llama's names win over GPT-2's own.
     return {.arch = "gpt2",
             .vocab = count("vocab_size", 50257),
-            .context = count("n_positions", 1024),
-            .layers = count("n_layer", 12),
-            .dim = count("n_embd", 768),
-            .heads = count("n_head", 12),
-            .hidden = count("n_inner", 4 * count("n_embd", 768)),
+            .context = count("max_position_embeddings", count("n_positions", 1024)),
+            .layers = count("num_hidden_layers", count("n_layer", 12)),
+            .dim = dim,
+            .heads = count("num_attention_heads", count("n_head", 12)),
+            .hidden = count("n_inner", 4 * dim),
             .ffn = "gelu",
             .norm_eps = number("layer_norm_epsilon", 1e-5)};
   }
 
-  nn::GptConfig llama() const {
-    const Index dim = count("hidden_size", 4096), heads = count("num_attention_heads", 32);
+  /// `family` is null for the type "gradus".
+  nn::GptConfig llama_like(const Family* family) const {
+    const Family& usual = family != nullptr ? *family : kFamilies.front();
     accept_only("hidden_act", {"silu", "swish"});
-    for (const char* key : {"attention_bias", "mlp_bias", "rope_interleaved"}) accept_only(key, {false});
-    accept_only("head_dim", {dim / larger(heads, 1)});
-    accept_only("partial_rotary_factor", {1});
-    double theta = number("rope_theta", 10000);
-    for (const char* key : {"rope_scaling", "rope_parameters"}) {
-      if (!has(key)) continue;
-      const ConfigReader rope(json_.at(key), path_);
-      for (const char* name : {"rope_type", "type"}) rope.accept_only(name, {"default"}, std::string(key) + ".");
-      rope.accept_only("partial_rotary_factor", {1});
-      theta = rope.number("rope_theta", theta);
+    for (const char* key : {"mlp_bias", "rope_interleaved"}) accept_only(key, {false});
+    nn::GptConfig config{
+        .vocab = count("vocab_size", usual.vocab),
+        .context = count("max_position_embeddings", usual.context),
+        .layers = count("num_hidden_layers", 32),
+        .dim = count("hidden_size", 4096),
+        .heads = count("num_attention_heads", 32),
+        .kv_heads = count("num_key_value_heads", json_.contains("num_key_value_heads") ? 0 : usual.kv_heads),
+        .hidden = count("intermediate_size", usual.hidden),
+        .ffn = "swiglu",
+        .norm_eps = number("rms_norm_eps", 1e-6),
+        .head_size = count("head_dim", usual.head_size)};
+    if (family == nullptr) {
+      config.qkv_bias = flag("qkv_bias", false);
+      config.out_bias = flag("out_bias", false);
+      config.qk_norm = flag("qk_norm", false);
+    } else {
+      if (family->bias == Family::Bias::kNone) accept_only("attention_bias", {false});
+      config.out_bias = flag("attention_bias", false) && family->bias == Family::Bias::kAllIfSet;
+      config.qkv_bias = config.out_bias || family->bias == Family::Bias::kQkv;
+      config.qk_norm = family->qk_norm;
     }
-    return {.vocab = count("vocab_size", 32000),
-            .context = count("max_position_embeddings", 2048),
-            .layers = count("num_hidden_layers", 32),
-            .dim = dim,
-            .heads = heads,
-            .kv_heads = count("num_key_value_heads", heads),
-            .hidden = count("intermediate_size", 11008),
-            .ffn = "swiglu",
-            .norm_eps = number("rms_norm_eps", 1e-6),
-            .rope_theta = theta,
-            .tie_embeddings = false};
+    read_rope(config);
+    read_window(config, family != nullptr ? family->window : Family::Window::kByLayer);
+    return config;
+  }
+
+  void read_rope(nn::GptConfig& config) const {
+    accept_only("partial_rotary_factor", {1});
+    config.rope_theta = number("rope_theta", 10000);
+    const bool has_new_form = has("rope_parameters");
+    const bool has_old_form = has("rope_scaling") && !json_.at("rope_scaling").empty();
+    if (!has_old_form && !has_new_form) return;
+    const std::string key = has_old_form ? "rope_scaling" : "rope_parameters";
+    if (!json_.at(key).is_object()) reject_file(path_, "{} must be an object", key);
+    const ConfigReader rope(json_.at(key), path_);
+    const char* type_key = rope.has("rope_type") ? "rope_type" : "type";
+    rope.accept_only(type_key, {"default", "linear", "llama3"}, key + ".");
+    rope.accept_only("partial_rotary_factor", {1}, key + ".");
+    for (const char* layers : {"full_attention", "sliding_attention"}) rope.accept_only(layers, {}, key + ".");
+    config.rope_theta = rope.number("rope_theta", config.rope_theta);
+    if (!rope.has(type_key) || json_.at(key).at(type_key) == "default") return;
+    json_.at(key).at(type_key).get_to(config.rope_scaling);
+    const bool is_llama3 = config.rope_scaling == "llama3";
+    for (const std::string name : {"factor", "low_freq_factor", "high_freq_factor"}) {
+      if (!is_llama3 && name != "factor") break;
+      if (!rope.has(name)) reject_file(path_, "{}.{} is missing", key, name);
+      config.rope_scaling += fmt::format(":{}={}", name, rope.number(name.c_str(), 0));
+    }
+    const char* original = "original_max_position_embeddings";
+    if (is_llama3)
+      config.rope_scaling += fmt::format(":{}={}", original, count(original, rope.count(original, config.context)));
+  }
+
+  void read_window(nn::GptConfig& config, Family::Window kind) const {
+    const bool is_by_layer = kind == Family::Window::kByLayer;
+    const bool is_listed = has("layer_types"), is_set = has("sliding_window");
+    if (!is_by_layer || flag("use_sliding_window", false))
+      config.window =
+          count("sliding_window", json_.contains("sliding_window") || kind == Family::Window::kNone ? 0 : 4096);
+    if (kind == Family::Window::kNone && is_set) {
+      // Llama has no window in `transformers`, but its cache has one when this key is set.
+      if (std::exchange(config.window, 0) < config.context) accept_only("sliding_window", {});
+    }
+    if (is_listed && std::ssize(json_.at("layer_types")) != config.layers)
+      reject_file(path_, "layer_types must have an entry for each of {} layers", config.layers);
+    const Index first_sliding = is_by_layer && json_.contains("max_window_layers")
+                                    ? json_count(json_.at("max_window_layers"), "max_window_layers", path_)
+                                    : (is_by_layer ? 28 : 0);
+    std::string pattern;
+    for (Index layer = 0; layer < smaller(config.layers, 4096); ++layer) {
+      const char* usual = config.window > 0 && layer >= first_sliding ? "sliding_attention" : "full_attention";
+      const Json type = is_listed ? json_.at("layer_types").at(static_cast<std::size_t>(layer)) : Json(usual);
+      const bool may_differ = is_by_layer && config.window > 0;
+      if (type != usual && !(may_differ && (type == "full_attention" || type == "sliding_attention")))
+        reject_file(path_, "layer_types has {:.40}, which is not supported with the other settings", type.dump());
+      pattern += type == "sliding_attention" ? 'S' : 'L';
+    }
+    if (pattern.find('S') == std::string::npos) config.window = 0;
+    if (config.window > 0 && pattern.find('L') != std::string::npos) config.window_pattern = pattern;
   }
 
   std::string variant(const std::string& key) const {
+    if (!has(key)) reject_file(path_, "{} is missing", key);
     auto text = json_.at(key).get<std::string>();
     if (!has(key + "_options")) return text;
     for (const auto& [name, value] : json_.at(key + "_options").get_ref<const Json::object_t&>()) {
@@ -142,7 +200,15 @@ class ConfigReader {
     return text;
   }
 
-  bool has(const std::string& key) const { return json_.contains(key) && !json_.at(key).is_null(); }
+  bool has(const std::string& key) const {
+    seen_.insert(key);
+    return json_.contains(key) && !json_.at(key).is_null();
+  }
+
+  bool flag(const char* key, bool fallback) const {
+    if (has(key) && !json_.at(key).is_boolean()) reject_file(path_, "{} must be true or false", key);
+    return has(key) ? json_.at(key).get<bool>() : fallback;
+  }
 
   Index count(const char* key, Index fallback) const {
     if (!has(key)) return fallback;
@@ -163,6 +229,7 @@ class ConfigReader {
 
   const Json& json_;
   const io::Path& path_;
+  mutable std::set<std::string> seen_;
 };
 
 }  // namespace gradus::detail

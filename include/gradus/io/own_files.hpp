@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "gradus/io/checksum.hpp"
 #include "gradus/io/ownership.hpp"
 
 namespace gradus::detail {
@@ -16,6 +17,8 @@ inline constexpr Signature kComparisonConfig{"# To repeat this run: compare_ffn 
 inline constexpr Signature kMetrics{"{\"step\": "};
 inline constexpr Signature kOwnWeights{"", "\"gradus.checksum\":\"", 1 << 20};
 inline constexpr Signature kModelConfig{"{", "\"gradus_format\":"};
+inline constexpr Signature kTokenizerConfig{
+    "{\n", "\"attention_mask\"\n  ],\n  \"tokenizer_class\": \"PreTrainedTokenizerFast\"\n}"};
 inline constexpr Signature kPage{"<!doctype html>", "<footer>Made by Gradus "};
 inline constexpr Signature kFigure{"<svg ", "color=\"#767676\" fill=\"currentColor\" font-family=\"sans-serif\""};
 inline constexpr Signature kGraph{"digraph autograd {\n  node [shape=box, style=filled"};
@@ -44,15 +47,57 @@ inline bool is_numbered(std::string_view name, std::string_view prefix, std::siz
 inline constexpr std::array kModelFiles{"config.json", "model.safetensors", "tokenizer.json",
                                         "tokenizer_config.json"};
 
-/// A file of a model folder. tokenizer.json is kept as it came, so the file that goes with it is its proof.
+/// What `transformers` and llama.cpp read beside the config and the weights.
+inline constexpr std::array kCompanionFiles{"tokenizer.json",
+                                            "tokenizer_config.json",
+                                            "special_tokens_map.json",
+                                            "generation_config.json",
+                                            "added_tokens.json",
+                                            "chat_template.jinja",
+                                            "vocab.json",
+                                            "merges.txt",
+                                            "tokenizer.model"};
+
+/// Those that a folder has, with its further chat templates.
+inline std::vector<std::string> companion_files(const io::Path& folder) {
+  std::vector<std::string> names(kCompanionFiles.begin(), kCompanionFiles.end());
+  for (const io::Path& file : entries_of(folder / "additional_chat_templates"))
+    names.push_back(file.lexically_relative(folder).string());
+  std::erase_if(names, [&](const std::string& name) { return !is_regular_file(folder / name); });
+  return names;
+}
+
+/// A file that is copied as it came has no signature, so config.json lists its checksum under "gradus_files".
+inline std::string mark_of_copy(std::string_view bytes) {
+  Checksum sum;
+  sum.add(bytes);
+  return "gradus:" + sum.to_string();
+}
+
+/// A file of a model folder. The proof of a tokenizer.json that config.json does not list is the file beside it.
 inline bool is_model_file(const io::Path& path) {
-  constexpr Signature kTokenizerConfig{
-      "{\n", "\"attention_mask\"\n  ],\n  \"tokenizer_class\": \"PreTrainedTokenizerFast\"\n}"};
-  const io::Path name = path.filename(), folder = path.parent_path();
+  const io::Path name = path.filename();
+  io::Path folder = path.parent_path();
+  if (folder.filename() == "additional_chat_templates") folder = folder.parent_path();
   if (name == "model.safetensors") return kOwnWeights(path);
   if (!kModelConfig(folder / "config.json")) return false;
+  if (name != "config.json" && Signature{"{", "\"gradus_files\":"}(folder / "config.json"))
+    return Signature{"{", mark_of_copy(MappedFile(path).bytes())}(folder / "config.json");
   const bool is_tokenizer = name == "tokenizer.json" || name == "tokenizer_config.json";
   return name == "config.json" || (is_tokenizer && kTokenizerConfig(folder / "tokenizer_config.json"));
+}
+
+inline constexpr std::array kAdapterFiles{"adapter_config.json", "adapter_model.safetensors"};
+
+/// peft warns of a key that it does not know, so the weights hold the config's checksum.
+inline bool is_adapter_file(const io::Path& path) {
+  const io::Path weights = path.parent_path() / kAdapterFiles[1];
+  if (path == weights) return kOwnWeights(path);
+  return Signature{"", mark_of_copy(MappedFile(path).bytes()), 1 << 20}(weights);
+}
+
+inline bool is_event_file(const io::Path& path) {
+  return path.filename().string().starts_with("events.out.tfevents.") && Signature{"", "Gradus", 128}(path);
 }
 
 inline bool has_checkpoint_name(const io::Path& path) {
@@ -83,7 +128,10 @@ inline std::vector<io::Path> own_files_of_run(const io::Path& folder) {
   if (!is_run_folder(folder)) return files;
   add(folder / "config.toml", kRunConfig);
   add(folder / "metrics.jsonl", kMetrics);
-  for (const char* name : kModelFiles) add(folder / "model" / name, is_model_file);
+  for (const char* name : {"config.json", "model.safetensors"}) add(folder / "model" / name, is_model_file);
+  for (const std::string& name : companion_files(folder / "model")) add(folder / "model" / name, is_model_file);
+  for (const char* name : kAdapterFiles) add(folder / "adapter" / name, is_adapter_file);
+  for (const io::Path& file : entries_of(folder / "tensorboard")) add(file, is_event_file);
   for (const io::Path& file : entries_of(folder / "checkpoints")) add(file, is_checkpoint);
   return files;
 }

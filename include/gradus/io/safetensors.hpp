@@ -2,6 +2,7 @@
 
 // Tensors, modules and optimisers in safetensors files.
 
+#include <algorithm>
 #include <cmath>
 #include <memory>
 #include <set>
@@ -75,6 +76,9 @@ class Safetensors {
   // Copies, since a reference into a temporary would dangle.
   Metadata metadata() const&& { return metadata(); }
   Shape shape(const std::string& name) const&& { return shape(name); }
+
+  /// As the format spells it: "F32", "BF16" and so on.
+  std::string dtype(const std::string& name) const { return find(name).dtype; }
 
   /// Valid while the file is open.
   std::string_view stored_bytes(const std::string& name) const { return find(name).bytes; }
@@ -186,6 +190,28 @@ class SafetensorsWriter {
     const std::string_view bytes(reinterpret_cast<const char*>(host->data()), host->span().size_bytes());
     stored_.tensors[name] = {detail::stored_dtype<T>(), host->shape(), bytes};
     owners_.push_back(host);
+  }
+
+  /// Rounds to "F64", "F32", "BF16" or "F16".
+  template <std::floating_point P, Device D>
+  void add(const std::string& name, const Tensor<P, D>& tensor, const std::string& dtype) {
+    if (dtype == detail::stored_dtype<P>()) return add(name, tensor);
+    require(name != "__metadata__" && !stored_.tensors.contains(name), "save", "the name '{}' is taken", name);
+    const auto host = detail::dense(to_device<Cpu>(tensor.detach()));
+    const auto store = [&]<class Stored>(Stored (*round)(P)) {
+      const auto values = std::make_shared<std::vector<Stored>>(host.span().size());
+      std::ranges::transform(host.span(), values->begin(), round);
+      const std::string_view bytes(reinterpret_cast<const char*>(values->data()), values->size() * sizeof(Stored));
+      stored_.tensors[name] = {dtype, host.shape(), bytes};
+      owners_.push_back(values);
+    };
+    if (dtype == "F64") return store(+[](P value) { return static_cast<double>(value); });
+    if (dtype == "F32") return store(+[](P value) { return static_cast<float>(value); });
+    if (dtype == "BF16") return store(+[](P value) { return bf16(static_cast<float>(value)); });
+    require(dtype == "F16", "save", "the type must be F64, F32, BF16 or F16; got '{}'", dtype);
+    require(std::ranges::none_of(host.span(), [](P value) { return std::abs(value) >= 65520; }), "save",
+            "'{}' has values too large for F16; save it as BF16 or F32", name);
+    store(+[](P value) { return detail::float_to_half(static_cast<float>(value)); });
   }
 
   template <std::floating_point P, Device D>

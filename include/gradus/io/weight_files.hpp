@@ -17,7 +17,7 @@ namespace gradus::detail {
 /// A model folder's tensors, in one file or in shards.
 class WeightFiles {
  public:
-  explicit WeightFiles(const io::Path& folder) : path_(folder / kWeightsFile) {
+  explicit WeightFiles(const io::Path& folder, bool verifies = true) : path_(folder / kWeightsFile) {
     std::set<std::string> names{kWeightsFile};
     if (!exists(path_) && exists(folder / kShardIndexFile)) {
       names = shard_names(path_ = folder / kShardIndexFile);
@@ -26,7 +26,7 @@ class WeightFiles {
     }
     for (const std::string& file_name : names) {
       const io::Safetensors& file = files_.emplace_back(folder / file_name);
-      file.verify_checksum_if_any();
+      if (verifies) file.verify_checksum_if_any();
       for (const std::string& name : file.names()) {
         if (!file_index_.emplace(name, files_.size() - 1).second) reject_file(path_, "two shards hold '{}'", name);
       }
@@ -38,6 +38,14 @@ class WeightFiles {
   const io::Safetensors& holding(const std::string& name) const {
     if (!contains(name)) reject_file(path_, "there is no tensor called '{}'", name);
     return files_[file_index_.at(name)];
+  }
+
+  /// Each tensor's stored type, by its name without "model." or "transformer.".
+  std::map<std::string, std::string> dtypes(const std::string& prefix) const {
+    std::map<std::string, std::string> all;
+    for (const auto& [name, place] : file_index_)
+      all[name.substr(name.starts_with(prefix) ? prefix.size() : 0)] = files_[place].dtype(name);
+    return all;
   }
 
   /// Tied weights may be stored under either name, or under both.

@@ -124,7 +124,7 @@ Gpt<T, D>::Gpt(const GptConfig& config, const Init& init)
   if (config_.is_gpt2()) {
     this->add(positions_.emplace(config_.context, config_.dim, init / "embed_positions", config_.init_deviation));
   } else {
-    rope_ = rope_table<Wide<T>, D>(config_.context, config_.head_dim(), config_.rope_theta);
+    rope_ = detail::rope_table_of<Wide<T>, D>(config_, config_.context);
   }
   for (Index layer = 0; layer < config_.layers; ++layer)
     this->add(blocks_.emplace_back(config_, init / ("layers." + std::to_string(layer)), layer));

@@ -31,8 +31,22 @@ struct GptConfig {
   bool tie_embeddings = true;
   Index padded_vocab = 0;  ///< Rows in the embedding. Those past `vocab` are never read or predicted.
 
+  // What other families add to Llama. Each is independent of the rest.
+  Index head_size = 0;    ///< Stays 0 if it is dim / heads.
+  bool qkv_bias = false;  ///< Biases in attention's input projections, which GPT-2 always has
+  bool out_bias = false;  ///< The same for its output projection
+  bool qk_norm = false;   ///< An RMSNorm on each head's query and key, before RoPE
+  Index window = 0;       ///< If positive, a token sees only itself and the `window - 1` before it.
+  /// Which layers have the window, as "SSL" repeated: S slides, and L sees all. By default every layer slides.
+  std::string window_pattern{};
+  std::string rope_scaling{};  ///< See rope_scaling.hpp.
+
   bool is_gpt2() const { return arch == "gpt2"; }
-  Index head_dim() const { return dim / heads; }
+  Index head_dim() const { return head_size > 0 ? head_size : dim / heads; }
+  Index window_of(Index layer) const {
+    const auto at = static_cast<std::size_t>(layer);
+    return window_pattern.empty() || window_pattern[at % window_pattern.size()] == 'S' ? window : 0;
+  }
 
   /// Projections into the residual stream start smaller, so that its size does not grow with depth.
   double residual_deviation() const { return init_deviation / std::sqrt(2.0 * static_cast<double>(layers)); }
@@ -51,6 +65,11 @@ struct GptConfig {
     check("heads", heads, 0, dim);
     check("kv_heads", kv_heads, 0, dim);
     check("hidden", hidden, 0, kLargest);
+    check("head_size", head_size, 0, Index{1} << 20);
+    check("window", window, 0, kLargest);
+    require(window_pattern.find_first_not_of("SL") == std::string::npos && (window > 0 || window_pattern.empty()),
+            "gpt", "window_pattern needs a window, and the letters S and L; got '{:.60}'", window_pattern);
+    require(rope_scaling.empty() || !is_gpt2(), "gpt", "rope_scaling needs RoPE, and the gpt2 layout has none");
     if (padded_vocab != 0) check("padded_vocab", padded_vocab, vocab, kLargest);
     require(dropout >= 0 && dropout < 1, "gpt", "dropout must be in [0, 1); got {}", dropout);
     require(norm_eps > 0 && rope_theta > 0 && init_deviation >= 0, "gpt",
@@ -60,16 +79,20 @@ struct GptConfig {
     GptConfig full = *this;
     if (heads == 0) {
       const Index unit = detail::larger(kv_heads, 1);
-      full.heads = detail::round_up(detail::larger(dim / (dim < 256 ? 32 : 64), 1), unit);
-      while (full.heads > unit && dim % (2 * full.heads) != 0) full.heads -= unit;
+      const Index size = head_size > 0 ? head_size : (dim < 256 ? 32 : 64);
+      full.heads = detail::round_up(detail::larger(dim / size, 1), unit);
+      while (head_size == 0 && full.heads > unit && dim % (2 * full.heads) != 0) full.heads -= unit;
     }
     if (kv_heads == 0) full.kv_heads = full.heads;
     if (padded_vocab == 0) full.padded_vocab = vocab;
-    require(dim % full.heads == 0, "gpt", "dim must be a multiple of heads; got {} and {}", dim, full.heads);
+    if (head_size * full.heads == dim) full.head_size = 0;
+    require(head_size > 0 || dim % full.heads == 0, "gpt", "dim must be a multiple of heads; got {} and {}", dim,
+            full.heads);
     require(full.kv_heads > 0 && full.heads % full.kv_heads == 0, "gpt",
             "heads must be a multiple of kv_heads; got {} and {}", full.heads, full.kv_heads);
     require(is_gpt2() || full.head_dim() % 2 == 0, "gpt",
-            "RoPE rotates pairs of dimensions, so dim / heads must be even; got {} / {}", dim, full.heads);
+            "RoPE rotates pairs of dimensions, so the head size, by default dim / heads, must be even; got {}",
+            full.head_dim());
     return full;
   }
 };

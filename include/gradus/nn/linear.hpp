@@ -33,12 +33,19 @@ class Linear : public Module<T, D> {
   Linear(const Weights& shared_weight, const Weights& shared_bias, const Init& init, Role role = Role::kMatrix)
       : Module<T, D>(init),
         weight(this->add_parameter({"weight", shared_weight, role})),
-        bias(shared_bias.defined() ? this->add_parameter({"bias", shared_bias}) : shared_bias) {}
+        bias(shared_bias.defined() ? this->add_parameter({"bias", shared_bias}) : shared_bias) {
+    this->members_->adapter = std::make_shared<Adapter<Wide<T>, D>>();
+  }
 
   /// Adds `residual`, if defined, in the same pass.
   Tensor<T, D> operator()(const Tensor<T, D>& x, const Tensor<T, D>& residual = {}) const {
-    return linear(x, weight, bias, residual);
+    if (!is_adapted()) return linear(x, weight, bias, residual);
+    return linear(x, weight, bias, linear(linear(x, adapter().a), adapter().b * adapter().scale, {}, residual));
   }
+
+  /// Whether nn::add_lora has added a term, which code that reads `weight` itself would miss.
+  bool is_adapted() const { return adapter().a.defined(); }
+  const Adapter<Wide<T>, D>& adapter() const { return *this->members_->adapter; }
 
   const Weights weight;  // [out, in]
   const Weights bias;    // [out], or undefined
@@ -79,7 +86,12 @@ class StackedLinear {
 
   Weights weight() const { return joined(&Linear<T, D>::weight); }
   Weights bias() const { return parts.front().bias.defined() ? joined(&Linear<T, D>::bias) : Weights{}; }
-  Tensor<T, D> operator()(const Tensor<T, D>& x) const { return linear(x, weight(), bias()); }
+  Tensor<T, D> operator()(const Tensor<T, D>& x) const {
+    return linear(x, weight(), bias(), is_adapted() ? adapter_terms(x) : Tensor<T, D>{});
+  }
+  bool is_adapted() const {
+    return std::any_of(parts.begin(), parts.end(), [](const auto& part) { return part.is_adapted(); });
+  }
 
   std::vector<Linear<T, D>> parts;  // The owner registers these.
 
@@ -89,6 +101,23 @@ class StackedLinear {
     list.reserve(parts.size());
     for (const auto& part : parts) list.push_back(part.*member);
     return cat_view(list);
+  }
+
+  /// All in two products: the parts' a are stacked, and their b lie on the diagonal of one matrix.
+  Tensor<T, D> adapter_terms(const Tensor<T, D>& x) const {
+    std::vector<Weights> all_a, columns;
+    Index before = 0, after = 0;
+    for (const auto& part : parts) after += part.weight.size(0);
+    for (const auto& part : parts) {
+      after -= part.weight.size(0);
+      if (const auto& [a, b, scale] = part.adapter(); a.defined()) {
+        all_a.push_back(a);
+        columns.push_back(
+            cat({zeros<Wide<T>, D>({before, a.size(0)}), b * scale, zeros<Wide<T>, D>({after, a.size(0)})}));
+      }
+      before += part.weight.size(0);
+    }
+    return linear(linear(x, cat(all_a)), cat(columns, 1));
   }
 };
 

@@ -12,6 +12,10 @@
 #include "gradus/nn/scalars.hpp"
 #include "gradus/nn/train_flag.hpp"
 
+namespace gradus::detail {
+struct ModuleInternals;
+}
+
 namespace gradus::nn {
 
 /// Holds named parameters, buffers and submodules. Like a tensor it is a handle: copies are the same module.
@@ -124,6 +128,9 @@ class ModuleOf {
  private:
   template <std::floating_point, Device>
   friend class Inference;
+  template <Floating, Device>
+  friend class Linear;
+  friend detail::ModuleInternals;
 
   struct Members {
     Parameters<P, D> parameters;
@@ -131,6 +138,7 @@ class ModuleOf {
     std::vector<std::pair<std::string, std::shared_ptr<Members>>> parts;
     std::vector<std::string> names;
     detail::TrainFlag mode;
+    std::shared_ptr<Adapter<P, D>> adapter;  // Only a Linear has a place for one.
   };
 
   void reserve_name(const std::string& name) {

@@ -36,10 +36,18 @@ struct Parameter {
   /// An optional mask of active rows, [rows, 1], or columns, [1, columns]. Where it is 0, a step leaves the weights
   /// unchanged and zeros the momentum.
   Tensor<P, D> live;
+  bool is_frozen = false;  ///< By nn::freeze. Optimisers and checkpoints then leave it out.
 };
 
 template <std::floating_point P, Device D = Cpu>
 using Parameters = std::vector<Parameter<P, D>>;
+
+/// LoRA's term of a linear layer, scale·b·a, which nn::add_lora fills in.
+template <std::floating_point P, Device D = Cpu>
+struct Adapter {
+  Tensor<P, D> a{}, b{};  ///< [rank, in] and [out, rank]
+  double scale = 1;
+};
 
 /// One of the tensors that saving a module or an optimiser stores. Integer ones are counters.
 template <std::floating_point P, Device D = Cpu>

@@ -10,6 +10,7 @@
 #include "gradus/nn/ffn/dsmfn.hpp"
 #include "gradus/nn/ffn/mlp.hpp"
 #include "gradus/nn/ffn/swiglu.hpp"
+#include "gradus/nn/rope_scaling.hpp"
 #include "gradus/nn/self_attention.hpp"
 
 namespace gradus {
@@ -110,6 +111,7 @@ GptConfig resolve(const GptConfig& given) {
   const Variant ffn = registered.ffn.complete(config.ffn);
   config.ffn = ffn.to_string();
   config.attention = registered.attention.complete(config.attention).to_string();
+  config.rope_scaling = detail::resolve_rope_scaling(config.rope_scaling);
   if (config.hidden == 0) config.hidden = registered.ffn.find(ffn.name()).usual_hidden(config.dim, ffn);
   return config;
 }

@@ -2,35 +2,41 @@
 
 // The standard self-attention layer.
 
+#include <optional>
 #include <tuple>
 
 #include "gradus/nn/dropout.hpp"
 #include "gradus/nn/linear.hpp"
+#include "gradus/nn/norm.hpp"
 #include "gradus/nn/sublayer.hpp"
 #include "gradus/ops/attention.hpp"
 #include "gradus/ops/rope.hpp"
 
 namespace gradus::nn {
 
-/// Causal multi-head attention with grouped queries, registered as "standard". For a window or a bias, derive from
+/// Causal multi-head attention with grouped queries, registered as "standard". For a mask or a bias, derive from
 /// it and override `attention_options`.
 template <Floating T, Device D = Cpu>
 class SelfAttention : public Attention<T, D> {
  public:
-  SelfAttention(const GptConfig& config, const Variant& /*variant*/, const Init& init)
+  SelfAttention(const GptConfig& config, const Variant& variant, const Init& init)
       : Attention<T, D>(init),
         heads(config.heads),
         kv_heads(config.kv_heads),
         head_dim(config.head_dim()),
         qkv_(config.dim,
-             {{config.dim, init / "q_proj"},
+             {{heads * head_dim, init / "q_proj"},
               {kv_heads * head_dim, init / "k_proj"},
               {kv_heads * head_dim, init / "v_proj"}},
-             {.bias = config.is_gpt2(), .deviation = config.init_deviation}),
-        out_(config.dim, config.dim, init / "o_proj",
-             {.bias = config.is_gpt2(), .deviation = config.residual_deviation()}),
-        dropout_(config.dropout, init / "dropout") {
+             {.bias = config.is_gpt2() || config.qkv_bias, .deviation = config.init_deviation}),
+        out_(heads * head_dim, config.dim, init / "o_proj",
+             {.bias = config.is_gpt2() || config.out_bias, .deviation = config.residual_deviation()}),
+        dropout_(config.dropout, init / "dropout"),
+        window_(config.window_of(variant.layer())) {
     this->add(qkv_.parts[0], qkv_.parts[1], qkv_.parts[2], out_, dropout_);
+    if (!config.qk_norm) return;
+    this->add(q_norm_.emplace(head_dim, init / "q_norm", config.norm_eps),
+              k_norm_.emplace(head_dim, init / "k_norm", config.norm_eps));
   }
 
   Tensor<T, D> forward(const Tensor<T, D>& x, const Positions<T, D>& positions) final {
@@ -40,6 +46,10 @@ class SelfAttention : public Attention<T, D> {
   Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Positions<T, D>& positions,
                              const Tensor<T, D>& stream) final {
     auto qkv = qkv_(x).reshape({x.size(0), x.size(1), heads + 2 * kv_heads, head_dim});
+    if (q_norm_ && k_norm_) {
+      const auto parts = split(qkv, {heads, kv_heads, kv_heads}, 2);
+      qkv = cat({(*q_norm_)(parts[0]), (*k_norm_)(parts[1]), parts[2]}, 2);
+    }
     if (uses_rope && positions.rope.defined()) qkv = rope(qkv, positions.rope, heads + kv_heads);
     const Running running(positions);
     return out_(tap("heads", attend(qkv, positions.cache)).flatten(2), stream);
@@ -50,9 +60,13 @@ class SelfAttention : public Attention<T, D> {
  protected:
   bool uses_rope = true;  ///< A derived layer's constructor may switch it off.
 
-  /// `attention_options`, with the running pass's padding and other documents hidden. For use inside `attend`.
+  /// `attention_options`, within the config's window, and with the running pass's padding and other documents
+  /// hidden. For use inside `attend`.
   AttentionOptions<T, D> restricted_options(Index queries, Index keys) {
-    const auto options = attention_options(queries, keys);
+    auto options = attention_options(queries, keys);
+    // One that hides nothing would only keep a GPU from its fused kernel.
+    if (window_ > 0 && window_ < keys && (options.window == 0 || options.window > window_))
+      options.window = window_;
     return Running::positions() == nullptr ? options : Running::positions()->restricted(options);
   }
 
@@ -98,7 +112,9 @@ class SelfAttention : public Attention<T, D> {
 
   StackedLinear<T, D> qkv_;
   Linear<T, D> out_;
+  std::optional<RmsNorm<T, D>> q_norm_, k_norm_;
   Dropout<T, D> dropout_;
+  Index window_;
 };
 
 }  // namespace gradus::nn

@@ -9,6 +9,13 @@
 #include "gradus/ops/join.hpp"
 
 namespace gradus {
+
+/// Slows the rotations by `factor`. With an `original_context`, as in Llama 3.1, that holds only for pairs that
+/// turn at most `low_turns` times within it. From `high_turns` on they keep their rate, and between it is blended.
+struct RopeScaling {
+  double factor = 1, original_context = 0, low_turns = 1, high_turns = 4;
+};
+
 namespace detail {
 
 template <std::floating_point A>
@@ -16,11 +23,15 @@ struct RopeAngles {
   A* table;
   Index half;
   double theta;
+  RopeScaling scaling;
 
   GRADUS_HOST_DEVICE void operator()(Index i) const {
     const Index position = i / half, pair = i % half;
-    const double angle =
-        static_cast<double>(position) * pow(theta, -static_cast<double>(pair) / static_cast<double>(half));
+    const double rate = pow(theta, -static_cast<double>(pair) / static_cast<double>(half));
+    const double turns = scaling.original_context * rate / 6.283185307179586;
+    const double kept =
+        fmin(fmax((turns - scaling.low_turns) / (scaling.high_turns - scaling.low_turns), 0.0), 1.0);
+    const double angle = static_cast<double>(position) * rate * (kept + (1 - kept) / scaling.factor);
     table[position * 2 * half + pair] = static_cast<A>(cos(angle));
     table[position * 2 * half + half + pair] = static_cast<A>(sin(angle));
   }
@@ -46,11 +57,14 @@ Tensor<T, D> rotate(const Tensor<T, D>& x, const Saved<Wide<T>, D>& table, Index
 
 /// [positions, 2, head_dim / 2]: the cosines and sines of position·theta^(-2i / head_dim).
 template <std::floating_point A = float, Device D = Cpu>
-Tensor<A, D> rope_table(Index positions, Index head_dim, double theta = 10000) {
+Tensor<A, D> rope_table(Index positions, Index head_dim, double theta = 10000, RopeScaling scaling = {}) {
   require(head_dim % 2 == 0 && theta > 0, "rope", "the head size must be even and theta positive; got {} and {}",
           head_dim, theta);
+  require(scaling.factor > 0 && scaling.low_turns > 0 && scaling.low_turns < scaling.high_turns, "rope",
+          "a scaling needs a positive factor, and 0 < low_turns < high_turns");
   auto table = Tensor<A, D>::empty({positions, 2, head_dim / 2});
-  D::for_each(positions * head_dim / 2, 32, detail::RopeAngles<A>{table.mutable_data(), head_dim / 2, theta});
+  D::for_each(positions * head_dim / 2, 32,
+              detail::RopeAngles<A>{table.mutable_data(), head_dim / 2, theta, scaling});
   return table;
 }
 

@@ -121,7 +121,7 @@ class Optimizer {
            detail::Rule<Options>::update(current, slots, control);
          }});
     for (const auto& parameter : parameters) {
-      if (!check_new_parameter(parameter)) continue;
+      if (parameter.is_frozen || !check_new_parameter(parameter)) continue;
       detail::Slot<P, D> slot{parameter};
       slot.parameter.name = unique_name(parameter.name);
       detail::Rule<Options>::prepare(options, slot);

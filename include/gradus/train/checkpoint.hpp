@@ -1,7 +1,7 @@
 #pragma once
 
 // A checkpoint is one safetensors file: the model's state under "model.", the optimiser's under "optimizer.", and
-// the caller's notes as metadata.
+// the caller's notes as metadata. Format 2 is format 1 without the frozen parameters, and with their checksum.
 
 #include <string>
 
@@ -14,14 +14,31 @@ namespace gradus {
 namespace detail {
 
 inline constexpr const char* kCheckpointKey = "gradus.checkpoint_format";
-inline constexpr const char* kCheckpointFormat = "1";
+inline constexpr const char* kFrozenKey = "gradus.frozen";
 
 template <std::floating_point P, Device D>
 nn::State<P, D> training_state(const nn::ModuleOf<P, D>& model, const optim::Optimizer<P, D>& optimizer) {
   nn::State<P, D> all;
-  for (const auto& entry : model.state()) all.push_back({"model." + entry.name, entry.value});
+  const auto parameters = model.parameters();
+  const auto state = model.state();  // The parameters come first.
+  for (std::size_t i = 0; i < state.size(); ++i) {
+    if (i >= parameters.size() || !parameters[i].is_frozen)
+      all.push_back({"model." + state[i].name, state[i].value});
+  }
   for (const auto& entry : optimizer.state()) all.push_back({"optimizer." + entry.name, entry.value});
   return all;
+}
+
+/// Empty if no parameter is frozen.
+template <std::floating_point P, Device D>
+std::string frozen_checksum(const nn::ModuleOf<P, D>& model) {
+  std::optional<Checksum> sum;
+  for (const auto& parameter : model.parameters()) {
+    if (!parameter.is_frozen) continue;
+    const auto host = dense(to_device<Cpu>(parameter.value.detach()));
+    (sum ? *sum : sum.emplace()).add({reinterpret_cast<const char*>(host.data()), host.span().size_bytes()});
+  }
+  return sum ? sum->to_string() : "";
 }
 
 }  // namespace detail
@@ -37,7 +54,9 @@ class UnknownFormat : public Error {
 template <std::floating_point P, Device D>
 void save_checkpoint(const io::Path& path, const nn::ModuleOf<P, D>& model, const optim::Optimizer<P, D>& optimizer,
                      io::Metadata notes = {}) {
-  notes[detail::kCheckpointKey] = detail::kCheckpointFormat;
+  const std::string frozen = detail::frozen_checksum(model);
+  notes[detail::kCheckpointKey] = frozen.empty() ? "1" : "2";
+  if (!frozen.empty()) notes[detail::kFrozenKey] = frozen;
   io::SafetensorsWriter writer;
   writer.add(detail::training_state(model, optimizer));
   writer.save(path, std::move(notes));
@@ -48,7 +67,7 @@ class Checkpoint {
  public:
   explicit Checkpoint(const io::Path& path) : file_(path) {
     file_.verify_checksum();
-    if (note(detail::kCheckpointKey) == detail::kCheckpointFormat) return;
+    if (note(detail::kCheckpointKey) == "1" || note(detail::kCheckpointKey) == "2") return;
     throw UnknownFormat("read", fmt::format("{}: a newer Gradus wrote this checkpoint; upgrade", path.string()));
   }
 
@@ -63,8 +82,16 @@ class Checkpoint {
     return found->second;
   }
 
+  /// Whether the model's frozen parameters, which a checkpoint leaves out, are those that it was trained with.
+  template <std::floating_point P, Device D>
+  bool fits_frozen_weights(const nn::ModuleOf<P, D>& model) const {
+    return detail::frozen_checksum(model) == (has_note(detail::kFrozenKey) ? note(detail::kFrozenKey) : "");
+  }
+
   template <std::floating_point P, Device D>
   void restore(const nn::ModuleOf<P, D>& model, const optim::Optimizer<P, D>& optimizer) const {
+    if (!fits_frozen_weights(model))
+      detail::reject_file(path(), "the model's frozen weights are not those that this checkpoint was trained with");
     io::load_state(file_, detail::training_state(model, optimizer));
   }
 

@@ -35,6 +35,7 @@ class DataParallel {
                Index bucket_bytes = Index{D::kIsHost ? 2 : 25} << 20)
       : parameters_(model.parameters()), processes_(processes) {
     if (processes.count == 1) return;
+    std::erase_if(parameters_, [](const auto& parameter) { return parameter.is_frozen; });
     if constexpr (std::same_as<P, float>) buckets_.emplace(parameters_, processes, bucket_bytes);
     require(buckets_.has_value(), "data_parallel", "several processes need parameters in float; got {}",
             type_name<P>());

@@ -29,14 +29,16 @@ struct MemoryNeed {
 };
 
 /// The config must be a resolved one. A feedforward variant that we do not know is counted as a gated one.
+/// `trained` is the share of the weights that are not frozen.
 template <Floating T, Device D = Cpu>
-MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe) {
+MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe, double trained = 1) {
   const auto real = [](Index count) { return static_cast<double>(count); };
   const std::string ffn = nn::Variant(config.ffn).name();
   const double dim = real(config.dim), hidden = real(config.hidden), layers = real(config.layers);
-  const double qkv = dim + 2 * real(config.kv_heads * config.head_dim());
+  const double queries = real(config.heads * config.head_dim());
+  const double qkv = queries + 2 * real(config.kv_heads * config.head_dim());
   const double ffn_matrices = ffn == "gelu" || ffn == "relu2" ? 2 : 3;
-  const double matrices = layers * dim * (qkv + dim + ffn_matrices * hidden);
+  const double matrices = layers * dim * (qkv + queries + ffn_matrices * hidden);
   const double tables =
       dim * real(config.padded_vocab * (config.tie_embeddings ? 1 : 2) + (config.is_gpt2() ? config.context : 0));
 
@@ -44,15 +46,15 @@ MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe) {
   double table_moments = recipe.optimizer == "sgd" ? 1 : 2, matrix_moments = recipe.optimizer == "adamw" ? 2 : 1;
   if (const auto own = detail::rule_defaults(recipe.optimizer))
     table_moments = matrix_moments = static_cast<double>(own->states);
-  const double fixed =
-      (matrices + tables) * (2 * kWide + kShadow) + (matrices * matrix_moments + tables * table_moments) * kWide;
+  const double fixed = (matrices + tables) * ((1 + trained) * kWide + kShadow) +
+                       trained * (matrices * matrix_moments + tables * table_moments) * kWide;
 
   // A block keeps its two inputs, their norms, QKV, attention's output and the hidden values. Backward needs one
   // more.
-  const double block = 5 * dim + qkv + ffn_matrices * hidden;
+  const double block = 4 * dim + queries + (config.qk_norm ? 2 : 1) * qkv + ffn_matrices * hidden;
   const double context = real(config.context), vocab = real(config.padded_vocab);
   const double kept = recipe.recompute ? layers * dim + 2 * block : (layers + 1) * block;
-  MemoryNeed need{fixed + dim * vocab * kWide, context * kept * sizeof(T), context * vocab * sizeof(T),
+  MemoryNeed need{fixed + trained * dim * vocab * kWide, context * kept * sizeof(T), context * vocab * sizeof(T),
                   std::max(real(D::kChunkElements), 256 * vocab) * sizeof(T)};
   if (!D::kIsHost) {  // A GPU's attention has tiles of scores, and validation cannot use the graph's memory.
     constexpr double kScore = 3 * kWide + 3 * sizeof(T);

@@ -24,6 +24,8 @@ class RunFolder {
   io::Path config() const { return path_ / "config.toml"; }
   io::Path metrics() const { return path_ / "metrics.jsonl"; }
   io::Path model() const { return path_ / "model"; }
+  io::Path adapter() const { return path_ / "adapter"; }
+  io::Path tensorboard() const { return path_ / "tensorboard"; }
   io::Path checkpoint(Index step) const { return checkpoints() / fmt::format("step_{:09}.safetensors", step); }
 
   /// Whether there is a run, or anything else under the names that a run takes.
@@ -56,7 +58,8 @@ class RunFolder {
   /// Deletes the files of the run that Gradus wrote, and nothing else.
   void clear() const {
     for (const io::Path& file : detail::own_files_of_run(path_)) std::filesystem::remove(file);
-    for (const io::Path& folder : {model(), checkpoints()}) rmdir(folder.c_str());  // It fails unless empty.
+    for (const io::Path& folder : {model(), checkpoints(), adapter(), tensorboard()})
+      rmdir(folder.c_str());  // It fails unless empty.
   }
 
   /// Passes over damaged ones, and tells `on_damage` why. If all are damaged, that is an error.

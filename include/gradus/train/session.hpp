@@ -50,6 +50,8 @@ struct SessionOptions {
   std::function<void(const SessionState&)> on_start{};
   std::function<void(const SessionState&, const StepResult&, double seconds)> on_step{};
   std::function<void(const SessionState&, const Score&)> on_validation{};  ///< All but that of `finish`
+
+  bool validates_first = false;  ///< Whether a new run validates at step 0, as one from trained weights should
 };
 
 template <class AnyTrainer>
@@ -62,6 +64,7 @@ requires requires(AnyTrainer trainer) { trainer.step_unless(0, nullptr); } class
         processes_, [&](const Checkpoint& checkpoint) { checkpoint.restore(trainer.model, trainer.optimizer); });
     state_ = resumed.value_or(SessionState{});
     saved_step_ = state_.step;
+    if (!resumed) state_.validation_is_due = options_.validates_first && options_.validate && !is_complete();
     if (!resumed) save();
     if (options_.on_start) options_.on_start(state_);
     if (!is_complete()) validate_if_due();

@@ -72,6 +72,8 @@ class Trainer {
 
   Model model;
   optim::Optimizer<Wide<T>, D> optimizer;
+  /// If set before the first step, a pass's loss in place of `model.loss(inputs, targets)`.
+  std::function<Tensor<Wide<T>, D>(const Batch&)> loss_of{};
 
  private:
   void update();
@@ -143,6 +145,7 @@ std::optional<StepResult> Trainer<T, D, Model, Batch>::step_unless(Index done, s
 
 template <Floating T, Device D, class Model, class Batch>
 Tensor<Wide<T>, D> Trainer<T, D, Model, Batch>::forward(const Batch& micro_batch) const {
+  if (loss_of) return loss_of(micro_batch) / recipe_.accumulate;
   return cast<Wide<T>>(model.loss(micro_batch.inputs, micro_batch.targets)) / recipe_.accumulate;
 }
 

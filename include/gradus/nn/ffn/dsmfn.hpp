@@ -138,7 +138,8 @@ class Dsmfn final : public Ffn<T, D> {
     auto alpha = tap("branch_weights", branch_weights(config.routes_on_stream ? stream : x));
     if (concatenates()) alpha = alpha * config.branches;  // So that uniform weights give SwiGLU
     sync_with_mask();
-    if (active_.units.defined() && !is_tapped<T, D>("units")) return run_compact(x, alpha, residual);
+    const bool needs_all_units = is_tapped<T, D>("units") || gate_up_.is_adapted() || down_.is_adapted();
+    if (active_.units.defined() && !needs_all_units) return run_compact(x, alpha, residual);
 
     Weights mask;
     if (config.mask != DsmfnConfig::Mask::kNone) mask = detail::straight_through(mask_, scores_);

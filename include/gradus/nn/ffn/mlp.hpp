@@ -29,7 +29,7 @@ class Mlp final : public Ffn<T, D> {
   Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override {
     if constexpr (std::same_as<Activation, GeluTanh> && detail::HasEpilogues<D, T>) {
       // An observer, such as a tap or a gradient check, must see the same ops on every device.
-      if (detail::autograd_state().observer == nullptr)
+      if (detail::autograd_state().observer == nullptr && !up_.is_adapted() && !down_.is_adapted())
         return detail::gelu_mlp(x, up_.weight, up_.bias, down_.weight, down_.bias, stream);
     }
     return down_(tap("units", unary<Activation>("activation", up_(x))), stream);
