@@ -103,8 +103,13 @@ void Job::find_checkpoint() {
   input_flags.reads_as_first_release = !checkpoint->has_note("reading") || checkpoint->note("reading") == "1";
   require(init.empty() || stored_.contains("init"), "flags",
           "--init conflicts with the run in {}, which started from random weights; leave it out", out_);
-  if (!init.empty() && flags_.find("init").origin.empty())
+  if (init.empty() || !flags_.find("init").origin.empty()) return;
+  if (checkpoint->has_note(detail::kFrozenKey) || !exists(folder.model() / "config.json")) {
+    init = model_folder(init, true).string();
+  } else {
     note("--init has no effect, since the checkpoint has the weights");
+    init = stored_.at("init").at(0);
+  }
 }
 
 std::optional<data::Tokenizer> Job::choose_tokenizer(const data::Sources& sources) const {

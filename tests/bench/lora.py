@@ -51,9 +51,13 @@ def train_with_peft(folder: Path, steps: int, mode: str) -> None:
     print(json.dumps({"losses": losses, "tokens_per_s": ROWS * CONTEXT / statistics.median(seconds[1:])}))
 
 
-def measured(command: list[object]) -> dict[str, Any]:
+def measured(command: list[object], keeps_memory: bool = False) -> dict[str, Any]:
     """What the command prints, with its peak resident memory."""
-    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE) as process:
+    # By default glibc returns large blocks to the system, which costs PyTorch page faults in every step.
+    tuning = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)} if keeps_memory else {}
+    with subprocess.Popen(
+        [str(word) for word in command], stdout=subprocess.PIPE, env=os.environ | tuning
+    ) as process:
         assert process.stdout is not None
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
@@ -73,9 +77,11 @@ def compare(apps: Path, folder: Path, steps: int, modes: list[str], flags: list[
     ours = measured([*train, "--steps", steps, "--out", folder / "run"])
     metrics = [json.loads(line) for line in (folder / "run" / "metrics.jsonl").read_text().splitlines()]
     losses = [line["loss"] for line in metrics if "loss" in line]
-    print(f"Gradus: {ours['tokens_per_s']:.0f} tokens/s, {ours['peak_mb']:.0f} MB, loss {losses[0]:.4f} to {losses[-1]:.4f}")
+    print(
+        f"Gradus: {ours['tokens_per_s']:.0f} tokens/s, {ours['peak_mb']:.0f} MB, last loss {losses[-1]:.4f}"
+    )
     for mode in modes:
-        theirs = measured([sys.executable, __file__, folder, "--steps", steps, "--worker", mode])
+        theirs = measured([sys.executable, __file__, folder, "--steps", steps, "--worker", mode], "malloc" in mode)
         error = max(abs(a - b) for a, b in zip(losses, theirs["losses"], strict=True))
         print(
             f"peft, {mode}: {theirs['tokens_per_s']:.0f} tokens/s, {theirs['peak_mb']:.0f} MB; Gradus has "
@@ -89,7 +95,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("apps", type=Path)
     parser.add_argument("--steps", type=int, default=20)
-    parser.add_argument("--modes", nargs="*", default=["eager", "compile"], help="eager, compile, bf16, bf16-compile")
+    parser.add_argument("--modes", nargs="*", default=["eager", "compile-malloc"], help="of compile, bf16, malloc")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options, more = parser.parse_known_args()
     if options.worker:

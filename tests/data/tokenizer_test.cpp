@@ -22,12 +22,11 @@ TEST_CASE("a tokenizer's unsupported setting or fault is refused by name") {
     json[Json::json_pointer(place)] = Json::parse(value);
     return open_tokenizer(json);
   };
-  CHECK_FAILS(with("/normalizer", R"({"type": "NFC"})"), "t.json: normalizer");
+  CHECK_FAILS(with("/normalizer", R"({"type": "NFKC"})"), "t.json: normalizer");
   CHECK_FAILS(with("/model/type", R"("WordPiece")"), "model.type");
   CHECK_FAILS(with("/model/dropout", "0.1"), "model.dropout");
-  CHECK_FAILS(with("/model/byte_fallback", "true"), "model.byte_fallback");
   CHECK_FAILS(with("/pre_tokenizer/add_prefix_space", "true"), "add_prefix_space");
-  CHECK_FAILS(with("/pre_tokenizer", "null"), "only byte-level BPE");
+  CHECK_FAILS(with("/pre_tokenizer", "null"), "pre_tokenizer must be");
   CHECK_FAILS(with("/added_tokens/0/lstrip", "true"), "added_tokens.lstrip");
   CHECK_FAILS(with("/added_tokens/0/id", "3"), "has two ids");
   CHECK_FAILS(with("/model/vocab/a", "98"), "two tokens have the id 98");
@@ -37,6 +36,37 @@ TEST_CASE("a tokenizer's unsupported setting or fault is refused by name") {
   const TempFolder folder;
   std::filesystem::resize_file(folder.write("tokenizer.json", "{"), 5'000'000'000);
   CHECK_FAILS(data::Tokenizer::load(folder.path()), "limited to 100 MB");
+}
+
+TEST_CASE("the files beside a tokenizer name its end of text, and add tokens") {
+  Json json = tokenizer_with({});
+  json["added_tokens"].push_back({{"id", 257}, {"content", "<end>"}});
+  const TempFolder folder;
+  folder.write("tokenizer.json", json.dump());
+  const auto load = [&] { return data::Tokenizer::load(folder.path()); };
+  CHECK(load().end_of_text() == 256);
+  folder.write("model.safetensors", "");
+  folder.write("config.json", R"({"eos_token_id": [257, 256]})");
+  CHECK(load().end_of_text() == 257);
+  folder.write("tokenizer_config.json", R"({"eos_token": {"content": "<stop>"}})");
+  CHECK_FAILS(load(), "names the token '<stop>'");
+  folder.write("added_tokens.json", R"({"<stop>": 258})");
+  const auto files = load().model_files();
+  const auto again = data::Tokenizer::from_json(files.at("tokenizer.json"), "t", files.at("tokenizer_config.json"));
+  CHECK(again.end_of_text() == 258);
+  CHECK(again.encode("a<stop>") == std::vector<Index>{'a', 258});
+  folder.write("tokenizer_config.json", R"({"split_special_tokens": true})");
+  CHECK_FAILS(load(), "split_special_tokens");
+}
+
+TEST_CASE("NFC joins a letter and its accent, or says what is missing") {
+  Json json = tokenizer_with({});
+  json["normalizer"] = {{"type", "NFC"}};
+#ifdef GRADUS_WITH_UTF8PROC
+  CHECK(open_tokenizer(json).encode("ae\xCC\x81") == std::vector<Index>{'a', 0xC3, 0xA9});
+#else
+  CHECK_FAILS(open_tokenizer(json), "libutf8proc-dev");
+#endif
 }
 
 #ifdef GRADUS_WITH_PCRE2

@@ -74,18 +74,57 @@ TEST_CASE("a setting that is not implemented is refused by name") {
   const auto load = [&](const std::string& text) {
     return io::load_config(folder.write("config.json", text).parent_path());
   };
-  CHECK_FAILS(load(R"({"model_type": "mistral"})"), "model_type = \"mistral\"");
-  CHECK_FAILS(load(R"({"model_type": "llama", "rope_scaling": {"rope_type": "llama3"}})"),
-              "rope_scaling.rope_type");
-  CHECK_FAILS(load(R"({"model_type": "llama", "attention_bias": true})"), "attention_bias");
-  CHECK_FAILS(load(R"({"model_type": "llama", "head_dim": 64})"), "head_dim");
+  CHECK_FAILS(load(R"({"model_type": "gemma"})"), "model_type = \"gemma\"");
+  CHECK_FAILS(load(R"({"model_type": "llama", "rope_scaling": {"rope_type": "yarn"}})"), "rope_scaling.rope_type");
+  CHECK_FAILS(load(R"({"model_type": "llama", "rope_scaling": {"type": "llama3"}})"), "rope_scaling.factor");
+  CHECK_FAILS(load(R"({"model_type": "llama", "mlp_bias": true})"), "mlp_bias");
+  CHECK_FAILS(load(R"({"model_type": "llama", "sliding_window": 64})"), "sliding_window");
+  CHECK_FAILS(load(R"({"model_type": "qwen3", "is_causal": false})"), "is_causal");
+  CHECK_FAILS(load(R"({"model_type": "mistral", "attention_bias": true})"), "attention_bias");
+  CHECK_FAILS(load(R"({"model_type": "qwen2", "num_hidden_layers": 1, "layer_types": ["sliding_attention"]})"),
+              "layer_types");
   CHECK_FAILS(load(R"({"model_type": "gpt2", "activation_function": "relu"})"), "activation_function");
   CHECK_FAILS(load(R"({"model_type": "gpt2", "n_layer": 1.5})"), "n_layer");
   CHECK_FAILS(load(R"({"model_type": "gpt2", "n_head": 7})"), "config.json: dim must be a multiple of heads");
-  CHECK_FAILS(load(R"({"model_type": "llama", "gradus_format": 2})"), "newer Gradus");
+  CHECK_FAILS(load(R"({"model_type": "llama", "gradus_format": 3})"), "newer Gradus");
   CHECK_FAILS(load(R"({"model_type": "llama",)"), "config.json: parse error");
   CHECK(load("\xEF\xBB\xBF{\"model_type\": \"llama\",\r\n\"rope_parameters\": {\"rope_theta\": 7}}").rope_theta ==
         7);
+}
+
+TEST_CASE("any mixture of switches comes back from its folder") {
+  const TempFolder folder;
+  Rng rng{5};
+  for (int round = 0; round < 40; ++round) {
+    nn::GptConfig config =
+        stored_config(rng.below(4) == 0 ? "gpt2" : "llama", rng.below(3) == 0 ? "gelu" : "swiglu");
+    config.head_size = rng.below(2) * 6;
+    config.qkv_bias = rng.below(2) == 0;
+    config.out_bias = rng.below(3) == 0;
+    config.qk_norm = rng.below(2) == 0;
+    config.window = rng.below(2) * 2;
+    if (config.window > 0 && rng.below(2) == 0) config.window_pattern = "SL";
+    if (!config.is_gpt2() && rng.below(2) == 0) config.rope_scaling = "llama3:original_max_position_embeddings=16";
+    const nn::Gpt<float> model(config, rng);
+    io::save_model(model, folder / "m");
+    INFO(contents(folder / "m/config.json"));
+    const auto ids = arange<Index>(4).unsqueeze(0);
+    const nn::Inference inference(model);
+    CHECK_SAME(io::load_model(folder / "m")(ids), model(ids));
+  }
+}
+
+TEST_CASE("every half rounds to itself, and a tie to the even one") {
+  int wrong = 0;
+  for (std::uint16_t half = 0; half < 0x7BFF; ++half) {
+    const float value = detail::half_to_float(half),
+                next = detail::half_to_float(static_cast<std::uint16_t>(half + 1));
+    wrong += detail::float_to_half(-value) != (half | 0x8000) ? 1 : 0;
+    wrong += detail::float_to_half((value + next) / 2) != half + half % 2 ? 1 : 0;
+    wrong += detail::float_to_half(std::nextafter((value + next) / 2, next)) != half + 1 ? 1 : 0;
+  }
+  CHECK(wrong == 0);
+  CHECK_FAILS(io::SafetensorsWriter().add("w", full<float>({1}, 7e4), "F16"), "too large for F16");
 }
 
 TEST_CASE("weights that the config has no place for are an error") {

@@ -1,9 +1,7 @@
 """Models that cross between Gradus and `transformers`, in both directions."""
 
 import json
-import os
 import shlex
-import subprocess
 import unittest
 from pathlib import Path
 from typing import Any
@@ -11,90 +9,24 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
-from programs import APPS, ROOT, Workspace, own_text, result, run
+from model_case import CODE, PROMPT, Comparison, encode, open_model, windowed_loss
+from programs import ROOT, own_text, result, run
 from safetensors.torch import load_file, save_file
 
-LOGITS_RUN = os.environ.get("GRADUS_LOGITS_RUN", APPS.parent / "tests" / "peer" / "logits_run")
-PROMPT = "The gradient of the loss, said Ada in 1843, is"
-CODE = PROMPT + " café 😀\n" + own_text()[:900]
-GPT2 = {"n_layer": 2, "n_embd": 48, "n_head": 3, "n_positions": 128}
-LLAMA = {
-    "num_hidden_layers": 2,
-    "hidden_size": 48,
-    "num_attention_heads": 4,
-    "intermediate_size": 72,
-    "max_position_embeddings": 128,
+LLAMA3 = {
+    "rope_type": "llama3",
+    "factor": 5.0,
+    "low_freq_factor": 1.5,
+    "high_freq_factor": 6.0,
+    "rope_theta": 700.0,
 }
-
-torch.set_grad_enabled(False)
-transformers.logging.disable_progress_bar()
-
-
-def open_model(name: str | Path) -> Any:
-    model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    return model.eval()
-
-
-def encode(name: str | Path, text: str) -> torch.Tensor:
-    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
-    return torch.tensor(tokenizer(text)["input_ids"])
-
-
-def windowed_loss(model: Any, ids: torch.Tensor, context: int) -> float:
-    nats = 0.0
-    for start in range(0, len(ids) - 1, context):
-        window = ids[start : start + context + 1]
-        logits = model(window[None, :-1]).logits[0]
-        nats += torch.nn.functional.cross_entropy(logits.double(), window[1:], reduction="sum").item()
-    return nats / (len(ids) - 1)
-
-
-class Comparison(Workspace):
-    def our_logits(self, folder: Path, ids: torch.Tensor, dtype: str = "f32", *variant: str) -> torch.Tensor:
-        save_file({"ids": ids[None].contiguous()}, self.folder / "ids.safetensors")
-        subprocess.run([LOGITS_RUN, folder, self.folder, dtype, *variant], check=True)
-        return load_file(self.folder / "logits.safetensors")["logits"][0].clone()
-
-    def compare(self, name: str | Path, label: object, context: int = 128, text: str = CODE) -> None:
-        """Logits to 1e-3, the loss to 1e-4, and 50 greedy tokens."""
-        model = open_model(name)
-        ids = encode(name, text)
-        ours = result("evaluate", name, "--data", self.write("a.txt", text), "--context", context)
-        self.assertEqual(ours["tokens"], len(ids) - 1)
-        loss_error = abs(ours["loss"] - windowed_loss(model, ids, context))
-
-        folder = name if isinstance(name, Path) else Path(hf_hub_download(name, "config.json")).parent
-        logit_error = (
-            (self.our_logits(folder, ids[:context]) - model(ids[None, :context]).logits[0]).abs().max().item()
-        )
-        print(f"{label}: logits differ by {logit_error:.1e}, and the loss by {loss_error:.1e}")
-        self.assertLess(logit_error, 1e-3)
-        self.assertLess(loss_error, 1e-4)
-
-        model.generation_config.eos_token_id = None
-        prompt = encode(name, PROMPT)[None]
-        greedy = model.generate(prompt, attention_mask=torch.ones_like(prompt), do_sample=False, max_new_tokens=50)
-        expected = greedy[0, prompt.size(1) :].tolist()
-        generated = result("generate", name, "--prompt", PROMPT, "--tokens", 50, "--temperature", 0)
-        self.assertEqual(generated["ids"], expected)
+LINEAR = {"rope_type": "linear", "factor": 2.5, "rope_theta": 300.0}
+COMMON = {"num_key_value_heads": 2, "rms_norm_eps": 0.01, "num_hidden_layers": 3}
+WINDOW = {"use_sliding_window": True, "sliding_window": 9}
+KINDS = ["sliding_attention", "full_attention", "sliding_attention"]
 
 
 class Small(Comparison):
-    def random_model(self, kind: str, settings: dict[str, Any], dtype: str = "float32", shard: str = "1GB") -> Path:
-        """Saved by `transformers`. Gains and biases are random too, so that a swap shows."""
-        sizes = (GPT2 if kind == "gpt2" else LLAMA) | {"vocab_size": 300, "bos_token_id": 0, "eos_token_id": 0}
-        torch.manual_seed(0)
-        factory: Any = transformers.AutoModelForCausalLM
-        model = factory.from_config(transformers.AutoConfig.for_model(kind, **sizes | settings))
-        for weights in model.parameters():
-            weights.add_(0.15 * torch.randn_like(weights))
-        folder = self.folder / f"model-{len(list(self.folder.glob('model-*')))}"
-        model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard)
-        self.prepare(self.write("own.txt", own_text()[:20_000]), "--tokenizer", "bpe:300")
-        tokenizer: Any = transformers.PreTrainedTokenizerFast
-        tokenizer(tokenizer_file=str(self.folder / "out" / "tokenizer.json")).save_pretrained(folder)
-        return folder
-
     def test_each_setting(self) -> None:
         cases: list[tuple[Any, ...]] = [
             ("gpt2", {}),
@@ -104,11 +36,38 @@ class Small(Comparison):
             ("llama", {}),
             ("llama", {"num_key_value_heads": 2, "tie_word_embeddings": True}, "bfloat16", "40KB"),
             ("llama", {"num_key_value_heads": 1, "rope_theta": 500.0, "rms_norm_eps": 0.01}, "float16"),
-            ("llama", {"hidden_act": "swish", "head_dim": 12}),
+            ("llama", {"hidden_act": "swish", "head_dim": 20, "attention_bias": True, "rope_parameters": LINEAR}),
+            ("llama", COMMON | {"rope_parameters": LLAMA3 | {"original_max_position_embeddings": 60}}),
+            ("mistral", COMMON | {"sliding_window": 7, "head_dim": 8}, "bfloat16"),
+            ("mistral", COMMON | {"sliding_window": None}),
+            ("qwen2", COMMON | {"sliding_window": 9, "tie_word_embeddings": True}, "bfloat16"),
+            ("qwen2", COMMON | WINDOW | {"max_window_layers": 1, "rope_parameters": LINEAR}),
+            ("qwen3", COMMON),
+            ("qwen3", COMMON | WINDOW | {"layer_types": KINDS, "head_dim": 16, "attention_bias": True}, "float16"),
         ]
         for case in cases:
             with self.subTest(case):
-                self.compare(self.random_model(*case), case)
+                folder = self.random_model(*case)
+                self.compare(folder, case)
+                self.check_round_trip(folder)
+
+    def check_round_trip(self, folder: Path) -> Path:
+        """`--steps 0` with a short window gives the same weights, types, config and other files."""
+        data = self.write("train.txt", own_text()[:3000])
+        flags = ["--data", data, "--context", 16, "--steps", 0, "--sample-tokens", 0, "--overwrite"]
+        result("train_gpt", "--init", folder, *flags, "--out", self.folder / "run")
+        saved = self.folder / "run" / "model"
+        before = {name: value for file in folder.glob("*.safetensors") for name, value in load_file(file).items()}
+        torch.testing.assert_close(load_file(saved / "model.safetensors"), before, rtol=0, atol=0)
+        config = json.loads((saved / "config.json").read_text())
+        kept = {key: value for key, value in config.items() if not key.startswith("gradus_")}
+        self.assertEqual(kept, json.loads((folder / "config.json").read_text()))
+        others = [
+            {f.name: f.read_bytes() for f in it.iterdir() if not f.name.startswith(("model", "config"))}
+            for it in (folder, saved)
+        ]
+        self.assertEqual(*others)
+        return saved
 
     def test_older_files(self) -> None:
         """Theta at the top of the config, and a tied output layer that is stored as well."""
@@ -124,15 +83,34 @@ class Small(Comparison):
         save_file(weights, folder / "model.safetensors", {"format": "pt"})
         self.assert_fails(run("generate", folder), 2, "tie_word_embeddings")
 
+    def test_keys_that_are_left_out(self) -> None:
+        """The defaults, the older spellings, and which of two keys wins."""
+        for kind, settings, removed, added in [
+            ("qwen2", COMMON | WINDOW | {"max_window_layers": 2}, ["layer_types"], {}),
+            ("qwen3", COMMON, ["head_dim", "layer_types", "rope_parameters", "tie_word_embeddings"], {}),
+            ("llama", {}, [], {"rope_scaling": {"type": "linear", "factor": 3.0}, "rope_theta": 90.0}),
+            ("llama", {}, ["rope_parameters"], {"rope_scaling": LLAMA3}),
+            ("gpt2", {}, [], {"n_head": 1, "num_attention_heads": 4}),
+        ]:
+            folder = self.random_model(kind, settings)
+            config = json.loads((folder / "config.json").read_text())
+            (folder / "config.json").write_text(
+                json.dumps({key: config[key] for key in config if key not in removed} | added)
+            )
+            self.compare(folder, (kind, removed, added))
+
     def test_other_settings_are_refused_by_name(self) -> None:
         for kind, key, value in [
             ("gpt2", "activation_function", "relu"),
             ("gpt2", "scale_attn_by_inverse_layer_idx", True),
-            ("llama", "attention_bias", True),
-            ("llama", "head_dim", 16),
-            ("llama", "rope_parameters", {"rope_type": "linear", "factor": 2.0, "rope_theta": 1e4}),
+            ("llama", "mlp_bias", True),
+            ("llama", "sliding_window", 16),
+            ("llama", "is_causal", False),
+            ("llama", "rope_parameters", {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}),
         ]:
             self.assert_fails(run("generate", self.random_model(kind, {key: value})), 2, key)
+        self.assert_fails(run("generate", self.random_model("llama", {"logit_scale": 2})), 0, "logit_scale")
+        self.assertNotIn("not applied", run("generate", self.random_model("qwen2", COMMON)).stderr)
 
     def test_dsmfn_takes_over_from_swiglu(self) -> None:
         folder = self.random_model("llama", {"num_key_value_heads": 2})
@@ -151,6 +129,11 @@ class Small(Comparison):
             "--arch gpt2 --ffn gelu --tokenizer bpe:500 --tie-embeddings false --dropout 0.1",
             "--arch llama --ffn swiglu --tie-embeddings false",
             "--arch llama --ffn swiglu --tokenizer bpe:500 --kv-heads 2 --rope-theta 500",
+            "--ffn swiglu --qkv-bias --out-bias --head-size 8",
+            "--ffn swiglu --rope-scaling llama3:original_max_position_embeddings=24",
+            "--ffn swiglu --window 5 --rope-scaling linear:factor=2",
+            "--ffn swiglu --qkv-bias --window 5",
+            "--ffn swiglu --qk-norm --window 5 --window-pattern SL",
         ]:
             ours = result("train_gpt", *data, *common, *flags.split(), "--out", self.folder / "run")["val_loss"]
             folder = self.folder / "run" / "model"
@@ -175,6 +158,22 @@ class Published(Comparison):
 
     def test_smollm2(self) -> None:
         self.compare("HuggingFaceTB/SmolLM2-135M-Instruct", "SmolLM2", 1024)
+
+    def test_smollm2_comes_back_whole(self) -> None:
+        name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+        flags = ["--data", self.write("a.txt", own_text()[:9000]), "--preset", "finetune", "--steps", 0]
+        result("train_gpt", "--init", name, *flags, "--sample-tokens", 0, "--out", self.folder / "run")
+        views = []
+        for place in (name, self.folder / "run" / "model"):
+            model: Any = transformers.AutoModelForCausalLM.from_pretrained(place)
+            tokenizer: Any = transformers.AutoTokenizer.from_pretrained(place)
+            chat = tokenizer.apply_chat_template([{"role": "user", "content": "Is  12 even?"}], return_tensors="pt")
+            logits = model(chat["input_ids"]).logits[0, -1].tolist()
+            stop = model.generation_config.eos_token_id
+            views.append(
+                (chat["input_ids"].tolist(), logits, model.dtype, model.config.max_position_embeddings, stop)
+            )
+        self.assertEqual(*views)
 
     def test_fine_tuning_lowers_the_loss(self) -> None:
         flags = ["--init", "distilgpt2", "--preset", "finetune", "--data", self.write("a.txt", own_text()[:40_000])]

@@ -1,12 +1,13 @@
 """Our ids against those of Hugging Face's `tokenizers`."""
 
+import itertools
 import json
 import random
 import unittest
 from unicodedata import ucd_3_2_0
 
-from programs import Workspace, own_text, result
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+from programs import Workspace, own_text, prepared_ids, result, run
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 LLAMA3_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+"
@@ -32,6 +33,7 @@ PIECES = [
         "\x04",
         "\x7f",
     ],
+    *["\u0301", "\u0323\u0307", "\u212b", "\u0958", "\u1100", "\u1161\u11a8", "▁", "▁▁a"],
     *["<|endoftext|>", "<|endoftext", "<|im_start|>", "<|im_end|>", "<|", "the end", "the end of", "of it"],
 ]
 
@@ -49,13 +51,13 @@ class Comparison(Workspace):
         """On short documents, and on one long text that is cut up as it streams."""
         theirs.save(str(self.folder / "tokenizer.json"))
         flags = ["--tokenizer", name or self.folder / "tokenizer.json"]
-        mark = [theirs.get_vocab()["<|endoftext|>"]]
+        mark = [theirs.get_vocab()["<|im_end|>" if name.endswith("Instruct") else "<|endoftext|>"]]
         documents = mixed_documents()
         lines = self.write("a.jsonl", "\n".join(json.dumps({"text": text}) for text in documents))
         encodings = theirs.encode_batch_fast(documents, add_special_tokens=False)
         self.assert_same_ids(self.prepare(lines, *flags), [id for each in encodings for id in mark + each.ids])
 
-        text = own_text()[:100_000] + "".join(documents).replace("\r", "").replace("\0", "")
+        text = own_text()[:100_000] + 2 * "".join(documents).replace("\r", "").replace("\0", "")
         expected = mark + theirs.encode(text, add_special_tokens=False).ids
         for threads in (1, 3):
             self.assert_same_ids(self.prepare(self.write("a.txt", text), *flags, "--threads", threads), expected)
@@ -84,6 +86,101 @@ class Settings(Comparison):
             description["model"]["ignore_merges"] = True
             del description["model"]["merges"][3000:]  # So that whole words matter
             self.compare(Tokenizer.from_str(json.dumps(description)))
+
+    def with_pattern(self, pattern: str) -> Tokenizer:
+        """Each run of the letters below is one token, so the ids show every cut."""
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        runs = ["".join(run) for size in range(2, 5) for run in itertools.product("ab1Ġ", repeat=size)]
+        vocab = {token: id for id, token in enumerate(alphabet + runs)}
+        theirs = Tokenizer(models.BPE(vocab, [], ignore_merges=True))
+        rest = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        theirs.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), rest])
+        theirs.save(str(self.folder / "tokenizer.json"))
+        return theirs
+
+    def test_random_patterns_split_alike_or_are_refused(self) -> None:
+        rng = random.Random(1)
+        atoms = ["a", "b", "1", " ", ".", r"\s", r"\S", r"\d", r"\p{L}", r"\P{N}", r"\p{Latin}", "[ab]", r"[^\Sb]"]
+        atoms += ["(?:a|b1)", "(?i:A)", r"\u0061", r"\x62", r"\h", "[a-z&&[^b]]", "[a[1]]", "(?:a(?!b))", r"\w", "(?:b$)"]
+        repeats = [
+            "",
+            "",
+            "",
+            "+",
+            "?",
+            "*",
+            "+?",
+            "++",
+            "?+",
+            "{2}",
+            "{1,2}",
+            "{1,2}+",
+            "{2}+",
+            "{2}?",
+            "{,2}",
+            "{1,2}?",
+        ]
+        text = "".join(rng.choices("aab11 \n", k=1500))
+        data, accepted = self.write("a.txt", text), 0
+        for round in range(120):
+            branches = [
+                "".join(rng.choice(atoms) + rng.choice(repeats) for _ in range(2)) for _ in range(1 + round % 2)
+            ]
+            pattern = "|".join(branches) if round else r"\p{N}{1,3}+|[ab]{2}"
+            theirs = self.with_pattern(pattern)
+            done = run(
+                "prepare",
+                data,
+                "--tokenizer",
+                self.folder / "tokenizer.json",
+                "--out",
+                self.folder / "out",
+                "--overwrite",
+            )
+            with self.subTest(pattern):
+                if done.returncode != 0 and round > 0:
+                    self.assert_fails(done, 2, "which is not supported")
+                    continue
+                accepted += 1
+                self.assert_same_ids(prepared_ids(self.folder / "out"), theirs.encode(text).ids)
+        self.assertGreater(accepted, 40)
+
+    def test_nfc_as_in_qwen(self) -> None:
+        theirs = self.gpt2()
+        theirs.normalizer = normalizers.NFC()
+        words = pre_tokenizers.Split(Regex(LLAMA3_WORDS.replace("{1,3}", "")), "isolated")
+        theirs.pre_tokenizer = pre_tokenizers.Sequence([words, pre_tokenizers.ByteLevel(False, use_regex=False)])
+        self.compare(theirs)
+
+    def test_sentencepiece_as_in_mistral(self) -> None:
+        learner = Tokenizer(models.BPE())
+        learner.pre_tokenizer = pre_tokenizers.Split(Regex("▁*[^▁]+"), "isolated")
+        text = (own_text()[:100_000] + "".join(mixed_documents()[:300])).replace(" ", "▁")
+        learner.train_from_iterator(
+            [text], trainers.BpeTrainer(vocab_size=1500, limit_alphabet=120, show_progress=False)
+        )
+        learned = json.loads(learner.to_str())["model"]
+        tokens = [*learned["vocab"], "<unk>", *(f"<0x{byte:02X}>" for byte in range(256))]
+        merges = [tuple(merge) for merge in learned["merges"]]
+        older = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+        for normalizer, scheme, splits, falls_back, fuses in [
+            (None, "first", False, True, True),
+            (None, "always", True, False, True),
+            (None, "never", False, False, False),
+            (older, None, False, True, True),
+        ]:
+            vocab = {token: id for id, token in enumerate(tokens)}
+            theirs = Tokenizer(
+                models.BPE(vocab, merges, unk_token="<unk>", fuse_unk=fuses, byte_fallback=falls_back)
+            )
+            if normalizer:
+                theirs.normalizer = normalizer
+            else:
+                theirs.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=scheme, split=splits)
+            theirs.add_special_tokens(["<|endoftext|>"])
+            theirs.add_tokens(["<|im_end|>", "the end"])
+            with self.subTest(scheme):
+                self.compare(theirs)
 
     def test_long_runs(self) -> None:
         text = "a" * 1_000_000 + " " * 1_000_000 + "b"

@@ -127,7 +127,8 @@ class PatternTranslator {
     if (letter == 'v') return R"(\x0b)";
     if (letter == 'u') return R"(\x{)" + take_bytes(4) + "}";
     if (letter == 'x' && rest_.starts_with('{')) return escape + take_bytes(rest_.find('}') + 1);
-    if (letter == 'x' && rest_.find_first_of("01234567") == 0) return escape;  // Higher ones would be raw bytes.
+    if (letter == 'x' && rest_.find_first_of("01234567") == 0)  // Higher ones would be raw bytes.
+      return escape + take_bytes(rest_.substr(1).find_first_of("0123456789abcdefABCDEF") == 0 ? 2 : 1);
     if ((letter == 'p' || letter == 'P') && take("{")) {
       escape += take("^") ? "{^" : "{";
       const std::string name = take_bytes(rest_.find('}') + 1);

@@ -27,8 +27,8 @@ std::map<std::string, StoredAdapter<Wide<T>, D>> stored_adapters(const nn::Gpt<T
   const std::string type = model_type(model.config());
   std::map<std::string, StoredAdapter<Wide<T>, D>> all;
   for (const auto& [name, adapter] : adapters_of(model)) {
-    const WeightPlace place = weight_place(name, type);
-    auto& stored = all[weight_prefix(type) + place.name];
+    const WeightPlace place = weight_place(name + ".", type);
+    auto& stored = all[weight_prefix(type) + place.name.substr(0, place.name.size() - 1)];
     require(!stored.a.defined() || stored.a.is(adapter.a), "lora",
             "GPT-2 stores q, k and v as one layer, so its adapter needs the option joins_qkv");
     stored.a = adapter.a;

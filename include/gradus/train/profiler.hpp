@@ -71,6 +71,12 @@ class Profiler : detail::Observer {
     return 2 * static_cast<double>(call.input_shapes[0].numel()) * static_cast<double>(call.input_shapes[1][0]);
   }
 
+  /// One for each factor that is not frozen.
+  static double backward_products(const detail::OpCall& call, const detail::Node& node) {
+    if (std::string_view(call.op) == "attention" || !node.record || node.record->inputs.size() < 2) return 2;
+    return (node.record->inputs[0] ? 1 : 0) + (node.record->inputs[1] ? 1 : 0);
+  }
+
   static bool has_gradients_in_forward(const detail::OpCall& call) {
     return std::string_view(call.op) == "linear_cross_entropy";
   }
@@ -79,11 +85,13 @@ class Profiler : detail::Observer {
                      detail::ErasedTensor& result) override {
     // A view does no work, and ops take views of their inputs and results. The time belongs to the op around it.
     if (!inputs.empty() && inputs.front().storage == result.storage) return;
-    lap(call.op, forward_flops(call) * (has_gradients_in_forward(call) && result.node != nullptr ? 3 : 1));
+    const bool has_gradients = has_gradients_in_forward(call) && result.node != nullptr;
+    lap(call.op, forward_flops(call) * (1 + (has_gradients ? backward_products(call, *result.node) : 0)));
   }
 
-  void after_backward(const detail::OpCall& call, const detail::Node& /*node*/) override {
-    lap(std::string(call.op) + " backward", has_gradients_in_forward(call) ? 0 : 2 * forward_flops(call));
+  void after_backward(const detail::OpCall& call, const detail::Node& node) override {
+    lap(std::string(call.op) + " backward",
+        has_gradients_in_forward(call) ? 0 : backward_products(call, node) * forward_flops(call));
   }
 
   void (*wait_)();
