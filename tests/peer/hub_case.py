@@ -1,6 +1,7 @@
 """What the tests of downloads share: a hub on loopback, a scratch cache, and Python's client as the oracle."""
 
 import array
+import contextlib
 import functools
 import hashlib
 import importlib
@@ -15,7 +16,7 @@ from pathlib import Path
 from unittest import mock
 
 import huggingface_hub
-from huggingface_hub import constants
+from huggingface_hub import constants, errors
 from loopback_hub import Hub
 from programs import Workspace, own_text, result, run
 
@@ -103,9 +104,12 @@ class HubCase(Workspace):
             kind = "dataset" if name == FINEWEB else "model"
             return Path(huggingface_hub.hf_hub_download(name, file, revision=revision or None, repo_type=kind))
 
-    def python_downloads_model(self, name: str = "ada/tiny", **variables: str) -> None:
-        for file in ("config.json", "tokenizer.json", "model.safetensors"):
+    def python_downloads_model(self, name: str = "ada/tiny", weights=("model.safetensors",), **variables: str) -> None:
+        for file in ("config.json", "tokenizer.json", "tokenizer_config.json", *weights):
             self.python_download(file, name, **variables)
+        for file in ("special_tokens_map.json", "added_tokens.json", "generation_config.json"):
+            with contextlib.suppress(errors.EntryNotFoundError):
+                self.python_download(file, name, **variables)
 
     def generate(self, name: str = "ada/tiny", **variables: str) -> subprocess.CompletedProcess[str]:
         return run("generate", name, *BRIEFLY, "--json", **variables)

@@ -236,8 +236,7 @@ class Cache(HubCase):
     def test_shards_and_the_mark_of_absence(self) -> None:
         self.publish_in_shards()
         self.assertRaises(errors.RemoteEntryNotFoundError, self.python_download, "model.safetensors")
-        for file in ("config.json", "tokenizer.json", "model.safetensors.index.json", "part #1.safetensors"):
-            self.python_download(file)
+        self.python_downloads_model(weights=("model.safetensors.index.json", "part #1.safetensors"))
         theirs = contents(self.model_cache)
         self.assertIn(f".no_exist/{self.hub.commit}/model.safetensors", theirs)
         self.clear_cache()
