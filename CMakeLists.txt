@@ -61,6 +61,7 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>")
 gradus_define_targets(${PROJECT_SOURCE_DIR}/include)
 
+include(third_party/vendor_gemm.cmake)
 include(third_party/cuda.cmake)
 if(GRADUS_BUILDS_CUDA)
   list(JOIN host_flags "," joined)

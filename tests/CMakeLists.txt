@@ -51,6 +51,16 @@ add_test(
           "-DCOMPILE=${CMAKE_CXX_COMPILER};-I$<JOIN:$<TARGET_PROPERTY:gradus_float,INCLUDE_DIRECTORIES>,;-I>" -P
           ${CMAKE_CURRENT_SOURCE_DIR}/mistakes/check.cmake)
 
+foreach(vendor cblas onednn)
+  if(TARGET gradus_${vendor} AND NOT GRADUS_GEMM AND NOT GRADUS_SANITIZE)
+    add_executable(${vendor}_products EXCLUDE_FROM_ALL backend/vendor_products.cpp)
+    target_link_libraries(${vendor}_products PRIVATE gradus gradus_${vendor})
+    target_compile_options(${vendor}_products PRIVATE ${quick_to_compile})
+    add_dependencies(tests ${vendor}_products)
+    add_test(NAME backend/${vendor} COMMAND ${vendor}_products)
+  endif()
+endforeach()
+
 add_subdirectory(bench)
 add_subdirectory(link)
 if(CUDAToolkit_FOUND AND NOT GRADUS_SANITIZE)  # The emulator's fibers would confuse a sanitizer.

@@ -11,7 +11,7 @@ struct ProductForm {
 
 /// The operands are small whole numbers, so every sum is exact and only the final rounding remains.
 template <Floating In, Floating Out>
-void check_product(const ProductForm& form) {
+void check_product(const ProductForm& form, void (*multiply)(const detail::Gemm<In, Out>&)) {
   const auto [m, n, k, transposes_a, transposes_b, epilogue] = form;
   INFO(fmt::format("{}x{}x{}, transposed {} {}, epilogue {}", m, n, k, transposes_a, transposes_b, epilogue));
   Rng rng{static_cast<std::uint64_t>(m * n + k)};
@@ -40,33 +40,35 @@ void check_product(const ProductForm& form) {
     }
   }
 
-  Cpu::gemm(detail::Gemm<In, Out>{.m = m,
-                                  .n = n,
-                                  .k = k,
-                                  .a = detail::as_matrix(a),
-                                  .b = detail::as_matrix(b),
-                                  .c = {c.mutable_data(), n + gap, 1, m * (n + gap)},
-                                  .batch = batch,
-                                  .alpha = epilogue == 2 ? 0.5F : 1.0F,
-                                  .beta = epilogue == 2 ? -2.0F : 1.0F,
-                                  .addend = epilogue == 0 ? nullptr : addend.data(),
-                                  .bias = epilogue == 2 ? bias.data() : nullptr});
+  // Whatever this leaves in the working memory must not reach a sum.
+  matmul(full<In>({40, 64}, kNan), full<In>({64, 70}, kNan));
+  multiply(detail::Gemm<In, Out>{.m = m,
+                                 .n = n,
+                                 .k = k,
+                                 .a = detail::as_matrix(a),
+                                 .b = detail::as_matrix(b),
+                                 .c = {c.mutable_data(), n + gap, 1, m * (n + gap)},
+                                 .batch = batch,
+                                 .alpha = epilogue == 2 ? 0.5F : 1.0F,
+                                 .beta = epilogue == 2 ? -2.0F : 1.0F,
+                                 .addend = epilogue == 0 ? nullptr : addend.data(),
+                                 .bias = epilogue == 2 ? bias.data() : nullptr});
   CHECK_SAME(c, expected);
 }
 
 template <Floating In, Floating Out>
-void check_products() {
+void check_products(void (*multiply)(const detail::Gemm<In, Out>&) = Cpu::gemm<In, Out>) {
   // Around the edges of a register tile, a panel, a band, a slice of the depth and a block.
-  const std::vector<ProductForm> sizes{{1, 1, 1},    {0, 3, 2},    {3, 0, 2},    {5, 16, 0},    {2, 3, 0},
-                                       {1, 37, 65},  {3, 33, 16},  {7, 1, 9},    {9, 7, 1},     {8, 16, 32},
-                                       {13, 65, 7},  {49, 48, 34}, {5, 17, 513}, {7, 32, 1100}, {4, 273, 18},
-                                       {1543, 3, 5}, {67, 130, 33}};
+  const std::vector<ProductForm> sizes{{1, 1, 1},    {0, 3, 2},     {3, 0, 2},    {5, 16, 0},    {2, 3, 0},
+                                       {1, 37, 65},  {3, 33, 16},   {7, 1, 9},    {9, 7, 1},     {8, 16, 32},
+                                       {13, 65, 7},  {49, 48, 34},  {5, 17, 513}, {7, 32, 1100}, {4, 273, 18},
+                                       {1543, 3, 5}, {67, 130, 33}, {33, 66, 530}};
   for (ProductForm form : sizes) {
     for (int variant = 0; variant < 12; ++variant) {
       form.transposes_a = (variant & 1) != 0;
       form.transposes_b = (variant & 2) != 0;
       form.epilogue = variant / 4;
-      check_product<In, Out>(form);
+      check_product<In, Out>(form, multiply);
     }
   }
 }
@@ -75,6 +77,11 @@ TEST_CASE("products in float equal a naive loop") { check_products<float, float>
 TEST_CASE("products in double equal a naive loop") { check_products<double, double>(); }
 TEST_CASE("products in bf16 equal a naive loop") { check_products<bf16, bf16>(); }
 TEST_CASE("products of bf16 into float equal a naive loop") { check_products<bf16, float>(); }
+TEST_CASE("so do those in bf16 without a matrix unit") {
+  check_products<bf16, bf16>([](const detail::Gemm<bf16, bf16>& p) {
+    if (p.m * p.n > 0) cpu::detail::packed_gemm<cpu::detail::VectorBlocks>(p);
+  });
+}
 
 TEST_CASE_TEMPLATE("a product has the same bits on any number of threads", T, float, bf16, double) {
   Rng rng{1};

@@ -87,6 +87,7 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
   A *const scores = per_query(kKeyTile), *const dscores = per_query(kKeyTile),
            *const cap_derivatives = per_query(kKeyTile);
   alignas(64) QuerySums<A> query_sums;
+  const Amx amx(Rows::kDepth == 2);
 
   const auto for_each_key_tile = [&](auto action) {
     for (Index first = 0; first < p.keys; first += kKeyTile) {
@@ -125,22 +126,23 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
           transpose_block(dscores, kQueryTile, target, p.keys, tile.keys, tile.queries);
         }
         if (p.softcap > 0) cap_backward(tile, cap_derivatives, dscores);
-        if (share.computes_dq) tile.sum_over_keys(keys, dscores, dq_columns, p.scale);
+        if (share.computes_dq) tile.sum_over_keys(keys, dscores, dq_columns);
         if (!share.computes_dkv) continue;
         if (p.dropout.probability > 0) tile.apply_dropout(scores, scores);
         tile.sum_over_queries(scores, douts, dv);
-        tile.sum_over_queries(dscores, queries, dk, p.scale);
+        tile.sum_over_queries(dscores, queries, dk);
       }
       if (!share.computes_dq) continue;
       if (tile.tiles == 0) std::fill_n(dq_columns, dim * kQueryTile, A(0));
+      copy_block(dq_columns, 0, dq_columns, 0, 1, p.head_dim * kQueryTile, p.scale);
       transpose_block(dq_columns, kQueryTile, d.q.at(batch, head, first), d.q.time_stride, p.head_dim,
                       tile.queries);
     }
   }
   if (!share.computes_dkv) return;
   for_each_key_tile([&](Index first, Index count) {
-    copy_block(dk + first * dk_stride, dk_stride, d.k.at(batch, kv_head, first), d.k.time_stride, count,
-               p.head_dim);
+    copy_block(dk + first * dk_stride, dk_stride, d.k.at(batch, kv_head, first), d.k.time_stride, count, p.head_dim,
+               p.scale);
     copy_block(dv + first * dv_stride, dv_stride, d.v.at(batch, kv_head, first), d.v.time_stride, count,
                p.value_dim);
   });

@@ -51,6 +51,7 @@ void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Inde
   A* const scores = scratch.take<A>(kKeyTile * kQueryTile);
   A* const running_max = scratch.take<A>(kQueryTile);
   A* const sum_exp = scratch.take<A>(kQueryTile);
+  const Amx amx(Rows::kDepth == 2);
   keys.gather(p.k.at(batch, kv_head, 0), p.k.time_stride, 0, p.keys);
   values.gather(p.v.at(batch, kv_head, 0), p.v.time_stride, 0, p.keys);
 

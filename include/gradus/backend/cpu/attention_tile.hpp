@@ -3,6 +3,7 @@
 // Attention works on transposed tiles, [keys, queries], with one query in each vector lane. Softmax then needs no
 // sums across lanes, and a tile of probabilities is already the right operand of the next product.
 
+#include "gradus/backend/cpu/amx.hpp"
 #include "gradus/backend/cpu/head_rows.hpp"
 
 namespace gradus::cpu::detail {
@@ -63,34 +64,41 @@ struct ScoreTile {
     transpose_block(rows.along(0).data, rows.along(0).row_stride, columns, kQueryTile, queries, steps(rows.dim()));
   }
 
+  /// In bf16, the thread must hold an Amx.
+  static void multiply(const Tile<A>& tile, Index rows, Index columns) {
+    if constexpr (Step::kDepth == 2) {
+      if (Amx::try_multiply(tile, rows, columns)) return;
+    }
+    multiply_tile<Step>(tile, rows, columns);
+  }
+
   /// tile[key, query] = factor·rows[key]·columns[:, query]
   void multiply_keys(const HeadRows<T>& rows, const A* columns, A* tile, A factor = 1) const {
-    multiply_tile<Step>(
+    multiply(
         Tile<A>{steps(rows.dim()), rows.along(first_key), columns, kQueryTile, tile, kQueryTile, false, factor},
         keys, queries);
   }
 
-  /// columns[d, query] (+)= factor·Σ_key rows[key, d]·tile[key, query]
-  void sum_over_keys(const HeadRows<T>& rows, const A* tile, A* columns, A factor = 1) const {
+  /// columns[d, query] (+)= Σ_key rows[key, d]·tile[key, query]
+  void sum_over_keys(const HeadRows<T>& rows, const A* tile, A* columns) const {
     alignas(64) A words[kKeyTile / 2 * kQueryTile];
-    multiply_tile<Step>(Tile<A>{steps(keys), rows.across(first_key).transposed(), by_keys(tile, words), kQueryTile,
-                                columns, kQueryTile, tiles > 1, factor},
-                        rows.dim(), queries);
+    multiply(Tile<A>{steps(keys), rows.across(first_key).transposed(), by_keys(tile, words), kQueryTile, columns,
+                     kQueryTile, tiles > 1},
+             rows.dim(), queries);
   }
 
-  /// sums[key, d] += factor·Σ_query tile[key, query]·rows[query, d]
-  void sum_over_queries(const A* tile, const HeadRows<T>& rows, A* sums, A factor = 1) const {
+  /// sums[key, d] += Σ_query tile[key, query]·rows[query, d]
+  void sum_over_queries(const A* tile, const HeadRows<T>& rows, A* sums) const {
     alignas(64) A words[kKeyTile * kQueryTile / 2];
     const Index stride = rows.across(0).row_stride;
-    multiply_tile<Step>(Tile<A>{steps(queries),
-                                {by_queries(tile, words), steps(kQueryTile)},
-                                rows.across(0).data,
-                                stride,
-                                sums + first_key * stride,
-                                stride,
-                                true,
-                                factor},
-                        keys, rows.dim());
+    multiply(Tile<A>{steps(queries),
+                     {by_queries(tile, words), steps(kQueryTile)},
+                     rows.across(0).data,
+                     stride,
+                     sums + first_key * stride,
+                     stride,
+                     true},
+             keys, rows.dim());
   }
 
   /// scores = cap(scale·q·kᵀ) + bias, and -∞ where a query does not see a key. `cap_derivatives` may be null.
@@ -166,6 +174,9 @@ struct ScoreTile {
   const A* by_queries(const A* tile, [[maybe_unused]] A* words) const {
     if constexpr (Step::kDepth == 2) {
       copy_block(tile, 0, reinterpret_cast<T*>(words), 0, 1, keys * kQueryTile);
+      // The last pair's missing query may have a NaN, from an infinite key.
+      for (Index key = 0; queries % 2 != 0 && key < keys; ++key)
+        reinterpret_cast<T*>(words)[key * kQueryTile + queries] = T(0.0F);
       return words;
     }
     return tile;

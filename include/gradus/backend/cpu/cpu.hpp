@@ -7,7 +7,9 @@
 #include "gradus/backend/cpu/attention_backward.hpp"
 #include "gradus/backend/cpu/attention_forward.hpp"
 #include "gradus/backend/cpu/eigen_gemm.hpp"
+#include "gradus/backend/cpu/gemm_amx.hpp"
 #include "gradus/backend/cpu/gemm_plan.hpp"
+#include "gradus/backend/cpu/gemm_vendor.hpp"
 #include "gradus/backend/cpu/gemv.hpp"
 #include "gradus/backend/cpu/map.hpp"
 #include "gradus/backend/cpu/rows.hpp"
@@ -24,7 +26,17 @@ void gemm(const Gemm<In, Out>& p) {
   } else if (suits_gemv(p)) {
     gemv(p);
   } else {
-    packed_gemm<StepFor<In>>(p);
+#ifdef GRADUS_HAS_VENDOR_GEMM
+    if constexpr (kVendorMultiplies<In>) {
+      if (VendorBlocks::suits(p)) return packed_gemm<VendorBlocks>(p);
+    }
+#endif
+#ifdef GRADUS_MAY_HAVE_AMX
+    if constexpr (std::same_as<In, bf16>) {
+      if (p.k > 0 && has_amx()) return packed_gemm<AmxBlocks>(p);
+    }
+#endif
+    packed_gemm<VectorBlocks>(p);
   }
 }
 

@@ -69,7 +69,7 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
   for (Index start = 0; start < larger(p.k, 1); start += larger(slice_depth, 1)) {
     const Index depth = smaller(slice_depth, p.k - start), steps = ceil_div(depth, Step::kDepth);
     const bool is_last = start + depth == p.k;
-    pack_panels<Step>(p.b.from(start, column), depth, columns, panels);
+    pack_panels<Step>(p.b.from(start, column), depth, columns, panels, steps);
 
     const Index next_depth = smaller(slice_depth, p.k - start - depth);
     PendingLines next_slice(p.b.from(start + depth, column), next_depth, columns);
@@ -121,5 +121,16 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
     }
   }
 }
+
+/// A way to multiply blocks: the rows that it takes at once, and what packing a number costs in its multiply-adds.
+struct VectorBlocks {
+  static constexpr Index kRows = kTileRows;
+  static constexpr Index kPackCost = 12;
+
+  template <Floating In, Floating Out>
+  static void multiply(const Gemm<In, Out>& p, Index row, Index rows, Index column, Index columns) {
+    multiply_block<StepFor<In>>(p, row, rows, column, columns);
+  }
+};
 
 }  // namespace gradus::cpu::detail

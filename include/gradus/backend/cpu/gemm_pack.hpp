@@ -48,23 +48,26 @@ float odd_pair(const In* line, Index step, Index depth) {
   return same_bits<float>(bf16(line[2 * step]).bits | second << 16);
 }
 
-/// Packs a [depth, width] source as panels of [steps, kPanelWidth] words, padded with zeros.
+/// Packs a [depth, width] source as panels of [panel_steps, kPanelWidth] words, padded with zeros.
 template <class Step, Floating In>
-[[gnu::flatten]] void pack_panels(Matrix<const In> source, Index depth, Index width, float* panels) {
+[[gnu::flatten]] void pack_panels(Matrix<const In> source, Index depth, Index width, float* panels,
+                                  Index panel_steps) {
   using L = Lanes<float>;
   const Index steps = ceil_div(depth, Step::kDepth);
+  for (Index first = 0; steps < panel_steps && first < width; first += kPanelWidth)
+    std::fill_n(panels + first * panel_steps + steps * kPanelWidth, (panel_steps - steps) * kPanelWidth, 0.0F);
   if (source.column_stride == 1) {
     for (Index step = 0; step < steps; ++step) {
       VectorTeam<float>{}.each(width, [&](auto at) {
         const auto lane = static_cast<Index>(static_cast<std::size_t>(at.first) % kPanelWidth);
-        L::store(panels + (at.first - lane) * steps + step * kPanelWidth + lane,
+        L::store(panels + (at.first - lane) * panel_steps + step * kPanelWidth + lane,
                  load_step<Step>(at, source.data, source.row_stride, step, depth));
       });
     }
     return;
   }
   for (Index first = 0; first < width; first += kPanelWidth) {
-    float* const panel = panels + first * steps;
+    float* const panel = panels + first * panel_steps;
     const Index lines = smaller(kPanelWidth, width - first);
     if (lines % L::kSize != 0) std::fill_n(panel, steps * kPanelWidth, 0.0F);
     if (splits_into_words<Step>(source.data, source.column_stride, depth)) {

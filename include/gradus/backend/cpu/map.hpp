@@ -41,7 +41,10 @@ template <Scalar A, Element T>
   }
   Index i = 0;
   if constexpr (kLoadsAsPack<A, T>) {
-    for (; stride == 1 && i + L::kSize <= count; i += L::kSize) L::store(stage + i, L::load(source + i));
+    for (; stride == 1 && i + L::kSize <= count; i += L::kSize) {
+      __builtin_prefetch(source + i + 2 * kStageSize, 0, 2);  // The memory would idle while the stage is worked on.
+      L::store(stage + i, L::load(source + i));
+    }
     if (stride == 1 && i < count) L::store(stage + i, L::load(source + i, static_cast<int>(count - i)));
     if (stride == 1) return stage;
     for (; stride == -1 && i + L::kSize <= count; i += L::kSize)
@@ -63,7 +66,10 @@ template <Scalar A, Element T>
   using L = Lanes<A>;
   Index i = 0;
   if constexpr (kLoadsAsPack<A, T>) {
-    for (; stride == 1 && i + L::kSize <= count; i += L::kSize) L::store(target + i, L::load(stage + i));
+    for (; stride == 1 && i + L::kSize <= count; i += L::kSize) {
+      __builtin_prefetch(target + i + 2 * kStageSize, 0, 2);
+      L::store(target + i, L::load(stage + i));
+    }
     if (stride == 1 && i < count) L::store(target + i, L::load(stage + i), static_cast<int>(count - i));
     if (stride == 1) return;
   } else if (stride == 1) {

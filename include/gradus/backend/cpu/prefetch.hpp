@@ -52,6 +52,18 @@ class PendingLines {
     return max_lines;
   }
 
+  /// Brings up to `max_lines` lines into the L2 cache.
+  void fetch(Index max_lines) {
+    max_lines = smaller(max_lines, count_);
+    for (count_ -= max_lines; max_lines > 0; --max_lines, offset_ += kLineBytes) {
+      if (offset_ >= row_bytes_) {
+        row_ += stride_;
+        offset_ = 0;
+      }
+      __builtin_prefetch(row_ + offset_, 0, 2);
+    }
+  }
+
  private:
   const char* row_ = nullptr;
   Index stride_ = 0, row_bytes_ = 0, offset_ = 0, count_ = 0;

@@ -59,6 +59,28 @@ struct Tile {
   Index prefetch_count = 0;
 };
 
+/// sums += *a·right, for one row of a tile.
+template <class Step, std::floating_point A, Real R, int kPacks>
+void multiply_row(const A* a, const R (&right)[kPacks], R (&sums)[kPacks]) {
+#if defined(__aarch64__) && !defined(__CUDA_ARCH__)
+  // Compilers load all six numbers of a at once, which takes 34 of NEON's 32 registers and spills the sums.
+  if constexpr (std::same_as<A, float> && Step::kDepth == 1 && kPacks == 4) {
+    Packet left;
+    asm volatile(
+        "ldr %s4, %5\n fmla %0.4s, %6.4s, %4.s[0]\n fmla %1.4s, %7.4s, %4.s[0]\n"
+        "fmla %2.4s, %8.4s, %4.s[0]\n fmla %3.4s, %9.4s, %4.s[0]"
+        : "+w"(sums[0].lanes), "+w"(sums[1].lanes), "+w"(sums[2].lanes), "+w"(sums[3].lanes), "=&w"(left)
+        : "m"(*a), "w"(right[0].lanes), "w"(right[1].lanes), "w"(right[2].lanes), "w"(right[3].lanes));
+    return;
+  }
+#endif
+  A word;  // Copied as bytes, because a pair of bf16 is not a float.
+  std::memcpy(&word, a, sizeof word);
+  const R left = word;
+#pragma GCC unroll 4
+  for (int pack = 0; pack < kPacks; ++pack) sums[pack] = Step::multiply_add(left, right[pack], sums[pack]);
+}
+
 template <class Step, int kRows, int kPacks, std::floating_point A>
 [[gnu::noinline, gnu::flatten]] void multiply_registers(const Tile<A>& tile, Index first_row, Index first_column) {
   using L = Lanes<A>;
@@ -84,14 +106,7 @@ template <class Step, int kRows, int kPacks, std::floating_point A>
 #pragma GCC unroll 4
     for (int pack = 0; pack < kPacks; ++pack) right[pack] = L::load(b + pack * L::kSize);
 #pragma GCC unroll 6
-    for (int row = 0; row < kRows; ++row) {
-      A word;  // Copied as bytes, because a pair of bf16 is not a float.
-      std::memcpy(&word, a + row * a_row, sizeof word);
-      const R left = word;
-#pragma GCC unroll 4
-      for (int pack = 0; pack < kPacks; ++pack)
-        sums[row][pack] = Step::multiply_add(left, right[pack], sums[row][pack]);
-    }
+    for (int row = 0; row < kRows; ++row) multiply_row<Step>(a + row * a_row, right, sums[row]);
   }
   const bool accumulate = tile.accumulate;
   const R factor = tile.factor;
