@@ -16,7 +16,7 @@ help:
 	@echo 'make train           build train_gpt and train; ARGS="--steps 500"'
 	@echo '                     DATA=path, DATA=shakespeare, or DATA=fineweb with SHARDS=1 to 103'
 	@echo 'make test            build and run the tests'
-	@echo 'make bench           time training beside PyTorch; PYTHONS="path ..." names your own builds of it'
+	@echo 'make bench           time training beside the release and PyTorch; PYTHONS="path ..." names your own builds of it'
 	@echo 'make install         install the headers and the apps; PREFIX=folder'
 	@echo 'make package         build an archive of the apps for any x86-64 Linux, in $(BUILD)-package'
 	@echo 'make gpu-bundle      build the checks of the CUDA backend into $(BUILD)-gpu-bundle, to copy to a machine with a GPU'
@@ -53,7 +53,8 @@ test: configure
 
 bench: apps/bench
 	@pythons="$(PYTHONS)"; [ -n "$$pythons" ] || pythons=$$(tests/bench/torch_builds.sh) && \
-	 python3 tests/bench/compare.py $(BUILD)/apps/bench --python $$pythons $(ARGS)
+	 released=$(if $(findstring cuda,$(ARGS)),,$$(tests/release/build.sh bench)) && \
+	 python3 tests/bench/compare.py $(BUILD)/apps/bench $${released:+--release $$released/bench} --python $$pythons $(ARGS)
 
 install: all
 	@cmake --install $(BUILD) $(if $(PREFIX),--prefix "$(PREFIX)")

@@ -21,9 +21,29 @@ inline double best_seconds(double seconds, detail::FunctionRef<> work) {
   return best;
 }
 
+#ifdef GRADUS_MAY_HAVE_AMX
+/// GFLOP/s of the matrix unit, on operands in the L1 cache.
+inline double amx_gflops(double seconds) {
+  using cpu::detail::kAmxSide;
+  constexpr Index kSteps = 1 << 20;
+  const double time = best_seconds(seconds, [] {
+    cpu::parallel_for(cpu::threads(), [](Index /*thread*/) {
+      const cpu::detail::Amx amx;
+      alignas(64) float words[kAmxSide * 128] = {}, sums[kAmxSide * kAmxSide] = {};
+      for (Index done = 0; done < kSteps; done += 128)
+        cpu::detail::Amx::multiply({128, {words, 128}, words, kAmxSide, sums, kAmxSide, false}, [] {});
+    });
+  });
+  return 4e-9 * kSteps * kAmxSide * kAmxSide * cpu::threads() / time;
+}
+#endif
+
 /// GFLOP/s of multiply-adds between registers, with the instruction that our products in T use.
 template <Floating T>
 double peak_gflops(double seconds) {
+#ifdef GRADUS_MAY_HAVE_AMX
+  if (std::same_as<T, bf16> && cpu::detail::has_amx()) return amx_gflops(seconds);
+#endif
   using Step = cpu::detail::StepFor<T>;
   using L = cpu::detail::Lanes<float>;
   using Pack = L::R;

@@ -56,8 +56,13 @@ void bench(const Workload& w, double seconds, bool profiles, const apps::CommonF
     return clock.seconds();
   };
   for (int warm_up = 0; warm_up < 3; ++warm_up) timed_step();
-  std::vector<double> times;
-  for (const apps::Stopwatch clock; clock.seconds() < seconds || times.size() < 5;) times.push_back(timed_step());
+  std::vector<double> times, peaks;
+  for (const apps::Stopwatch clock; clock.seconds() < seconds || times.size() < 5;) {
+    times.push_back(timed_step());
+    // In turns, since a shared host slows both alike.
+    if (D::kIsHost) peaks.push_back(apps::peak_gflops<T>(0));
+  }
+  std::sort(peaks.begin(), peaks.end());
   std::sort(times.begin(), times.end());
 
   if (profiles) {
@@ -81,6 +86,7 @@ void bench(const Workload& w, double seconds, bool profiles, const apps::CommonF
                       {"parameters", parameters},
                       {"tokens_per_s", tokens_per_s},
                       {"gflops", gflops},
+                      {"peak_gflops", peaks.empty() ? apps::Json() : apps::Json(peaks[peaks.size() / 2])},
                       {"peak_rss_mb", peak_mb},
                       {"device_mb", D::allocator().stats().reserved >> 20}});
   } else {

@@ -1,7 +1,7 @@
-"""Times our training step beside PyTorch's best, in one run, and prints a table.
+"""Times our training step beside the release's and PyTorch's best, in one run, and prints a table.
 
-PyTorch's best is the fastest of the given Pythons, eager or compiled. Ours runs before and after them, and the mean
-counts, so that a drifting machine favours neither.
+PyTorch's best is the fastest of the given Pythons, eager or compiled. Ours and the release's take turns before
+and after them, and the means count, so that a drifting machine favours none.
 """
 
 import argparse
@@ -40,38 +40,54 @@ def compare(workload: str, dtype: str, args: argparse.Namespace) -> Report:
     ]
     step = str(Path(__file__).with_name("torch_step.py"))
     modes = {"eager": [[]], "compiled": [["--compile"]], "both": [[], ["--compile"]]}[args.torch]
-    before = run([args.bench, *flags, "--json"])
+    ours: list[Report] = []
+    released: list[Report] = []
+
+    def take_turns() -> None:
+        ours.append(run([args.bench, *flags, "--json"]))
+        if args.release:
+            released.append(run([args.release, *flags, "--json"]))
+
+    def mean(reports: list[Report], key: str = "tokens_per_s") -> float:
+        return float(statistics.mean(report[key] for report in reports))
+
+    take_turns()
     peers = [
         run([python, "-B", step, *flags, *mode]) | {"python": python} for python in args.python for mode in modes
     ]
-    after = run([args.bench, *flags, "--json"])
-    best = max(peers, key=lambda peer: peer["tokens_per_s"])
+    take_turns()
     memory = "device_mb" if args.device == "cuda" else "peak_rss_mb"
-    return {
-        "workload": workload,
-        "dtype": dtype,
-        "ours": statistics.mean([before["tokens_per_s"], after["tokens_per_s"]]),
-        "gflops": statistics.mean([before["gflops"], after["gflops"]]),
-        "theirs": best["tokens_per_s"],
-        "best": f"{Path(best['python']).parent.parent.name}, {'compiled' if best['compile'] else 'eager'}",
-        "our_mb": after[memory],
-        "their_mb": min(peer[memory] for peer in peers),
-    }
+    row = {"workload": workload, "dtype": dtype, "ours": mean(ours), "our_mb": ours[-1][memory]}
+    if args.device == "cpu":
+        row["share"] = mean(ours, "gflops") / mean(ours, "peak_gflops")
+    if released:
+        row["over_release"] = mean(ours) / mean(released)
+    if peers:
+        best = max(peers, key=lambda peer: peer["tokens_per_s"])
+        row["theirs"] = best["tokens_per_s"]
+        row["best"] = f"{Path(best['python']).parent.parent.name}, {'compiled' if best['compile'] else 'eager'}"
+        row["their_mb"] = min(peer[memory] for peer in peers)
+    return row
 
 
-def table(rows: list[Report], peaks: Report) -> str:
-    lines = [
-        "| Workload | dtype | Tokens/s | PyTorch's best | Ratio | Share of peak | Peak MB | PyTorch's | Ratio |",
-        "|---|---|--:|--:|--:|--:|--:|--:|--:|",
-    ]
-    for row in rows:
-        peak = peaks.get(f"{row['dtype']}_gflops")
-        lines.append(
-            f"| `{row['workload']}` | {row['dtype']} | {row['ours']:,.0f} | {row['theirs']:,.0f} ({row['best']}) "
-            f"| {row['ours'] / row['theirs']:.2f} | {format(row['gflops'] / peak, '.0%') if peak else ''} "
-            f"| {row['our_mb']:,} | {row['their_mb']:,} | {row['our_mb'] / row['their_mb']:.2f} |"
-        )
-    return "\n".join(lines)
+def cells(row: Report) -> dict[str, str]:
+    found = {"Workload": f"`{row['workload']}`", "dtype": row["dtype"], "Tokens/s": f"{row['ours']:,.0f}"}
+    if "over_release" in row:
+        found["Over the release"] = f"{row['over_release']:.2f}"
+    if "share" in row:
+        found["Share of peak"] = f"{row['share']:.0%}"
+    found["Peak MB"] = f"{row['our_mb']:,}"
+    if "theirs" in row:
+        found["PyTorch's best"] = f"{row['theirs']:,.0f} ({row['best']})"
+        found["Speed over it"] = f"{row['ours'] / row['theirs']:.2f}"
+        found["Memory over PyTorch's"] = f"{row['our_mb'] / row['their_mb']:.2f}"
+    return found
+
+
+def table(rows: list[Report]) -> str:
+    headings = list(cells(rows[0]))
+    lines = [headings, ["---", "---"] + ["--:"] * (len(headings) - 2), *(list(cells(row).values()) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def chart(rows: list[Report]) -> str:
@@ -100,7 +116,8 @@ def chart(rows: list[Report]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bench", help="our bench program")
-    parser.add_argument("--python", nargs="+", required=True, help="interpreters that have a build of PyTorch")
+    parser.add_argument("--python", nargs="*", default=[], help="interpreters that have a build of PyTorch")
+    parser.add_argument("--release", help="the release's bench program")
     parser.add_argument("--workloads", nargs="+", default=CPU_WORKLOADS)
     parser.add_argument("--dtypes", nargs="+", default=["f32", "bf16"])
     parser.add_argument("--device", default="cpu")
@@ -109,12 +126,14 @@ def main() -> None:
     parser.add_argument("--seconds", default="5")
     parser.add_argument("--chart", type=Path, help="also write the ratios to this SVG file")
     args = parser.parse_args()
+    if args.chart and not args.python:
+        parser.error("--chart draws the ratios to PyTorch, so it needs --python")
 
-    peaks = run([args.bench, "peak", "--threads", args.threads, "--json"]) if args.device == "cpu" else {}
     rows = [compare(workload, dtype, args) for workload in args.workloads for dtype in args.dtypes]
-    if peaks:
-        print(f"FMA peak: {peaks['f32_gflops']:.0f} GFLOP/s in f32 and {peaks['bf16_gflops']:.0f} in bf16\n")
-    print(table(rows, peaks))
+    print(table(rows))
+    if args.release:
+        ratio = statistics.geometric_mean(row["over_release"] for row in rows)
+        print(f"\nOver the release, as a geometric mean: {ratio:.2f}")
     if args.chart:
         args.chart.write_text(chart(rows), encoding="utf-8")
 

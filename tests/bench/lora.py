@@ -77,9 +77,7 @@ def compare(apps: Path, folder: Path, steps: int, modes: list[str], flags: list[
     ours = measured([*train, "--steps", steps, "--out", folder / "run"])
     metrics = [json.loads(line) for line in (folder / "run" / "metrics.jsonl").read_text().splitlines()]
     losses = [line["loss"] for line in metrics if "loss" in line]
-    print(
-        f"Gradus: {ours['tokens_per_s']:.0f} tokens/s, {ours['peak_mb']:.0f} MB, last loss {losses[-1]:.4f}"
-    )
+    print(f"Gradus: {ours['tokens_per_s']:.0f} tokens/s, {ours['peak_mb']:.0f} MB, last loss {losses[-1]:.4f}")
     for mode in modes:
         theirs = measured([sys.executable, __file__, folder, "--steps", steps, "--worker", mode], "malloc" in mode)
         error = max(abs(a - b) for a, b in zip(losses, theirs["losses"], strict=True))
