@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "common/cli/toml.hpp"
 #include "compare_ffn/folder.hpp"
 #include "gradus/data/utf8.hpp"
 
@@ -51,7 +52,10 @@ Comparison::Comparison(int count, const char* const* arguments)
   if (rates.empty()) flags_.note_unused({"search-seeds"}, "without --lrs");
   if (jobs > 1) flags_.note_unused({"threads"}, "beside --jobs");
   require_room_for_corpus(out);
-  model_flags.gather();
+  model_flags.gather(flags_);
+  // More runs of an older comparison get the recipe that its other runs had.
+  const bool is_older = holds_comparison && !repeats_runs && !read_toml(folder_.config()).contains("neuron-beta2");
+  if (!is_older) choose_default_recipe();
   read_data();
 }
 

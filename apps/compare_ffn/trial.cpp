@@ -37,7 +37,13 @@ History parse_history(std::string_view text, const io::Path& origin) {
 std::string digest_of(const Comparison& comparison, const Variant& variant, const Plan& plan) {
   const nn::GptConfig& m = plan.model;
   const train::Recipe& r = plan.recipe;
-  std::string text = Json(ModelFlags::settings_of(m)).dump();
+  // Settings that came later count only where they are set, so that earlier runs are still found.
+  Settings shape = ModelFlags::settings_of(m);
+  std::erase_if(shape, [](const auto& setting) {
+    const std::string& value = setting.second.front();
+    return setting.first != "tie-embeddings" && (value.empty() || value == "0" || value == "false");
+  });
+  std::string text = Json(shape).dump();
   const auto append = [&](const auto&... values) { ((text += fmt::format(" {}", values)), ...); };
   append(m.vocab, m.dropout, m.init_deviation, plan.seed, plan.reseed, variant.label);
   append(r.steps, r.sequences_in_step(), r.optimizer, r.peak_lr(), r.adam_lr, r.momentum, r.beta2, r.ns_steps);
@@ -46,6 +52,8 @@ std::string digest_of(const Comparison& comparison, const Variant& variant, cons
   append(comparison.common.dtype, comparison.common.tf32);
   if (comparison.common.attention_kernel != "deterministic") append(comparison.common.attention_kernel);
   if (r.document_separator) append(*r.document_separator);
+  if (r.neuron_beta2 > 0) append(r.neuron_beta2);
+  if (m.bigrams > 0 || m.value_embeddings) append(r.table_lr_factor);
   detail::Checksum sum;
   sum.add(text);
   return sum.to_string();

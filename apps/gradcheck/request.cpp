@@ -20,7 +20,7 @@ CheckRequest::CheckRequest(int count, const char* const* arguments)
   fresh.config = {.context = 16, .layers = 2, .dim = 32};
   declare_flags();
   flags_.parse(count, arguments);
-  fresh.gather();
+  fresh.gather(flags_);
 
   if (ops) {
     require(model.empty(), "flags", "--ops checks the ops and no model; leave out it or '{}'", model);

@@ -11,8 +11,10 @@ namespace gradus::apps {
 template <Floating T, Device D>
 ParameterCounts count_parameters(const nn::Gpt<T, D>& model) {
   ParameterCounts counts{model.parameter_count()};
-  for (const auto& parameter : model.parameters())
+  for (const auto& parameter : model.parameters()) {
     counts.trained += parameter.is_frozen ? 0 : parameter.value.numel();
+    counts.sparse += parameter.is_sparse ? parameter.value.numel() : 0;
+  }
   return counts;
 }
 

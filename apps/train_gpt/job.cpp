@@ -40,7 +40,8 @@ Job::Job(int count, const char* const* arguments, train::Processes& group)
   if (!init.empty() && !checkpoint) find_initial_model();
   if (!checkpoint && !out_.empty()) require_room_for_corpus(out_);
   if (!init.empty()) find_source();
-  model_flags.gather();
+  model_flags.gather(flags_);
+  if (!checkpoint) choose_default_recipe();
   resolve_lora();
   read_data();
   pack_examples();

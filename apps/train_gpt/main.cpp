@@ -40,8 +40,9 @@ typename train::Trainer<T, D>::BatchSource batches_of(const apps::Job& job) {
 template <Floating T, Device D>
 void train_gpt(apps::Job& job) {
   const nn::Gpt<T, D> model = apps::initial_model<T, D>(job);
-  train::Trainer<T, D> trainer(model, job.recipe, batches_of<T, D>(job),
-                               {.may_record = !job.no_graph, .processes = &job.processes});
+  train::Trainer<T, D> trainer(
+      model, job.recipe, batches_of<T, D>(job),
+      {.may_record = !job.no_graph, .processes = &job.processes, .shards_optimizer = true});
   if (job.training_rows) {
     trainer.loss_of = [&](const data::Batch<D>& batch) {
       return train::completion_loss(model, batch) * job.recipe.accumulate;

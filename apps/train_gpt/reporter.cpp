@@ -31,11 +31,13 @@ train::SessionOptions Reporter::with_callbacks(train::SessionOptions options) {
 void Reporter::print_plan() const {
   const nn::GptConfig& model = job_.model();
   const train::Recipe& recipe = job_.recipe;
-  note(fmt::format("Model: {} with {}, {} layers of width {}, {} parameters{}", model.arch,
-                   nn::Variant(model.ffn).name(), model.layers, model.dim, count_text(real(parameters_.all)),
-                   parameters_.trained < parameters_.all
-                       ? fmt::format(", of which {} train", count_text(real(parameters_.trained)))
-                       : ""));
+  note(fmt::format(
+      "Model: {} with {}, {} layers of width {}, {} parameters{}{}", model.arch, nn::Variant(model.ffn).name(),
+      model.layers, model.dim, count_text(real(parameters_.all)),
+      parameters_.sparse > 0 ? fmt::format(" ({} in sparse tables)", count_text(real(parameters_.sparse))) : "",
+      parameters_.trained < parameters_.all
+          ? fmt::format(", of which {} train", count_text(real(parameters_.trained)))
+          : ""));
   const Index in_epoch = job_.training_rows ? job_.training_rows->rows() * model.context : job_.corpus.train.size();
   note(fmt::format(
       "Run:   {} steps of {} tokens ({:.2g} epochs) with {}, in {} on {}, needing about {}", recipe.steps,

@@ -12,7 +12,7 @@
 namespace gradus::apps {
 
 struct ParameterCounts {
-  Index all, trained = 0;
+  Index all, trained = 0, sparse = 0;
 };
 
 class Reporter {

@@ -84,6 +84,20 @@ TEST_CASE("N processes at batch B equal one at batch N·B, and a run resumes on 
   for (const char* run : {"two", "tcp", "repeated", "moved"}) check_same_training(work, run, "one");
 }
 
+TEST_CASE("a sharded Muon, with sparse tables or with LoRA, resumes as if it had not stopped" *
+          doctest::skip(!kHasMpi)) {
+  const Workspace work;
+  const std::string train = "train_gpt" + kShared + "--optimizer muon --arch modern --bigrams 501 --batch 2 ";
+  for (const auto& [run, flags] :
+       {std::pair<std::string, std::string>{"base", ""}, {"tuned", " --init base --lora 2"}}) {
+    work.run(under_mpi(3, train + "--out " + run + flags)).json();
+    work.run(under_mpi(3, train + "--stop-after 7 --out broken-" + run + flags)).json();
+    work.run(under_mpi(3, "train_gpt --resume --json --out broken-" + run)).json();
+    CHECK(contents(work / run / "model/model.safetensors") ==
+          contents(work / ("broken-" + run) / "model/model.safetensors"));
+  }
+}
+
 TEST_CASE("recomputed blocks with an auxiliary loss train under MPI" * doctest::skip(!kHasMpi)) {
   const Workspace work;
   work.write("short.txt", contents(work / "text.txt").substr(0, 60));

@@ -84,6 +84,13 @@ def normalisation(centres, eps):
     return oracle
 
 
+def qk_norm(qkv, q_weight, k_weight, dy):
+    norm = normalisation(False, 0.1)
+    q, dq, dq_weight = norm(qkv[:, :1], q_weight, dy[:, :1])
+    k, dk, dk_weight = norm(qkv[:, 1:3], k_weight, dy[:, 1:3])
+    return np.concatenate([q, k, qkv[:, 3:]], 1), np.concatenate([dq, dk, dy[:, 3:]], 1), dq_weight, dk_weight
+
+
 def mean_and_deviation(x, dy):
     d = centred(x)
     deviation = np.sqrt((d * d).mean(-1, keepdims=True) + 1e-5)

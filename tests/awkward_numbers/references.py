@@ -272,6 +272,17 @@ def rope(x, rotated_heads, positions=None):
     return torch.cat([torch.cat([a * cos - b * sin, b * cos + a * sin], -1), x[..., rotated_heads:, :]], -2)
 
 
+def qk_norm(qkv, q_weight, k_weight):
+    q, k, v = qkv.split([1, 2, 2], -2)
+    q, k = (F.rms_norm(x, weight.shape, weight, 0.1) for x, weight in ((q, q_weight), (k, k_weight)))
+    return torch.cat([q, k, v], -2)
+
+
+def token_shift(x, channels, follows):
+    previous = torch.cat([x[:, :1], x[:, :-1]], 1)
+    return torch.where(channels & follows[..., None], previous, x)
+
+
 def gated(gate_up, activation=F.silu):
     gate, up = gate_up.chunk(2, -1)
     return activation(gate) * up
@@ -309,6 +320,7 @@ add(
         "conv2d, stride, dilation and groups": lambda x: F.conv2d(*x, None, (2, 3), 2, (1, 2), 2),
         "avg_pool1d": lambda x: F.avg_pool1d(x[0], 3, 2, 1, count_include_pad=False),
         "avg_pool2d": lambda x: F.avg_pool2d(x[0], (2, 3), padding=1, ceil_mode=True),
+        "token_shift": lambda x: token_shift(x[0], x.flags("w"), x.flags("a b")),
         "rope, own positions": lambda x: rope(x[0], x[0].size(-2), x.indices("a b", x[0].size(1) + 2)),
         "mse_loss": lambda x: F.mse_loss(*x),
         "mse_loss, sum": lambda x: F.mse_loss(*x, reduction="sum"),
@@ -329,6 +341,7 @@ add(
         "cross_entropy, ignored": lambda x: cross_entropy(x, x[0], ignores=True),
         "layer_norm": (lambda x: layer_norm(*x), {"extended": long_double.normalisation(True, 1e-5)}),
         "rms_norm": (lambda x: rms_norm(*x), {"extended": long_double.normalisation(False, 1e-5)}),
+        "qk_norm": (lambda x: qk_norm(*x), {"extended": long_double.qk_norm}),
         "rope": lambda x: rope(x[0], x[0].size(-2)),
         "rope, some heads": lambda x: rope(x[0], 2),
     }

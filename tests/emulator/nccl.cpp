@@ -103,5 +103,20 @@ ncclResult_t ncclAllReduce(const void* source, void* target, std::size_t count, 
   return status == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
 }
 
+ncclResult_t ncclBroadcast(const void* source, void* target, std::size_t count, ncclDataType_t type, int root,
+                           ncclComm_t communicator, cudaStream_t stream) {
+  if (type != ncclFloat || source != target || !is_device_pointer(target)) return ncclInvalidArgument;
+  const cudaError_t status = enqueue(stream, [=] {
+    if (!is_device_range(target, count * sizeof(float)))
+      return report_fault("a broadcast reaches outside its tensor");
+    auto* const values = static_cast<float*>(target);
+    std::vector<float> copy(values, values + count);
+    communicator->processes.start_broadcast(copy, root);
+    communicator->processes.finish_sums();
+    std::ranges::copy(copy, values);
+  });
+  return status == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
+}
+
 }  // extern "C"
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -20,8 +20,10 @@ class IgnoresMasks final : public nn::Attention<float> {
 };
 
 TEST_CASE("packed documents give what each gives alone") {
-  for (const auto& config : {tiny_gpt("swiglu"), tiny_gpt("gelu", "gpt2")}) {
+  for (const auto& config :
+       {tiny_gpt("swiglu"), tiny_gpt("gelu", "gpt2"), with_modern_switches(tiny_gpt("relu2"))}) {
     nn::Gpt<float> model(config, Rng{1});
+    if (config.key_offset) randomise(model);
     const auto ids = tensor<Index>({2, 6}, {1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 9, 0}), targets = random_ids({2, 6});
     const auto documents = tensor<Index>({2, 6}, {7, 7, 3, 3, 3, 3, 0, 0, 0, 0, 0, 1});
     const auto alone = [&](Index row, Index start, Index stop) {
@@ -43,9 +45,33 @@ TEST_CASE("packed documents give what each gives alone") {
   }
 }
 
+TEST_CASE("a model that looks back continues a cache, and a copy of one, as it reads the whole") {
+  const nn::Gpt<float> model(with_modern_switches(tiny_gpt("relu2")), Rng{1});
+  randomise(model);
+  const nn::Inference inference(model);
+  const auto ids = random_ids({2, 7}), other = random_ids({2, 2}, 1);
+  nn::KvCache<float> cache;
+  const auto start = model(ids.slice(1, 0, 3), &cache);
+  nn::KvCache<float> fork = cache;
+  const auto next = model(ids.slice(1, 3, 4), &cache), rest = model(ids.slice(1, 4, 7), &cache);
+  CHECK_CLOSE(cat({start, next, rest}, 1), model(ids), kTolerance<float>);
+  CHECK_CLOSE(model(other, &fork), model(cat({ids.slice(1, 0, 3), other}, 1)).slice(1, 3, 5), kTolerance<float>);
+  CHECK_FAILS(model(ids.slice(0, 0, 1).slice(1, 0, 1), &cache), "the batch must stay the same");
+  CHECK_FAILS(model({.embeddings = model.embed(ids)}), "need ids");
+}
+
+TEST_CASE("an attention variant that cannot honour a switch is refused") {
+  nn::register_variant<IgnoresMasks>("has_no_switches");
+  nn::GptConfig config = with_modern_switches(tiny_gpt());
+  config.attention = "has_no_switches";
+  CHECK_FAILS(nn::Gpt<float>(config, Rng{1}), "derives from SelfAttention");
+}
+
 TEST_CASE("padding on the left changes nothing, with a cache too") {
-  for (const auto& config : {tiny_gpt("swiglu"), tiny_gpt("gelu", "gpt2")}) {
+  for (const auto& config :
+       {tiny_gpt("swiglu"), tiny_gpt("gelu", "gpt2"), with_modern_switches(tiny_gpt("relu2"))}) {
     const nn::Gpt<float> model(config, Rng{1});
+    if (config.key_offset) randomise(model);
     const nn::Inference inference(model);
     const auto ids = random_ids({2, 6});
     const auto is_real = arange(6) >= tensor<Index>({2, 1}, {0, 2});

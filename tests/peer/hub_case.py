@@ -104,7 +104,9 @@ class HubCase(Workspace):
             kind = "dataset" if name == FINEWEB else "model"
             return Path(huggingface_hub.hf_hub_download(name, file, revision=revision or None, repo_type=kind))
 
-    def python_downloads_model(self, name: str = "ada/tiny", weights=("model.safetensors",), **variables: str) -> None:
+    def python_downloads_model(
+        self, name: str = "ada/tiny", weights=("model.safetensors",), **variables: str
+    ) -> None:
         for file in ("config.json", "tokenizer.json", "tokenizer_config.json", *weights):
             self.python_download(file, name, **variables)
         for file in ("special_tokens_map.json", "added_tokens.json", "generation_config.json"):

@@ -23,6 +23,7 @@ WITHOUT_GRADIENT = "k_proj.bias"
 MODELS = {
     "gpt2": Config("gpt2", "gelu", kv_heads=4),
     "llama": Config("llama", "swiglu", kv_heads=2),
+    "modern": Config("llama", "swiglu", kv_heads=2, bigrams=301),
     "dsmfn concat": Config("llama", "dsmfn:combine=concat", kv_heads=2),
     "dsmfn sum": Config("llama", "dsmfn:combine=sum", kv_heads=4),
 }
@@ -64,6 +65,18 @@ def make_optimizers(model: Gpt, *, muon: bool) -> list[torch.optim.Optimizer]:
     return optimizers
 
 
+def step_skipping_idle_rows(model: Gpt, optimizer: torch.optim.Optimizer) -> None:
+    """A row of a sparse table that has no gradient keeps its weights and its moments."""
+    kept = []
+    for name, table in model.named_parameters():
+        if name.endswith(("bigrams", "embed_values")) and table.grad is not None:
+            moments = [value for value in optimizer.state.get(table, {}).values() if value.ndim == 2]
+            kept += [(tensor, tensor.clone(), table.grad.any(1, True)) for tensor in (table.detach(), *moments)]
+    optimizer.step()
+    for tensor, before, is_used in kept:
+        tensor.copy_(tensor.where(is_used, before))
+
+
 def trained(initial: Gpt, task: Tensors, *, muon: bool) -> Tensors:
     model = copy.deepcopy(initial)
     optimizers = make_optimizers(model, muon=muon)
@@ -76,7 +89,7 @@ def trained(initial: Gpt, task: Tensors, *, muon: bool) -> Tensors:
         torch.autograd.backward(model.loss(task["ids"][step], task["targets"][step]))
         torch.nn.utils.clip_grad_norm_(model.parameters(), RECIPE.max_norm)
         for optimizer in optimizers:
-            optimizer.step()
+            step_skipping_idle_rows(model, optimizer)
         for weight, live, start in masked:  # A masked unit's weights do not decay.
             weight.detach().copy_(weight.detach().where(live, start))
     return {name: parameter.detach() for name, parameter in model.named_parameters()}

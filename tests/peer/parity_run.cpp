@@ -36,15 +36,17 @@ class Experiment {
   Index whole(const std::string& key) const { return std::stoll(text(key)); }
 
   nn::Gpt<float> initial_model() const {
-    const nn::GptConfig config{.arch = text("arch"),
-                               .vocab = whole("vocab"),
-                               .context = whole("context"),
-                               .layers = whole("layers"),
-                               .dim = whole("dim"),
-                               .heads = whole("heads"),
-                               .kv_heads = whole("kv_heads"),
-                               .hidden = whole("hidden"),
-                               .ffn = text("ffn")};
+    nn::GptConfig config{.arch = text("arch"),
+                         .vocab = whole("vocab"),
+                         .context = whole("context"),
+                         .layers = whole("layers"),
+                         .dim = whole("dim"),
+                         .heads = whole("heads"),
+                         .kv_heads = whole("kv_heads"),
+                         .hidden = whole("hidden"),
+                         .ffn = text("ffn"),
+                         .bigrams = whole("bigrams")};
+    config.qk_norm = config.embedding_norm = config.key_offset = config.value_embeddings = config.bigrams > 0;
     nn::Gpt<float> model(config, nn::Init::blank());
     io::load(model, folder_ + "/weights.safetensors");
     return model;

@@ -1,4 +1,4 @@
-"""GPT-2, Llama and DSMFN in plain PyTorch, with the parameter names of Gradus."""
+"""GPT-2, Llama, DSMFN and the modern switches in plain PyTorch, with the parameter names of Gradus."""
 
 from dataclasses import dataclass
 
@@ -18,6 +18,7 @@ class Config:
     layers: int = 2
     vocab: int = 67
     context: int = 37
+    bigrams: int = 0  # If set, all the modern switches are on.
 
 
 class Gelu(nn.Module):
@@ -84,6 +85,25 @@ def rotate(x: Tensor) -> Tensor:
     return torch.cat([a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()], dim=-1)
 
 
+def previous(x: Tensor) -> Tensor:
+    """Along axis 1. The first token stands in for the one before it."""
+    return torch.cat([x[:, :1], x[:, :-1]], dim=1)
+
+
+class Mixer(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.bigrams = nn.Parameter(torch.zeros(config.bigrams, config.dim))
+
+    def forward(self, x: Tensor, ids: Tensor) -> Tensor:
+        def row(before: int, token: int) -> int:
+            return (((before + 1) * 2**24 + token) * 0x9E3779B97F4A7C15 % 2**64 // 2**32) % len(self.bigrams)
+
+        rows = [[row(*pair) for pair in zip([-1, *line], line, strict=False)] for line in ids.tolist()]
+        normalised = functional.rms_norm(x, [x.size(-1)], eps=1e-5)
+        return normalised + self.bigrams[torch.tensor(rows)]
+
+
 class Attention(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -93,12 +113,22 @@ class Attention(nn.Module):
         self.k_proj = nn.Linear(config.dim, config.kv_heads * self.head_dim, bias=bias)
         self.v_proj = nn.Linear(config.dim, config.kv_heads * self.head_dim, bias=bias)
         self.o_proj = nn.Linear(config.dim, config.dim, bias=bias)
+        self.is_modern = config.bigrams > 0
+        if self.is_modern:
+            self.q_norm, self.k_norm = nn.RMSNorm(self.head_dim, eps=1e-5), nn.RMSNorm(self.head_dim, eps=1e-5)
+            self.embed_values = nn.Parameter(torch.zeros(config.vocab, config.kv_heads * self.head_dim))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, ids: Tensor) -> Tensor:
         projections = self.q_proj, self.k_proj, self.v_proj
         q, k, v = (project(x).unflatten(-1, (-1, self.head_dim)).transpose(1, 2) for project in projections)
+        if self.is_modern:
+            q, k = self.q_norm(q), self.k_norm(k)
+            v = v + self.embed_values[ids].unflatten(-1, (-1, self.head_dim)).transpose(1, 2)
         if self.rotates:
             q, k = rotate(q), rotate(k)
+        if self.is_modern:
+            is_slow = torch.arange(self.head_dim) % (self.head_dim // 2) >= self.head_dim // 4
+            k = torch.where(is_slow, previous(k.transpose(1, 2)).transpose(1, 2), k)
         mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
         y: Tensor = self.o_proj(mixed.transpose(1, 2).flatten(2))
         return y
@@ -116,8 +146,8 @@ class Block(nn.Module):
         self.post_attention_layernorm = make_norm(config)
         self.mlp = {"gelu": Gelu, "swiglu": SwiGlu, "dsmfn": Dsmfn}[config.ffn.split(":")[0]](config)
 
-    def forward(self, x: Tensor) -> Tensor:
-        h = x + self.self_attn(self.input_layernorm(x))
+    def forward(self, x: Tensor, ids: Tensor) -> Tensor:
+        h = x + self.self_attn(self.input_layernorm(x), ids)
         y: Tensor = h + self.mlp(self.post_attention_layernorm(h))
         return y
 
@@ -127,6 +157,7 @@ class Gpt(nn.Module):
         super().__init__()
         self.embed_tokens = nn.Embedding(config.vocab, config.dim)
         self.embed_positions = nn.Embedding(config.context, config.dim) if config.arch == "gpt2" else None
+        self.embed_mixer = Mixer(config) if config.bigrams > 0 else None
         self.layers = nn.ModuleList(Block(config) for _ in range(config.layers))
         self.norm = make_norm(config)
         # No parameter stays at 0 or 1, where a missing term would not show.
@@ -135,10 +166,12 @@ class Gpt(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         x = self.embed_tokens(ids)
+        if self.embed_mixer is not None:
+            x = self.embed_mixer(x, ids)
         if self.embed_positions is not None:
             x = x + self.embed_positions.weight
         for block in self.layers:
-            x = block(x)
+            x = block(x, ids)
         return functional.linear(self.norm(x), self.embed_tokens.weight)
 
     def loss(self, ids: Tensor, targets: Tensor) -> Tensor:

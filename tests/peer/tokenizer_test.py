@@ -101,7 +101,18 @@ class Settings(Comparison):
     def test_random_patterns_split_alike_or_are_refused(self) -> None:
         rng = random.Random(1)
         atoms = ["a", "b", "1", " ", ".", r"\s", r"\S", r"\d", r"\p{L}", r"\P{N}", r"\p{Latin}", "[ab]", r"[^\Sb]"]
-        atoms += ["(?:a|b1)", "(?i:A)", r"\u0061", r"\x62", r"\h", "[a-z&&[^b]]", "[a[1]]", "(?:a(?!b))", r"\w", "(?:b$)"]
+        atoms += [
+            "(?:a|b1)",
+            "(?i:A)",
+            r"\u0061",
+            r"\x62",
+            r"\h",
+            "[a-z&&[^b]]",
+            "[a[1]]",
+            "(?:a(?!b))",
+            r"\w",
+            "(?:b$)",
+        ]
         repeats = [
             "",
             "",

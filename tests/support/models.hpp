@@ -20,6 +20,12 @@ inline nn::GptConfig tiny_gpt(const std::string& ffn = "dsmfn", const std::strin
           .init_deviation = 0.2};
 }
 
+inline nn::GptConfig with_modern_switches(nn::GptConfig config) {
+  config.qk_norm = config.embedding_norm = config.key_offset = config.value_embeddings = true;
+  config.bigrams = 53;
+  return config;
+}
+
 inline Tensor<Index> random_ids(const Shape& shape, std::uint64_t seed = 0) {
   Rng rng{seed};
   return randint(0, tiny_gpt().vocab, shape, rng);

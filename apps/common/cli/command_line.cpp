@@ -28,8 +28,9 @@ std::string value_name(const Flag& flag) {
 
 void declare(CLI::App& app, Flag& flag) {
   if (std::holds_alternative<bool*>(flag.target)) {
-    app.add_flag_callback(
-           "--" + flag.name, [&flag] { flag.set({"true"}, ""); }, flag.help)
+    app.add_flag_function(
+           "--" + flag.name, [&flag](std::int64_t count) { flag.set({count > 0 ? "true" : "false"}, ""); },
+           flag.help)
         ->group(flag.group);
     return;
   }

@@ -21,7 +21,8 @@ class ModelFlags {
 
   void declare(Flags& flags, Scope scope = kAll) {
     flags.group("Model");
-    flags.add("arch", &config.arch, "The layout").one_of({"llama", "gpt2"});
+    flags.add("arch", &config.arch, "The layout; modern is llama with the switches that make it learn fastest")
+        .one_of({"llama", "gpt2", "modern"});
     if (scope == kAll)
       flags.add("ffn", &config.ffn, "dsmfn, swiglu, gelu, relu2 or your own, as name:key=value:key=value");
     flags.add("attention", &config.attention, "standard or your own, as name:key=value");
@@ -46,13 +47,30 @@ class ModelFlags {
              "Layers with the window (S) and without (L), as SSL repeated")
         .omit_default();
     flags.add("rope-scaling", &config.rope_scaling, "linear:factor=X, or llama3 with its options").omit_default();
+    flags.add("embedding-norm", &config.embedding_norm, "Normalise the token embedding").omit_default();
+    flags.add("bigrams", &config.bigrams, "Rows in a hashed embedding of pairs of tokens").omit_default();
+    flags.add("key-offset", &config.key_offset, "Take half of each key from the previous token").omit_default();
+    flags.add("value-embeddings", &config.value_embeddings, "Add a table of tokens to each layer's values")
+        .omit_default();
+    scope_ = scope;
     if (scope == kWithoutFfn) return;
     flags.group("DSMFN, as short for --ffn dsmfn:key=value");
     for (Shorthand& shorthand : shorthands_) flags.add(shorthand.flag, &shorthand.value, shorthand.help);
   }
 
   /// Brings `config` up to date with the flags that are not bound to it.
-  void gather() {
+  void gather(Flags& flags) {
+    if (config.arch == "modern") {  // A run stores the switches, so it keeps its meaning if this list changes.
+      config.arch = "llama";
+      Settings switches{{"tie-embeddings", {"false"}}, {"bigrams", {"32768"}}};
+      for (const char* name : {"qk-norm", "embedding-norm", "key-offset", "value-embeddings"})
+        switches[name] = {"true"};
+      const bool has_own_heads = flags.given("kv-heads") || flags.given("head-size");
+      if (!has_own_heads && config.dim >= 128 && config.dim % 64 == 0)
+        switches["heads"] = {std::to_string(config.dim / 64)};
+      if (scope_ == kAll) switches["ffn"] = {"relu2"};
+      flags.apply(switches, "--arch modern");
+    }
     config.tie_embeddings = ties_ == "true";
     for (Shorthand& shorthand : shorthands_) {
       if (!shorthand.value) continue;
@@ -87,7 +105,11 @@ class ModelFlags {
             {"qk-norm", text(stored.qk_norm)},
             {"window", text(stored.window)},
             {"window-pattern", text(stored.window_pattern)},
-            {"rope-scaling", text(stored.rope_scaling)}};
+            {"rope-scaling", text(stored.rope_scaling)},
+            {"embedding-norm", text(stored.embedding_norm)},
+            {"bigrams", text(stored.bigrams)},
+            {"key-offset", text(stored.key_offset)},
+            {"value-embeddings", text(stored.value_embeddings)}};
   }
 
  private:
@@ -96,6 +118,7 @@ class ModelFlags {
     std::optional<std::string> value{};
   };
 
+  Scope scope_ = kAll;
   std::string ties_ = "true";
   std::array<Shorthand, 6> shorthands_{{{"branches", "branches", "How many branches share the hidden width [4]"},
                                         {"density", "density", "The share of units that the mask keeps [0.75]"},

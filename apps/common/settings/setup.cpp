@@ -35,6 +35,14 @@ io::ModelExtras Setup::model_extras() const {
   return tokenizer ? io::ModelExtras{tokenizer->end_of_text(), tokenizer->model_files()} : io::ModelExtras{};
 }
 
+void Setup::choose_default_recipe() {
+  const auto is_stored = [](const Flag& flag) {
+    return !flag.origin.empty() && (detail::kRunConfig(flag.origin) || detail::kComparisonConfig(flag.origin));
+  };
+  if (recipe.optimizer != "muon" || std::ranges::any_of(flags_.all(), is_stored)) return;
+  flags_.apply({{"neuron-beta2", {"0.95"}}}, "the default recipe");
+}
+
 void Setup::resolve_recipe() {
   if (const auto own = detail::rule_defaults(recipe.optimizer)) {
     if (!flags_.given("momentum")) recipe.momentum = own->momentum.value_or(recipe.momentum);

@@ -21,7 +21,7 @@ class Setup : public TrainingSettings {
 
   /// Divides a step into passes. Throws, with advice, if they cannot fit in `limit` bytes. Afterwards
   /// `recipe.accumulate` counts the passes of all processes.
-  void plan_passes(const train::MemoryNeed& need, Index limit);
+  void plan_passes(train::MemoryNeed need, Index limit);
 
   /// Enough to repeat the work.
   std::string to_toml() const;
@@ -47,6 +47,9 @@ class Setup : public TrainingSettings {
 
   virtual std::optional<data::Tokenizer> choose_tokenizer(const data::Sources& sources) const;
   void read_data();
+
+  /// What programs add to the library's defaults. A stored config that does not name it was trained without it.
+  void choose_default_recipe();
 
   /// Fills in the defaults that depend on other settings.
   void resolve_recipe();

@@ -37,13 +37,18 @@ void Setup::parse(int count, const char* const* arguments, ModelFlags::Scope sco
 
 void Setup::note_unused_flags() const {
   if (recipe.optimizer != "muon")
-    flags_.note_unused({"adam-lr", "ns-steps"}, "with --optimizer " + recipe.optimizer);
+    flags_.note_unused({"adam-lr", "ns-steps", "neuron-beta2"}, "with --optimizer " + recipe.optimizer);
   if (recipe.optimizer == "sgd") flags_.note_unused({"beta2"}, "with --optimizer sgd");
   if (const auto own = detail::rule_defaults(recipe.optimizer)) {
     const std::string where = "with --optimizer " + recipe.optimizer;
     if (!own->momentum) flags_.note_unused({"momentum"}, where);
     if (!own->beta2) flags_.note_unused({"beta2"}, where);
     if (!own->weight_decay && recipe.weight_decay != 0.0) flags_.note_unused({"weight-decay"}, where);
+  }
+  if (model().bigrams == 0 && !model().value_embeddings) {
+    flags_.note_unused({"table-lr-factor"}, "without --bigrams or --value-embeddings");
+  } else if (recipe.optimizer != "muon" && recipe.optimizer != "adamw") {
+    flags_.note_unused({"table-lr-factor"}, "with --optimizer " + recipe.optimizer);
   }
   if (recipe.decay == "none") flags_.note_unused({"hold", "final-factor"}, "with --decay none");
   if (model().is_gpt2()) flags_.note_unused({"rope-theta"}, "with --arch gpt2");
@@ -73,6 +78,15 @@ void Setup::declare_training_flags() {
   flags_.add("momentum", &recipe.momentum, "Of Muon and SGD, and Adam's first beta").range(0, 0.9999);
   flags_.add("beta2", &recipe.beta2, "Adam's second beta").range(0, 0.999999);
   flags_.add("ns-steps", &recipe.ns_steps, "Rounds of Muon's orthogonalisation").range(1, 99);
+  flags_
+      .add("neuron-beta2", &recipe.neuron_beta2,
+           "The decay of Muon's second moment for each neuron; 0 for none, and 0.95 if not given")
+      .range(0, 0.999999)
+      .omit_default();
+  flags_
+      .add("table-lr-factor", &recipe.table_lr_factor,
+           "The rate of bigrams and value embeddings, over the embedding's")
+      .omit_default();
   flags_.add("weight-decay", &recipe.weight_decay, "Of matrices and embeddings [0.1; sgd 0]");
   flags_.add("clip", &recipe.clip, "The largest gradient norm; 0 for no limit");
   flags_.add("warmup", &recipe.warmup, "Steps over which the rate rises [a fiftieth of the run]");

@@ -4,8 +4,9 @@
 
 namespace gradus::apps {
 
-void Setup::plan_passes(const train::MemoryNeed& need, Index limit) {
+void Setup::plan_passes(train::MemoryNeed need, Index limit) {
   note_unused_flags();
+  need.fixed -= need.optimizer_state * (1 - 1 / static_cast<double>(processes_));
   const bool is_auto = recipe.batch == 0;
   const Index context = model().context;
   Index sequences = (is_auto ? train::Recipe{}.batch : recipe.batch) * recipe.accumulate * processes_;

@@ -27,6 +27,9 @@ class ComposedGpt {
   Value loss(const Tensor<Index, D>& ids, const Tensor<Index, D>& targets) const {
     const Value table = parameter("embed_tokens.weight");
     Value x = embedding<T>(ids, table), angles;
+    if (config_.embedding_norm) x = composed::rms_norm(x, {}, config_.norm_eps);
+    if (config_.bigrams > 0)
+      x = x + embedding<T>(bigram_rows(ids, config_.bigrams), parameter("embed_mixer.bigrams"));
     if (config_.is_gpt2()) {
       x = x + parameter("embed_positions.weight").slice(0, 0, ids.size(1));
     } else {
@@ -37,7 +40,7 @@ class ComposedGpt {
     for (const nn::Block<T, D>& block : model_.blocks()) {
       const std::string path = block.name() + ".";
       x = x + attend(*block.attention, path + "self_attn.", normalise(path + "input_layernorm", x), angles,
-                     config_.window_of(layer++));
+                     config_.window_of(layer++), ids);
       x = x + feed_forward(*block.ffn, path + "mlp.", normalise(path + "post_attention_layernorm", x), x);
       auxiliary_losses.insert(auxiliary_losses.end(),
                               {block.attention->take_auxiliary_loss(), block.ffn->take_auxiliary_loss()});
@@ -68,16 +71,21 @@ class ComposedGpt {
   }
 
   Value attend(nn::Attention<T, D>& layer, const std::string& path, const Value& x, const Value& angles,
-               Index window) const {
-    if (nn::Variant(config_.attention).name() != "standard") return layer.forward(x, {.rope = angles});
-    const auto heads = [&](const char* name, bool rotates) {
+               Index window, const Tensor<Index, D>& ids) const {
+    if (nn::Variant(config_.attention).name() != "standard") return layer.forward(x, {.rope = angles, .ids = ids});
+    const auto heads = [&](const std::string& name) {
       Value y = project(path + name + "_proj", x).reshape({x.size(0), x.size(1), -1, config_.head_dim()});
       if (const Value gain = parameter(path + name + "_norm.weight"); gain.defined())
         y = composed::rms_norm(y, gain, config_.norm_eps);
-      return (rotates && angles.defined() ? composed::rope(y, angles) : y).transpose(1, 2);
+      if (name == "v" && config_.value_embeddings)
+        y = y + embedding<T>(ids, parameter(path + "embed_values")).reshape(y.shape());
+      if (name != "v" && angles.defined()) y = composed::rope(y, angles);
+      if (name == "k" && config_.key_offset)
+        y = composed::token_shift(
+            y, slow_key_channels<T, D>(config_).slice(0, config_.heads, config_.heads + config_.kv_heads));
+      return y.transpose(1, 2);
     };
-    const Value mixed = composed::attention(heads("q", true), heads("k", true), heads("v", false),
-                                            {.causal = true, .window = window});
+    const Value mixed = composed::attention(heads("q"), heads("k"), heads("v"), {.causal = true, .window = window});
     return project(path + "o_proj", mixed.transpose(1, 2).flatten(2));
   }
 

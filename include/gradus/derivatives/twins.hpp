@@ -9,6 +9,7 @@
 #include "gradus/ops/gelu_mlp.hpp"
 #include "gradus/ops/linear_cross_entropy.hpp"
 #include "gradus/ops/norm.hpp"
+#include "gradus/ops/qk_norm.hpp"
 #include "gradus/ops/vector_norm.hpp"
 
 namespace gradus {
@@ -30,6 +31,10 @@ struct Twins {
   static Value compose(const NormTwin& twin, const Values& x) {
     return twin.centres ? composed::layer_norm(x[0], x[1], x[2], twin.eps)
                         : composed::rms_norm(x[0], x[1], twin.eps);
+  }
+
+  static Value compose(const QkNormTwin& twin, const Values& x) {
+    return composed::qk_norm(x[0], twin.kv_heads, x[1], x[2], twin.eps);
   }
 
   static Value compose(const MomentsTwin& twin, const Values& x) {
@@ -136,8 +141,9 @@ struct Twins {
 template <std::floating_point A, Device D>
 void install_twins() {
   [[maybe_unused]] static const bool kIsInstalled =
-      Twins<A, D>::template install<LinearTwin, GeluMlpTwin, NormTwin, MomentsTwin, GatedTwin<A, D>, SoftmaxTwin,
-                                    CrossEntropyTwin<D>, AttentionTwin<A, D>, VarOrNormTwin, VectorNormTwin>();
+      Twins<A, D>::template install<LinearTwin, GeluMlpTwin, NormTwin, QkNormTwin, MomentsTwin, GatedTwin<A, D>,
+                                    SoftmaxTwin, CrossEntropyTwin<D>, AttentionTwin<A, D>, VarOrNormTwin,
+                                    VectorNormTwin>();
 }
 
 }  // namespace detail

@@ -24,6 +24,12 @@ inline Json switches_to_json(const nn::GptConfig& config, const Family* family) 
   }
   if (family == nullptr && has_later_switches(config))
     json.update({{"qkv_bias", config.qkv_bias}, {"out_bias", config.out_bias}, {"qk_norm", config.qk_norm}});
+  if (has_own_switches(config)) {
+    json.update({{"embedding_norm", config.embedding_norm},
+                 {"key_offset", config.key_offset},
+                 {"value_embeddings", config.value_embeddings}});
+    if (config.bigrams > 0) json["bigrams"] = config.bigrams;
+  }
   if (family != nullptr && config.out_bias) json["attention_bias"] = true;
   if (family != nullptr && family->window == Family::Window::kAll) {
     json["sliding_window"] = config.window > 0 ? Json(config.window) : Json();

@@ -124,6 +124,10 @@ class ConfigReader {
       config.qkv_bias = flag("qkv_bias", false);
       config.out_bias = flag("out_bias", false);
       config.qk_norm = flag("qk_norm", false);
+      config.embedding_norm = flag("embedding_norm", false);
+      config.bigrams = count("bigrams", 0);
+      config.key_offset = flag("key_offset", false);
+      config.value_embeddings = flag("value_embeddings", false);
     } else {
       if (family->bias == Family::Bias::kNone) accept_only("attention_bias", {false});
       config.out_bias = flag("attention_bias", false) && family->bias == Family::Bias::kAllIfSet;

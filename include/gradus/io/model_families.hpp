@@ -47,15 +47,20 @@ inline const Family* family_called(std::string_view type) {
   return nullptr;
 }
 
+/// Whether it needs any switch that no family has.
+inline bool has_own_switches(const nn::GptConfig& config) {
+  return config.embedding_norm || config.value_embeddings || config.looks_back();
+}
+
 /// Whether it needs any of the switches beyond GPT-2's and the first Llama's.
 inline bool has_later_switches(const nn::GptConfig& config) {
   return config.head_size > 0 || config.qkv_bias || config.out_bias || config.qk_norm || config.window > 0 ||
-         !config.rope_scaling.empty();
+         !config.rope_scaling.empty() || has_own_switches(config);
 }
 
 /// The first type that `transformers` would compute as we do, or else "gradus", which other loaders refuse.
 inline std::string model_type(const nn::GptConfig& config) {
-  if (config.attention != "standard") return "gradus";
+  if (config.attention != "standard" || has_own_switches(config)) return "gradus";
   if (config.is_gpt2())
     return config.ffn == "gelu" && config.kv_heads == config.heads && !has_later_switches(config) ? "gpt2"
                                                                                                   : "gradus";

@@ -24,6 +24,7 @@ struct UpdateEntry {
   Index* steps;
   const P *active_rows, *active_columns;  // Or null
   Index size, width;
+  bool is_sparse;
 };
 
 /// One row of an entry.
@@ -139,19 +140,22 @@ struct AdamWUpdate {
   GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
     if (control->is_finite == 0) return;
     const UpdateRow<P> row = batch.row(index);
+    const auto magnitude = [&](auto at) { return abs(at.load(row.entry.gradient + row.offset)); };
+    if (row.entry.is_sparse && team.max(row.columns, magnitude) == 0) return;
     const double rate = lr * control->lr_factor;
     const auto steps = static_cast<P>(*row.entry.steps), clip = static_cast<P>(control->gradient_scale),
                keep = static_cast<P>(1 - rate * decay);
     const P step_size = static_cast<P>(rate) / -expm1(steps * log_beta1),
             bias_correction = 1 / sqrt(-expm1(steps * log_beta2));
-    P *const first = row.entry.first + row.offset, *const second = row.entry.second + row.offset;
+    P* const first = row.entry.first == nullptr ? nullptr : row.entry.first + row.offset;
+    P* const second = row.entry.second + row.offset;
     team.each(row.columns, [&](auto at) {
       using R = decltype(at.column());
       const R clipped = at.load(row.entry.gradient + row.offset) * clip, limit = P(kLimit);
       const R g = select(clipped > limit, limit, select(clipped < -limit, -limit, clipped));
-      const R old_m = at.load(first), old_v = at.load(second);
+      const R old_m = first == nullptr ? g : at.load(first), old_v = at.load(second);
       const R m = old_m + (g - old_m) * one_minus_beta1, v = old_v + (g * g - old_v) * one_minus_beta2;
-      at.store(first, select(row.is_live(at), m, R(0)));
+      if (first != nullptr) at.store(first, select(row.is_live(at), m, R(0)));
       at.store(second, select(row.is_live(at), v, old_v));
       row.apply_step(at, keep, m * step_size / (sqrt(v) * bias_correction + eps));
     });
@@ -234,21 +238,51 @@ struct ShrinkHugeDirections {
   }
 };
 
-/// Muon's second half: w = (1 - lr·decay)·w - lr·gain·direction
+/// v = β₂·v + (1 - β₂)·squares for each neuron of one direction. The squares become factors in proportion to
+/// 1 / √v, which leave the direction's norm as it is.
+template <std::floating_point P>
+struct NeuronFactors {
+  UpdateBatch<P> batch;
+  const StepControl* control;
+  P* squares;  // [directions, neurons]
+  Index neurons;
+  P beta2;
+
+  GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
+    if (control->is_finite == 0) return;
+    constexpr P kTiny = P(1e-12);
+    P *const own = squares + index * neurons, *const second = batch.entries[index].second;
+    team.each(neurons, [&](auto at) { at.store(second, at.load(second) * beta2 + at.load(own) * (1 - beta2)); });
+    const P before = team.sum(neurons, [&](auto at) { return at.load(own); });
+    const P after = team.sum(neurons, [&](auto at) { return at.load(own) / (at.load(second) + kTiny); });
+    const P ratio = before / (after + kTiny);
+    team.each(neurons, [&](auto at) { at.store(own, sqrt(ratio / (at.load(second) + kTiny))); });
+  }
+};
+
+/// Muon's second half: w = (1 - lr·decay)·w - lr·gain·factor·direction
 template <std::floating_point P, Floating X>
 struct MuonUpdate {
   UpdateBatch<P> batch;
   const StepControl* control;
   const X* directions;
   double lr, decay, gain;
+  const P* factors;  // For each row of each direction, or each column; or null
+  bool has_column_factors;
 
   GRADUS_HOST_DEVICE void operator()(Index index, Team auto team) const {
     if (control->is_finite == 0) return;
     const UpdateRow<P> row = batch.row(index);
     const double rate = lr * control->lr_factor;
-    const auto keep = static_cast<P>(1 - rate * decay), step_size = static_cast<P>(rate * gain);
-    team.each(row.columns,
-              [&](auto at) { row.apply_step(at, keep, at.load(directions + index * row.columns) * step_size); });
+    const P* const of_columns = factors != nullptr && has_column_factors
+                                    ? factors + index / (row.entry.size / row.columns) * row.columns
+                                    : nullptr;
+    const P of_row = factors != nullptr && !has_column_factors ? factors[index] : 1;
+    const auto keep = static_cast<P>(1 - rate * decay), step_size = static_cast<P>(rate * gain) * of_row;
+    team.each(row.columns, [&](auto at) {
+      const auto step = at.load(directions + index * row.columns) * step_size;
+      row.apply_step(at, keep, of_columns != nullptr ? step * at.load(of_columns) : step);
+    });
   }
 };
 

@@ -24,6 +24,12 @@ class Block : public Module<T, D> {
         attention_dropout_(config.dropout, init / "attention_dropout"),
         ffn_dropout_(config.dropout, init / "ffn_dropout") {
     this->add(attention_norm, *attention, ffn_norm, *ffn, attention_dropout_, ffn_dropout_);
+    require(dynamic_cast<SelfAttention<T, D>*>(attention.get()) != nullptr ||
+                !(config.qk_norm || config.window > 0 || config.key_offset || config.value_embeddings),
+            "gpt",
+            "qk_norm, window, key_offset and value_embeddings need an attention variant that derives from "
+            "SelfAttention; got '{}'",
+            config.attention);
   }
 
   Tensor<T, D> operator()(const Tensor<T, D>& x, const Positions<T, D>& positions) const {  // [batch, time, dim]

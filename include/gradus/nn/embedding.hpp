@@ -22,3 +22,15 @@ class Embedding : public Module<T, D> {
 };
 
 }  // namespace gradus::nn
+
+namespace gradus::detail {
+
+/// A table that starts at zero, and of which a step reads few rows.
+template <std::floating_point P, Device D>
+nn::Parameter<P, D> sparse_table(const std::string& name, Index rows, Index dim) {
+  nn::Parameter<P, D> table{name, zeros<P, D>({rows, dim}), nn::Role::kEmbedding};
+  table.is_sparse = true;
+  return table;
+}
+
+}  // namespace gradus::detail

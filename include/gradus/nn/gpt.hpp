@@ -100,6 +100,7 @@ class Gpt : public Module<T, D> {
 
   GptConfig config_;
   Embedding<T, D> tokens_;
+  detail::EmbeddingMixer<T, D> mixer_;
   std::optional<Embedding<T, D>> positions_;  // GPT-2's
   Tensor<Wide<T>, D> rope_;                   // Llama's
   Dropout<T, D> dropout_;
@@ -115,12 +116,13 @@ Gpt<T, D>::Gpt(const GptConfig& config, const Init& init)
     : Module<T, D>(init),
       config_(resolve<T, D>(config)),
       tokens_(config_.padded_vocab, config_.dim, init / "embed_tokens", config_.init_deviation),
+      mixer_(config_, init / "embed_mixer"),
       dropout_(config_.dropout, init / "dropout"),
       norm_(config_.is_gpt2(), config_.dim, init / "norm", config_.norm_eps),
       head_(config_.tie_embeddings
                 ? tokens_
                 : Embedding<T, D>(config_.padded_vocab, config_.dim, init / "lm_head", config_.init_deviation)) {
-  this->add(tokens_, dropout_);
+  this->add(tokens_, mixer_, dropout_);
   if (config_.is_gpt2()) {
     this->add(positions_.emplace(config_.context, config_.dim, init / "embed_positions", config_.init_deviation));
   } else {
@@ -147,7 +149,10 @@ Tensor<T, D> Gpt<T, D>::run(const Inputs& inputs, KvCache<T, D>* cache,
   if (cache != nullptr) cache->layers.resize(blocks_.size());
 
   auto x = inputs.ids.defined() ? embed(inputs.ids) : inputs.embeddings;
-  Positions<T, D> positions{.masks = masks};
+  Positions<T, D> positions{.masks = masks, .ids = inputs.ids};
+  if (masks && config_.looks_back())
+    positions.follows = detail::has_predecessor(masks->attention_mask, masks->document_starts, x.size(1));
+  x = mixer_(x, inputs.ids, positions.follows, cache);
   if (positions_) {
     x = x + (*positions_)(position_ids.defined() ? position_ids : arange<Index, D>(start, end));
   } else if (position_ids.defined()) {

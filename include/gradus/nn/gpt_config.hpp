@@ -41,7 +41,14 @@ struct GptConfig {
   std::string window_pattern{};
   std::string rope_scaling{};  ///< See rope_scaling.hpp.
 
+  // These make a small model learn faster (docs/modern.md). `transformers` has none of them.
+  bool embedding_norm = false;    ///< An RMSNorm without gains on the token embedding
+  Index bigrams = 0;              ///< Rows in a hashed table of pairs of tokens, which adds to the embedding
+  bool key_offset = false;        ///< Each key takes its slowly rotating half from the token before it.
+  bool value_embeddings = false;  ///< Each layer has a table of tokens, which adds to attention's values.
+
   bool is_gpt2() const { return arch == "gpt2"; }
+  bool looks_back() const { return bigrams > 0 || key_offset; }
   Index head_dim() const { return head_size > 0 ? head_size : dim / heads; }
   Index window_of(Index layer) const {
     const auto at = static_cast<std::size_t>(layer);
@@ -66,6 +73,7 @@ struct GptConfig {
     check("kv_heads", kv_heads, 0, dim);
     check("hidden", hidden, 0, kLargest);
     check("head_size", head_size, 0, Index{1} << 20);
+    check("bigrams", bigrams, 0, Index{1} << 30);
     check("window", window, 0, kLargest);
     require(window_pattern.find_first_not_of("SL") == std::string::npos && (window > 0 || window_pattern.empty()),
             "gpt", "window_pattern needs a window, and the letters S and L; got '{:.60}'", window_pattern);

@@ -58,6 +58,8 @@ TokenLayout<D> lay_out(const nn::GptInputs<T, D>& inputs, const nn::GptConfig& c
   } else {
     require(embeddings.rank() == 3 && embeddings.size(2) == config.dim, "gpt",
             "embeddings must be [batch, time, {}]; got {}", config.dim, embeddings.shape());
+    require(config.bigrams == 0 && !config.value_embeddings, "gpt",
+            "bigrams and value_embeddings need ids; got embeddings");
   }
   const Shape shape = ids.defined() ? ids.shape() : embeddings.shape().without(2);
   TokenLayout<D> layout{start + shape[1]};

@@ -18,7 +18,7 @@ class LayerCache {
   LayerCache& operator=(LayerCache&&) noexcept = default;
 
   /// A copy has memory of its own, so that the two can continue differently.
-  LayerCache(const LayerCache& other) : length_(other.length_) {
+  LayerCache(const LayerCache& other) : last_qkv(other.last_qkv), length_(other.length_) {
     for (const auto& tensor : other.state) state.push_back(tensor.defined() ? tensor.clone() : tensor);
     if (!other.keys_.defined()) return;
     keys_ = other.keys_.clone();
@@ -36,6 +36,7 @@ class LayerCache {
 
   /// For a recurrent layer to keep whatever it needs of the earlier tokens. It starts empty.
   std::vector<Tensor<T, D>> state;
+  Tensor<T, D> last_qkv;  ///< Of the latest token, for the key offset
 
  private:
   Tensor<T, D> extend(Tensor<T, D>& buffer, const Tensor<T, D>& added) const {
@@ -60,6 +61,7 @@ template <Floating T, Device D = Cpu>
 struct KvCache {
   std::vector<LayerCache<T, D>> layers;
   Index length = 0;
+  Tensor<Index, D> last_ids{};  ///< Of the latest token, for bigrams
 };
 
 }  // namespace gradus::nn

@@ -39,8 +39,14 @@ class Linear : public Module<T, D> {
 
   /// Adds `residual`, if defined, in the same pass.
   Tensor<T, D> operator()(const Tensor<T, D>& x, const Tensor<T, D>& residual = {}) const {
-    if (!is_adapted()) return linear(x, weight, bias, residual);
-    return linear(x, weight, bias, linear(linear(x, adapter().a), adapter().b * adapter().scale, {}, residual));
+    return apply(x, residual, {});
+  }
+
+  /// The layer on `make_input()`, which must be cheap: a CPU calls it again in backward, in place of keeping its
+  /// result.
+  Tensor<T, D> on_remade(const std::function<Tensor<T, D>()>& make_input, const Tensor<T, D>& residual = {}) const {
+    const bool remakes = D::kIsHost && detail::autograd_state().observer == nullptr;  // An observer may replace it.
+    return apply(make_input(), residual, remakes ? make_input : nullptr);
   }
 
   /// Whether nn::add_lora has added a term, which code that reads `weight` itself would miss.
@@ -51,6 +57,13 @@ class Linear : public Module<T, D> {
   const Weights bias;    // [out], or undefined
 
  private:
+  Tensor<T, D> apply(const Tensor<T, D>& x, Tensor<T, D> residual, const detail::Remake<T, D>& remake) const {
+    if (is_adapted())
+      residual =
+          linear(detail::linear_op(x, adapter().a, {}, {}, remake), adapter().b * adapter().scale, {}, residual);
+    return detail::linear_op(x, weight, bias, residual, remake);
+  }
+
   static Weights initial(const Shape& shape, Index in, const Init& init, const LinearOptions& options) {
     if (!options.deviation)
       return init.uniform<Wide<T>, D>(shape, 1 / std::sqrt(static_cast<double>(detail::larger(in, 1))));

@@ -37,6 +37,9 @@ struct Parameter {
   /// unchanged and zeros the momentum.
   Tensor<P, D> live;
   bool is_frozen = false;  ///< By nn::freeze. Optimisers and checkpoints then leave it out.
+  /// A table of which a step reads few rows. AdamW then skips the rows whose gradient is all zeros, as SparseAdam
+  /// does.
+  bool is_sparse = false;
 };
 
 template <std::floating_point P, Device D = Cpu>

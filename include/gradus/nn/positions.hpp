@@ -40,6 +40,9 @@ struct Positions {
   Tensor<Wide<T>, D> rope{};
   LayerCache<T, D>* cache = nullptr;  ///< The earlier tokens, during generation.
   std::shared_ptr<detail::TokenMasks<D>> masks{};
+  Tensor<Index, D> ids{};  ///< [batch, time]; undefined if the model was given embeddings
+  /// [batch, time], for token_shift; undefined unless the config looks back, and there is padding or a document.
+  Tensor<bool, D> follows{};
 
   /// [batch, keys], false at padding; or undefined.
   Tensor<bool, D> attention_mask() const {

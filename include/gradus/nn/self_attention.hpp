@@ -7,9 +7,12 @@
 
 #include "gradus/nn/dropout.hpp"
 #include "gradus/nn/linear.hpp"
+#include "gradus/nn/lookback.hpp"
 #include "gradus/nn/norm.hpp"
 #include "gradus/nn/sublayer.hpp"
+#include "gradus/ops/add_to_values.hpp"
 #include "gradus/ops/attention.hpp"
+#include "gradus/ops/qk_norm.hpp"
 #include "gradus/ops/rope.hpp"
 
 namespace gradus::nn {
@@ -32,8 +35,13 @@ class SelfAttention : public Attention<T, D> {
         out_(heads * head_dim, config.dim, init / "o_proj",
              {.bias = config.is_gpt2() || config.out_bias, .deviation = config.residual_deviation()}),
         dropout_(config.dropout, init / "dropout"),
-        window_(config.window_of(variant.layer())) {
+        window_(config.window_of(variant.layer())),
+        norm_eps_(config.norm_eps) {
     this->add(qkv_.parts[0], qkv_.parts[1], qkv_.parts[2], out_, dropout_);
+    if (config.key_offset) offset_channels_ = detail::slow_key_channels<Wide<T>, D>(config);
+    if (config.value_embeddings)
+      value_table_ =
+          this->add_parameter(detail::sparse_table<Wide<T>, D>("embed_values", config.vocab, kv_heads * head_dim));
     if (!config.qk_norm) return;
     this->add(q_norm_.emplace(head_dim, init / "q_norm", config.norm_eps),
               k_norm_.emplace(head_dim, init / "k_norm", config.norm_eps));
@@ -45,12 +53,15 @@ class SelfAttention : public Attention<T, D> {
 
   Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Positions<T, D>& positions,
                              const Tensor<T, D>& stream) final {
-    auto qkv = qkv_(x).reshape({x.size(0), x.size(1), heads + 2 * kv_heads, head_dim});
-    if (q_norm_ && k_norm_) {
-      const auto parts = split(qkv, {heads, kv_heads, kv_heads}, 2);
-      qkv = cat({(*q_norm_)(parts[0]), (*k_norm_)(parts[1]), parts[2]}, 2);
-    }
+    auto qkv = qkv_(x);
+    if (value_table_.defined())
+      qkv = detail::add_to_values(std::move(qkv), embedding<T>(positions.ids, value_table_));
+    qkv = qkv.reshape({x.size(0), x.size(1), heads + 2 * kv_heads, head_dim});
+    if (q_norm_ && k_norm_) qkv = qk_norm(qkv, kv_heads, q_norm_->weight, k_norm_->weight, norm_eps_);
     if (uses_rope && positions.rope.defined()) qkv = rope(qkv, positions.rope, heads + kv_heads);
+    if (offset_channels_.defined())
+      qkv = detail::shift_after(positions.cache != nullptr ? &positions.cache->last_qkv : nullptr, qkv,
+                                offset_channels_, positions.follows);
     const Running running(positions);
     return out_(tap("heads", attend(qkv, positions.cache)).flatten(2), stream);
   }
@@ -115,6 +126,8 @@ class SelfAttention : public Attention<T, D> {
   std::optional<RmsNorm<T, D>> q_norm_, k_norm_;
   Dropout<T, D> dropout_;
   Index window_;
+  double norm_eps_;
+  Tensor<Wide<T>, D> offset_channels_, value_table_;
 };
 
 }  // namespace gradus::nn

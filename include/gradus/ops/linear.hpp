@@ -2,6 +2,7 @@
 
 // The fully connected layer as one op, with its bias and a residual added inside the product.
 
+#include <functional>
 #include <type_traits>
 
 #include "gradus/autograd/shadow.hpp"
@@ -55,15 +56,20 @@ void add_parameter_grads(Grad<W, D> dweight, Grad<W, D> dbias, const Tensor<T, D
 
 struct LinearTwin {};
 
-}  // namespace detail
+template <Floating T, Device D>
+using Remake = std::function<Tensor<T, D>()>;
 
-/// x·weightᵀ + bias + residual in one product: [..., in] and [out, in] give [..., out]. The last two may be
-/// undefined. With bf16 inputs the parameters may be float, and then so are their gradients.
-template <Floating T, detail::WeightOf<T> W, Device D>
-Tensor<T, D> linear(const Tensor<T, D>& x, const Tensor<W, D>& weight,
-                    const std::type_identity_t<Tensor<W, D>>& bias = {},
-                    const std::type_identity_t<Tensor<T, D>>& residual = {}) {
-  using namespace detail;
+template <Floating T, Device D>
+Saved<T, D> remade(const Remake<T, D>& remake) {
+  const NoGrad no_grad;
+  const Unobserved scope;
+  return Saved(as_rows(remake()));
+}
+
+/// `linear`. If `remake` is set, x is not kept, and backward gets it from that.
+template <Floating T, WeightOf<T> W, Device D>
+Tensor<T, D> linear_op(const Tensor<T, D>& x, const Tensor<W, D>& weight, const Tensor<W, D>& bias,
+                       const Tensor<T, D>& residual, const Remake<T, D>& remake) {
   require(x.rank() >= 1 && weight.rank() == 2 && x.size(-1) == weight.size(1), "linear",
           "the input must be [..., in] and the weight [out, in]; got {} and {}", x.shape(), weight.shape());
   const Index rows = row_count("linear", x.shape()), in = weight.size(1), out = weight.size(0);
@@ -86,8 +92,9 @@ Tensor<T, D> linear(const Tensor<T, D>& x, const Tensor<W, D>& weight,
                      .bias = data_or_null(wide_bias)});
 
   return record("linear", std::move(y), inputs(x, weight, bias, residual),
-                differentiable([=, input = Saved(input), weight = Saved(weight)](
+                differentiable([=, kept = Saved(remake ? Tensor<T, D>{} : input), weight = Saved(weight)](
                                    const auto& dy, auto dx, auto dweight, auto dbias, auto dresidual) {
+                  const auto input = remake && (dweight || creates_graph()) ? remade(remake) : kept;
                   if (creates_graph())
                     return backward_through(LinearTwin{}, dy, Operand{dx, *input}, Operand{dweight, *weight},
                                             Operand{dbias}, Operand{dresidual});
@@ -98,6 +105,17 @@ Tensor<T, D> linear(const Tensor<T, D>& x, const Tensor<W, D>& weight,
                   add_parameter_grads(dweight, dbias, grad_output, input);
                   dresidual += dy;
                 }));
+}
+
+}  // namespace detail
+
+/// x·weightᵀ + bias + residual in one product: [..., in] and [out, in] give [..., out]. The last two may be
+/// undefined. With bf16 inputs the parameters may be float, and then so are their gradients.
+template <Floating T, detail::WeightOf<T> W, Device D>
+Tensor<T, D> linear(const Tensor<T, D>& x, const Tensor<W, D>& weight,
+                    const std::type_identity_t<Tensor<W, D>>& bias = {},
+                    const std::type_identity_t<Tensor<T, D>>& residual = {}) {
+  return detail::linear_op(x, weight, bias, residual, {});
 }
 
 /// Reference versions of the fused ops, composed of basic ops.

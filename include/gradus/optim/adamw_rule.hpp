@@ -39,8 +39,8 @@ struct Rule<optim::AdamWOptions> {
   }
 
   template <std::floating_point P, Device D>
-  static void prepare(const optim::AdamWOptions& /*options*/, Slot<P, D>& slot) {
-    slot.first = zeros_like(slot.parameter.value);
+  static void prepare(const optim::AdamWOptions& o, Slot<P, D>& slot) {
+    if (o.beta1 > 0 || !slot.parameter.is_sparse) slot.first = zeros_like(slot.parameter.value);
     slot.second = zeros_like(slot.parameter.value);
     slot.steps = zeros<Index, D>({});
   }

@@ -20,6 +20,8 @@ struct MuonOptions {
   Index ns_steps = 5;
   /// Scale a step by 0.2·√max(rows, columns), to about AdamW's size, in place of √max(1, rows / columns).
   bool match_adamw = false;
+  /// If positive, as in NorMuon: the decay of a second moment for each neuron, which evens out the neurons' steps.
+  double neuron_beta2 = 0;
 };
 
 }  // namespace optim
@@ -33,20 +35,30 @@ struct DivideByNorm {
   }
 };
 
+struct SquareOfDirection {
+  template <Real R>
+  GRADUS_HOST_DEVICE R operator()(R x) const {
+    return x * x;
+  }
+};
+
 template <>
 struct Rule<optim::MuonOptions> {
   static void check(const optim::MuonOptions& o) {
     check_lr_and_weight_decay("muon", o.lr, o.weight_decay);
     require(o.momentum >= 0 && o.momentum < 1 && o.ns_steps >= 0 && o.ns_steps < 100, "muon",
             "momentum must be in [0, 1) and ns_steps in [0, 100); got {} and {}", o.momentum, o.ns_steps);
+    require(o.neuron_beta2 >= 0 && o.neuron_beta2 < 1, "muon", "neuron_beta2 must be in [0, 1); got {}",
+            o.neuron_beta2);
   }
 
   template <std::floating_point P, Device D>
-  static void prepare(const optim::MuonOptions& /*options*/, Slot<P, D>& slot) {
+  static void prepare(const optim::MuonOptions& o, Slot<P, D>& slot) {
     const auto& value = slot.parameter.value;
     require(value.rank() == 2, "muon", "a parameter must be a matrix; got '{}', {}", slot.parameter.name,
             value.shape());
     slot.first = zeros_like(value);
+    if (o.neuron_beta2 > 0) slot.second = zeros<P, D>({larger(value.size(0), value.size(1))});
   }
 
   /// Matrices of one shape go through the iteration as a batch, in bf16 where the device is faster in it.
@@ -87,12 +99,26 @@ struct Rule<optim::MuonOptions> {
                                                    totals().data(), shape[0], shape[1]});
     map_into(directions, DivideByNorm{}, directions, totals());
     directions = newton_schulz(std::move(directions), o.ns_steps);
+    const auto factors = o.neuron_beta2 > 0 ? neuron_factors(o, batch, directions, control) : Tensor<P, D>{};
 
     const auto rows = static_cast<double>(shape[0]), columns = static_cast<double>(shape[1]);
     const double gain =
         o.match_adamw ? 0.2 * std::sqrt(std::max(rows, columns)) : std::sqrt(std::max(1.0, rows / columns));
     D::template rows<P>(batch.rows(), shape[1],
-                        MuonUpdate<P, X>{batch, control, directions.data(), o.lr, o.weight_decay, gain});
+                        MuonUpdate<P, X>{batch, control, directions.data(), o.lr, o.weight_decay, gain,
+                                         data_or_null(factors), shape[0] < shape[1]});
+  }
+
+  /// Neurons lie along a matrix's longer side. Along the other, orthogonalising has made the norms equal already.
+  template <Floating X, Device D, std::floating_point P>
+  static Tensor<P, D> neuron_factors(const optim::MuonOptions& o, const UpdateBatch<P>& batch,
+                                     const Tensor<X, D>& directions, const StepControl* control) {
+    const Shape neurons = directions.shape().with(directions.size(1) < directions.size(2) ? 1 : 2, 1);
+    const auto factors = wide_sum_to(map<P>("square", SquareOfDirection{}, directions), neurons);
+    const Index count = neurons.product(1, 3);
+    D::template rows<P>(batch.count, count,
+                        NeuronFactors<P>{batch, control, factors.mutable_data(), count, P(o.neuron_beta2)});
+    return factors;
   }
 };
 

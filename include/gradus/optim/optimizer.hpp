@@ -76,6 +76,7 @@ class Optimizer {
     for (const Group& group : groups_) {
       detail::Slots<P, D> active;
       collect_with_grad(group, active);
+      std::erase_if(active, [](const auto* slot) { return slot->own_rows && slot->own_rows->second == 0; });
       group.update(group.lr, active, control);
     }
   }
@@ -95,17 +96,16 @@ class Optimizer {
     nn::State<P, D> all;
     for (const Group& group : groups_) {
       for (const auto& slot : group.slots) {
-        if (slot.first.defined()) all.push_back({slot.parameter.name + ".first_moment", slot.first});
-        if (slot.second.defined()) all.push_back({slot.parameter.name + ".second_moment", slot.second});
-        for (std::size_t k = 0; k < slot.states.size(); ++k)
-          all.push_back({slot.parameter.name + ".state" + std::to_string(k), slot.states[k]});
-        if (slot.steps.defined()) all.push_back({slot.parameter.name + ".steps", slot.steps});
+        require(!slot.own_rows, "optimizer", "its state is sharded over the processes; save it with a Session");
+        for (auto& entry : detail::state_of(slot)) all.push_back(std::move(entry));
       }
     }
     return all;
   }
 
  private:
+  friend detail::Shards<P, D>;
+
   struct Group {
     double lr;
     std::function<void(double, const detail::Slots<P, D>&, const detail::StepControl*)> update;

@@ -2,6 +2,7 @@
 
 // The optimiser's state for each parameter, and the batching of parameters for multi-tensor kernels.
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,10 +21,26 @@ struct Slot {
   Tensor<P, D> first{}, second{};
   Tensor<Index, D> steps{};
   std::vector<Tensor<P, D>> states{};  // Of a user's rule
+  /// If set, other processes update all but the rows [first, second), and the state covers only those.
+  std::optional<std::pair<Index, Index>> own_rows{};
 };
 
 template <std::floating_point P, Device D>
+nn::State<P, D> state_of(const Slot<P, D>& slot) {
+  nn::State<P, D> all;
+  if (slot.first.defined()) all.push_back({slot.parameter.name + ".first_moment", slot.first});
+  if (slot.second.defined()) all.push_back({slot.parameter.name + ".second_moment", slot.second});
+  for (std::size_t k = 0; k < slot.states.size(); ++k)
+    all.push_back({slot.parameter.name + ".state" + std::to_string(k), slot.states[k]});
+  if (slot.steps.defined()) all.push_back({slot.parameter.name + ".steps", slot.steps});
+  return all;
+}
+
+template <std::floating_point P, Device D>
 using Slots = std::vector<const Slot<P, D>*>;
+
+template <std::floating_point P, Device D>
+class Shards;
 
 enum class Access { kReadGradients, kUpdate, kUpdateMatrices };
 
@@ -49,7 +66,18 @@ UpdateEntry<P> update_entry(const Slot<P, D>& slot, Access access) {
   } else if (live.defined()) {
     entry.active_columns = live.data();
   }
-  if (live.defined() || access == Access::kUpdateMatrices) entry.width = larger(value.size(-1), 1);
+  entry.is_sparse = slot.parameter.is_sparse && value.rank() == 2;
+  if (live.defined() || entry.is_sparse || access == Access::kUpdateMatrices)
+    entry.width = larger(value.size(-1), 1);
+  if (!slot.own_rows) return entry;
+
+  const auto [first_row, end_row] = *slot.own_rows;
+  const Index row_size = entry.size / value.size(0);
+  entry.size = (end_row - first_row) * row_size;
+  entry.weights += first_row * row_size;
+  entry.gradient += first_row * row_size;
+  if (entry.shadow != nullptr) entry.shadow += first_row * row_size;
+  if (entry.active_rows != nullptr) entry.active_rows += first_row;
   return entry;
 }
 

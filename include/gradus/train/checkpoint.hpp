@@ -7,7 +7,7 @@
 
 #include "gradus/io/safetensors.hpp"
 #include "gradus/nn/module.hpp"
-#include "gradus/optim/optimizer.hpp"
+#include "gradus/train/shards.hpp"
 
 namespace gradus {
 
@@ -17,7 +17,7 @@ inline constexpr const char* kCheckpointKey = "gradus.checkpoint_format";
 inline constexpr const char* kFrozenKey = "gradus.frozen";
 
 template <std::floating_point P, Device D>
-nn::State<P, D> training_state(const nn::ModuleOf<P, D>& model, const optim::Optimizer<P, D>& optimizer) {
+nn::State<P, D> training_state(const nn::ModuleOf<P, D>& model, const nn::State<P, D>& of_optimizer = {}) {
   nn::State<P, D> all;
   const auto parameters = model.parameters();
   const auto state = model.state();  // The parameters come first.
@@ -25,7 +25,7 @@ nn::State<P, D> training_state(const nn::ModuleOf<P, D>& model, const optim::Opt
     if (i >= parameters.size() || !parameters[i].is_frozen)
       all.push_back({"model." + state[i].name, state[i].value});
   }
-  for (const auto& entry : optimizer.state()) all.push_back({"optimizer." + entry.name, entry.value});
+  for (const auto& entry : of_optimizer) all.push_back({"optimizer." + entry.name, entry.value});
   return all;
 }
 
@@ -41,6 +41,20 @@ std::string frozen_checksum(const nn::ModuleOf<P, D>& model) {
   return sum ? sum->to_string() : "";
 }
 
+/// `gathered` is the state of a sharded optimiser.
+template <std::floating_point P, Device D>
+void write_checkpoint(const io::Path& path, const nn::ModuleOf<P, D>& model, const nn::State<P, D>& of_optimizer,
+                      nn::State<P, Cpu> gathered, io::Metadata notes) {
+  const std::string frozen = frozen_checksum(model);
+  notes[kCheckpointKey] = frozen.empty() ? "1" : "2";
+  if (!frozen.empty()) notes[kFrozenKey] = frozen;
+  io::SafetensorsWriter writer;
+  writer.add(training_state(model, of_optimizer));
+  for (auto& entry : gathered) entry.name.insert(0, "optimizer.");
+  writer.add(gathered);
+  writer.save(path, std::move(notes));
+}
+
 }  // namespace detail
 
 namespace train {
@@ -54,12 +68,7 @@ class UnknownFormat : public Error {
 template <std::floating_point P, Device D>
 void save_checkpoint(const io::Path& path, const nn::ModuleOf<P, D>& model, const optim::Optimizer<P, D>& optimizer,
                      io::Metadata notes = {}) {
-  const std::string frozen = detail::frozen_checksum(model);
-  notes[detail::kCheckpointKey] = frozen.empty() ? "1" : "2";
-  if (!frozen.empty()) notes[detail::kFrozenKey] = frozen;
-  io::SafetensorsWriter writer;
-  writer.add(detail::training_state(model, optimizer));
-  writer.save(path, std::move(notes));
+  detail::write_checkpoint(path, model, optimizer.state(), {}, std::move(notes));
 }
 
 /// A checkpoint that was found whole.
@@ -90,12 +99,29 @@ class Checkpoint {
 
   template <std::floating_point P, Device D>
   void restore(const nn::ModuleOf<P, D>& model, const optim::Optimizer<P, D>& optimizer) const {
-    if (!fits_frozen_weights(model))
-      detail::reject_file(path(), "the model's frozen weights are not those that this checkpoint was trained with");
-    io::load_state(file_, detail::training_state(model, optimizer));
+    require_frozen_weights(model);
+    io::load_state(file_, detail::training_state(model, optimizer.state()));
+  }
+
+  template <std::floating_point P, Device D>
+  void restore(const nn::ModuleOf<P, D>& model, const detail::Shards<P, D>& shards) const {
+    require_frozen_weights(model);
+    const auto of_model = detail::training_state(model);
+    if (of_model.size() + shards.entry_count() != file_.names().size())
+      detail::reject_file(path(), "its tensors are not those of this model and optimiser");
+    for (const auto& entry : of_model)
+      std::visit([&](const auto& tensor) { file_.read_into(entry.name, tensor); }, entry.value);
+    shards.restore(
+        [&](const std::string& name, const auto& tensor) { file_.read_into("optimizer." + name, tensor); });
   }
 
  private:
+  template <std::floating_point P, Device D>
+  void require_frozen_weights(const nn::ModuleOf<P, D>& model) const {
+    if (!fits_frozen_weights(model))
+      detail::reject_file(path(), "the model's frozen weights are not those that this checkpoint was trained with");
+  }
+
   io::Safetensors file_;
 };
 

@@ -8,6 +8,7 @@
 #include "gradus/io/checksum.hpp"
 #include "gradus/nn/module.hpp"
 #include "gradus/train/gradient_buckets.hpp"
+#include "gradus/train/shards.hpp"
 
 namespace gradus::detail {
 
@@ -60,6 +61,13 @@ class DataParallel {
     buckets_->finish();
     loss.fill_(processes_.sum({loss.item()}).front());
     skip_draws_of(processes_.count - 1 - processes_.rank);
+  }
+
+  /// After a step in which each process has updated its own share.
+  void exchange_weights(const detail::Shards<P, D>& shards) {
+    if constexpr (std::same_as<P, float>) {
+      if (buckets_) shards.exchange_weights(buckets_->transport());
+    }
   }
 
   /// The leader's names, each with its mean over the processes that have it.

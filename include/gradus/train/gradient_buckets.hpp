@@ -30,6 +30,8 @@ class GradientBuckets {
   GradientBuckets& operator=(const GradientBuckets&) = delete;
   ~GradientBuckets() { stop_listening(); }
 
+  TensorSums<D>& transport() { return sums_; }
+
   /// Call it just before the step's last backward pass.
   void listen() {
     for (Slot& slot : slots_) {

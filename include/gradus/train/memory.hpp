@@ -13,6 +13,7 @@ struct MemoryNeed {
   double fixed;                                       ///< Bytes for weights, gradients and optimiser state
   double per_sequence;                                ///< Bytes of activations for each sequence of a pass
   double scratch_per_sequence = 0, most_scratch = 0;  ///< Logits and attention scores, which come in chunks
+  double optimizer_state = 0;                         ///< The part of `fixed` that processes can shard
 
   double total(Index batch) const {
     const auto sequences = static_cast<double>(batch);
@@ -44,18 +45,24 @@ MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe, double
 
   constexpr double kWide = sizeof(Wide<T>), kShadow = std::same_as<T, Wide<T>> ? 0 : sizeof(T);
   double table_moments = recipe.optimizer == "sgd" ? 1 : 2, matrix_moments = recipe.optimizer == "adamw" ? 2 : 1;
+  double sparse_moments = 1;
   if (const auto own = detail::rule_defaults(recipe.optimizer))
-    table_moments = matrix_moments = static_cast<double>(own->states);
-  const double fixed = (matrices + tables) * ((1 + trained) * kWide + kShadow) +
-                       trained * (matrices * matrix_moments + tables * table_moments) * kWide;
+    table_moments = matrix_moments = sparse_moments = static_cast<double>(own->states);
+  const double sparse = dim * real(config.bigrams) +
+                        (config.value_embeddings ? layers * real(config.vocab) * (qkv - queries) / 2 : 0);
+  const double state =
+      trained * (matrices * matrix_moments + tables * table_moments + sparse * sparse_moments) * kWide;
+  const double fixed =
+      (matrices + tables) * ((1 + trained) * kWide + kShadow) + sparse * (1 + trained) * kWide + state;
 
   // A block keeps its two inputs, their norms, QKV, attention's output and the hidden values. Backward needs one
-  // more.
-  const double block = 4 * dim + queries + (config.qk_norm ? 2 : 1) * qkv + ffn_matrices * hidden;
+  // more. A CPU computes gated units again.
+  const double block = 4 * dim + queries + (config.qk_norm ? 2 : 1) * qkv +
+                       (D::kIsHost && (ffn == "swiglu" || ffn == "dsmfn") ? 2 : ffn_matrices) * hidden;
   const double context = real(config.context), vocab = real(config.padded_vocab);
   const double kept = recipe.recompute ? layers * dim + 2 * block : (layers + 1) * block;
   MemoryNeed need{fixed + trained * dim * vocab * kWide, context * kept * sizeof(T), context * vocab * sizeof(T),
-                  std::max(real(D::kChunkElements), 256 * vocab) * sizeof(T)};
+                  std::max(real(D::kChunkElements), 256 * vocab) * sizeof(T), state};
   if (!D::kIsHost) {  // A GPU's attention has tiles of scores, and validation cannot use the graph's memory.
     constexpr double kScore = 3 * kWide + 3 * sizeof(T);
     need.fixed += 0x1p25;  // cuBLAS's workspace

@@ -45,10 +45,16 @@ class MpiProcesses final : public Processes {
   }
 
   void start_sum(std::span<float> values) override {
-    constexpr std::size_t kMost = std::size_t{1} << 28;  // MPI counts in int.
     for (std::size_t first = 0; first < values.size(); first += kMost) {
       MPI_Iallreduce(MPI_IN_PLACE, values.data() + first, static_cast<int>(std::min(kMost, values.size() - first)),
                      MPI_FLOAT, MPI_SUM, group_, &requests_.emplace_back());
+    }
+  }
+
+  void start_broadcast(std::span<float> values, Index source) override {
+    for (std::size_t first = 0; first < values.size(); first += kMost) {
+      MPI_Ibcast(values.data() + first, static_cast<int>(std::min(kMost, values.size() - first)), MPI_FLOAT,
+                 static_cast<int>(source), group_, &requests_.emplace_back());
     }
   }
 
@@ -65,6 +71,8 @@ class MpiProcesses final : public Processes {
   }
 
  private:
+  static constexpr std::size_t kMost = std::size_t{1} << 28;  // MPI counts in int.
+
   static int ask(int (*question)(MPI_Comm, int*), MPI_Comm group) {
     int answer = 0;
     question(group, &answer);

@@ -57,6 +57,14 @@ class TensorSums<Cuda> {
     check(ncclAllReduce(values, values, count, ncclFloat, ncclSum, communicator(), stream_), "ncclAllReduce");
   }
 
+  void start_broadcast(const Tensor<float, Cuda>& x, Index source) {
+    float* const values = x.mutable_data();
+    const auto count = static_cast<std::size_t>(x.numel());
+    wait_on(stream_, compute_stream());
+    check(ncclBroadcast(values, values, count, ncclFloat, static_cast<int>(source), communicator(), stream_),
+          "ncclBroadcast");
+  }
+
   /// NCCL needs no help from the host, so this only looks for errors.
   void advance() {
     ncclResult_t status = ncclSuccess;

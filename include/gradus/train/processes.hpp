@@ -2,6 +2,7 @@
 
 // The collective operations that training needs, whatever carries them.
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -35,6 +36,12 @@ class Processes {
   virtual void start_sum(std::span<float> /*values*/) {}
   virtual void advance_sums() {}
   virtual void finish_sums() {}
+
+  /// Gives all the values of one rank, and ends as a sum does. Adding -0 changes no number.
+  virtual void start_broadcast(std::span<float> values, Index source) {
+    if (rank != source) std::fill(values.begin(), values.end(), -0.0F);
+    start_sum(values);
+  }
 
   Index rank = 0, count = 1;
   Index local_rank = 0, local_count = 1;  ///< Among those on this machine

@@ -32,6 +32,9 @@ struct Recipe {
   double hold = 0.2;                          ///< The share of the steps after the warm-up that keep the full rate
   double final_factor = 0;                    ///< The rate at the end, over the full rate
   std::optional<Index> document_separator{};  ///< See Gpt::set_document_separator.
+  double neuron_beta2 = 0;                    ///< See MuonOptions.
+  /// Adam's rate for sparse tables, over that of the other embeddings. They have neither momentum nor weight decay.
+  double table_lr_factor = 4;
 
   Index sequences_in_step() const { return batch * accumulate; }
   double peak_lr() const {
@@ -64,25 +67,35 @@ optim::Optimizer<P, D> make_optimizer(const nn::Parameters<P, D>& parameters, co
           "recipe", "the optimizer must be muon, adamw or sgd, or registered for this type and device; got '{}'",
           recipe.optimizer);
   optim::Optimizer<P, D> optimizer;
+  const bool uses_adam = own == registered.end() && recipe.optimizer != "sgd";
+  const double adam_lr = recipe.optimizer == "muon" ? recipe.adam_lr : recipe.peak_lr();
   for (const nn::Role role : {nn::Role::kMatrix, nn::Role::kEmbedding, nn::Role::kOther}) {
     auto group = parameters;
-    std::erase_if(group, [role](const auto& parameter) { return parameter.role != role; });
+    std::erase_if(
+        group, [&](const auto& parameter) { return parameter.role != role || (uses_adam && parameter.is_sparse); });
     const double lr = recipe.peak_lr(), decay = role == nn::Role::kOther ? 0 : recipe.decay_of_weights();
     if (own != registered.end()) {
       own->second(optimizer, group, {lr, decay, recipe.momentum, recipe.beta2});
     } else if (recipe.optimizer == "sgd") {
       optimizer.add_group(group, optim::SgdOptions{.lr = lr, .momentum = recipe.momentum, .weight_decay = decay});
     } else if (recipe.optimizer == "muon" && role == nn::Role::kMatrix) {
-      optimizer.add_group(
-          group, optim::MuonOptions{
-                     .lr = lr, .momentum = recipe.momentum, .weight_decay = decay, .ns_steps = recipe.ns_steps});
+      optimizer.add_group(group, optim::MuonOptions{.lr = lr,
+                                                    .momentum = recipe.momentum,
+                                                    .weight_decay = decay,
+                                                    .ns_steps = recipe.ns_steps,
+                                                    .neuron_beta2 = recipe.neuron_beta2});
     } else {
-      optimizer.add_group(group, optim::AdamWOptions{.lr = recipe.optimizer == "muon" ? recipe.adam_lr : lr,
-                                                     .beta1 = recipe.momentum,
-                                                     .beta2 = recipe.beta2,
-                                                     .weight_decay = decay});
+      optimizer.add_group(
+          group, optim::AdamWOptions{
+                     .lr = adam_lr, .beta1 = recipe.momentum, .beta2 = recipe.beta2, .weight_decay = decay});
     }
   }
+  auto tables = parameters;
+  std::erase_if(tables, [&](const auto& parameter) { return !uses_adam || !parameter.is_sparse; });
+  if (!tables.empty())
+    optimizer.add_group(
+        tables, optim::AdamWOptions{
+                    .lr = adam_lr * recipe.table_lr_factor, .beta1 = 0, .beta2 = recipe.beta2, .weight_decay = 0});
   return optimizer;
 }
 

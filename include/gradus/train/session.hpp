@@ -60,8 +60,10 @@ requires requires(AnyTrainer trainer) { trainer.step_unless(0, nullptr); } class
   /// Resumes from the store's latest checkpoint, or else saves a first one. Both arguments must outlive it.
   Session(AnyTrainer& trainer, Store& store, SessionOptions options = {})
       : trainer_(trainer), processes_(trainer.processes()), store_(store), options_(std::move(options)) {
-    const auto resumed = store.resume(
-        processes_, [&](const Checkpoint& checkpoint) { checkpoint.restore(trainer.model, trainer.optimizer); });
+    const auto resumed = store.resume(processes_, [&](const Checkpoint& checkpoint) {
+      if (trainer.shards() != nullptr) return checkpoint.restore(trainer.model, *trainer.shards());
+      checkpoint.restore(trainer.model, trainer.optimizer);
+    });
     state_ = resumed.value_or(SessionState{});
     saved_step_ = state_.step;
     if (!resumed) state_.validation_is_due = options_.validates_first && options_.validate && !is_complete();
@@ -188,8 +190,11 @@ requires requires(AnyTrainer trainer) { trainer.step_unless(0, nullptr); } class
           "the processes' weights differ after step {}; run them all on one kind of CPU or GPU", state_.step));
     }
     saved_step_ = state_.step;
+    const auto* shards = trainer_.shards();
+    const auto gathered = shards != nullptr ? std::optional(shards->gather()) : std::nullopt;
     if (!processes_.leads()) return;
     store_.save(state_, [&](const io::Path& file, const io::Metadata& notes) {
+      if (gathered) return detail::write_checkpoint(file, trainer_.model, {}, *gathered, notes);
       save_checkpoint(file, trainer_.model, trainer_.optimizer, notes);
     });
     save_seconds_ = clock.seconds();

@@ -1,6 +1,6 @@
 #pragma once
 
-// An asynchronous all-reduce of tensors.
+// Asynchronous all-reduces and broadcasts of tensors.
 
 #include <list>
 
@@ -16,13 +16,8 @@ class TensorSums {
  public:
   explicit TensorSums(train::Processes& processes) : processes_(processes) {}
 
-  void start(const Tensor<float, D>& x) {
-    if constexpr (D::kIsHost) {
-      processes_.start_sum(x.mutable_span());
-    } else {
-      processes_.start_sum(copies_.emplace_back(x, x.to_vector()).second);
-    }
-  }
+  void start(const Tensor<float, D>& x) { processes_.start_sum(on_host(x)); }
+  void start_broadcast(const Tensor<float, D>& x, Index source) { processes_.start_broadcast(on_host(x), source); }
 
   void advance() { processes_.advance_sums(); }
 
@@ -34,6 +29,14 @@ class TensorSums {
   }
 
  private:
+  std::span<float> on_host(const Tensor<float, D>& x) {
+    if constexpr (D::kIsHost) {
+      return x.mutable_span();
+    } else {
+      return copies_.emplace_back(x, x.to_vector()).second;
+    }
+  }
+
   train::Processes& processes_;
   std::list<std::pair<Tensor<float, D>, std::vector<float>>> copies_;
 };

@@ -3,6 +3,7 @@
 // One update of a model's weights: gradient accumulation, data parallelism, clipping and the optimiser's step.
 
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "gradus/autograd/replay.hpp"
@@ -26,6 +27,7 @@ struct StepResult {
 struct TrainerOptions {
   bool may_record = true;          ///< Whether a GPU may record the update as a graph, and replay it
   Processes* processes = nullptr;  ///< Those that share each update. They divide the recipe's `accumulate` passes.
+  bool shards_optimizer = false;   ///< Whether they divide the optimiser's state and its work too: ZeRO stage 1
 };
 
 /// A module whose `loss(inputs, targets)` is the mean over a batch. If it has `on_step`, `on_load`,
@@ -69,6 +71,8 @@ class Trainer {
   bool is_recorded() const { return replay_.is_recorded(); }
   /// Whether all processes have the same weights. They must all ask together.
   bool is_in_sync() const { return data_parallel_.is_in_step(); }
+  /// Null unless the optimiser is sharded.
+  const detail::Shards<Wide<T>, D>* shards() const { return shards_.get(); }
 
   Model model;
   optim::Optimizer<Wide<T>, D> optimizer;
@@ -86,6 +90,7 @@ class Trainer {
   Processes& processes_;
   Index passes_;  // Of this process, in one update
   BatchSource source_;
+  std::unique_ptr<detail::Shards<Wide<T>, D>> shards_;  // It frees memory before the buckets take theirs.
   DataParallel<D, Wide<T>> data_parallel_;
 
   // A GPU records `update` once and replays it, so what goes in and out stays in these tensors.
@@ -116,6 +121,7 @@ void Trainer<T, D, Model, Batch>::update() {
   data_parallel_.finish(loss_);  // Sums the gradients and the loss over the processes.
   gradient_norm_.copy_(optimizer.clip_grad_norm(recipe_.clip));
   optimizer.step(loss_);  // It changes nothing if the loss or a gradient is not finite.
+  if (shards_) data_parallel_.exchange_weights(*shards_);
   optimizer.zero_grad();
 }
 
@@ -182,6 +188,9 @@ Trainer<T, D, Model, Batch>::Trainer(const Model& module, const Recipe& recipe, 
       processes_(options.processes != nullptr ? *options.processes : single_process_),
       passes_(recipe.accumulate / processes_.count),
       source_(std::move(source)),
+      shards_(options.shards_optimizer && processes_.count > 1
+                  ? std::make_unique<detail::Shards<Wide<T>, D>>(optimizer, processes_)
+                  : nullptr),
       data_parallel_(model, processes_),
       replay_([this] { scalars_.collect([this] { update(); }); }, options.may_record),
       can_stop_(passes_ > 1 && (D::kIsHost || !options.may_record || processes_.count > 1)) {

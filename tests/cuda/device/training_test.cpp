@@ -22,7 +22,8 @@ void check_training(nn::GptConfig config, train::Recipe recipe, std::optional<do
 
 TEST_CASE("20 steps of each feedforward variant in float") {
   check_training<float>(tiny_gpt("gelu", "gpt2"), {.accumulate = 2, .optimizer = "adamw"}, 1e-4);
-  check_training<float>(tiny_gpt("relu2"), {.optimizer = "sgd"}, 1e-4);
+  check_training<float>(with_modern_switches(tiny_gpt("relu2")), {.optimizer = "sgd"}, 1e-4);
+  check_training<float>(with_modern_switches(tiny_gpt("swiglu")), {.optimizer = "adamw"}, 1e-4);
   check_training<float>(tiny_gpt("swiglu"), {.recompute = true, .optimizer = "adamw"}, 1e-4);
   check_training<float>(tiny_gpt("dsmfn"), {.optimizer = "adamw"}, 1e-4);
   check_training<float>(tiny_gpt("dsmfn:combine=sum:router_stats=residual"),
@@ -73,7 +74,7 @@ TEST_CASE("Muon moves wide and tall matrices as it does in double on the CPU") {
   const auto moved = []<std::floating_point P, Device D>(const Tensor<P, D>& weight) {
     Rng rng{1};
     optim::Optimizer<P, D> optimizer;
-    optimizer.add_group({{"weight", weight.requires_grad()}}, optim::MuonOptions{.lr = 0.1});
+    optimizer.add_group({{"weight", weight.requires_grad()}}, optim::MuonOptions{.lr = 0.1, .neuron_beta2 = 0.9});
     for (int step = 0; step < 3; ++step) {
       weight.backward(to_device<D>(randn<P>(weight.shape(), rng)));
       optimizer.step();

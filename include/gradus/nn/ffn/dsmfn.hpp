@@ -143,7 +143,11 @@ class Dsmfn final : public Ffn<T, D> {
 
     Weights mask;
     if (config.mask != DsmfnConfig::Mask::kNone) mask = detail::straight_through(mask_, scores_);
-    return down_(tap("units", gated_branches<Silu>(gate_up_(x), alpha, mask, config.combine)), residual);
+    const auto units = [gate_up = Saved(gate_up_(x)), alpha = Saved(alpha), mask = Saved(mask),
+                        combine = config.combine] {
+      return tap("units", gated_branches<Silu>(*gate_up, *alpha, *mask, combine));
+    };
+    return down_.on_remade(units, residual);
   }
 
   /// A frozen mask needs no gradient, so masked units need not be computed.

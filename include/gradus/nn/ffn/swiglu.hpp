@@ -29,7 +29,7 @@ class SwiGlu final : public Ffn<T, D> {
   }
 
   Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override {
-    return down_(tap("units", gated<Silu>(gate_up_(x))), stream);
+    return down_.on_remade([gate_up = Saved(gate_up_(x))] { return tap("units", gated<Silu>(*gate_up)); }, stream);
   }
 
  private:
