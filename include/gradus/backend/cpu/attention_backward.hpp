@@ -110,10 +110,16 @@ void attend_backward(const AttentionProblem<T>& p, const AttentionGradients<T>& 
       tile.transpose_into(q_columns, queries);
       tile.transpose_into(dout_columns, douts);
       load_query_sums(tile, d, query_sums);
-      tile.prefetch(d.q, p.head_dim);
-      tile.prefetch(p.q, p.head_dim, kQueryTile);
-      tile.prefetch(p.out, p.value_dim, kQueryTile);
-      tile.prefetch(d.out, p.value_dim, kQueryTile);
+      tile.expect(d.q, p.head_dim);
+      tile.expect_next(p.q, p.head_dim, kQueryTile);
+      tile.expect_next(p.out, p.value_dim, kQueryTile);
+      tile.expect_next(d.out, p.value_dim, kQueryTile);
+      if (head % group == group - 1 && first + kQueryTile >= p.queries) {
+        tile.expect_keys(d.k, p.head_dim, false);
+        tile.expect_keys(d.v, p.value_dim, false);
+        tile.expect_keys(p.k, p.head_dim, true);
+        tile.expect_keys(p.v, p.value_dim, true);
+      }
 
       while (tile.advance()) {
         if (!share.has_keys(tile.first_key)) continue;

@@ -60,8 +60,12 @@ void attend_tiles(const AttentionProblem<T>& p, Index batch, Index kv_head, Inde
       ScoreTile<T> tile(p, batch, head, first);
       queries.gather(p.q.at(batch, head, first), p.q.time_stride, 0, tile.queries);
       tile.transpose_into(query_columns, queries);
-      tile.prefetch(p.out, p.value_dim);
-      tile.prefetch(p.q, p.head_dim, parts * kQueryTile);
+      tile.expect(p.out, p.value_dim);
+      tile.expect_next(p.q, p.head_dim, parts * kQueryTile);
+      if (head % group == group - 1 && first + parts * kQueryTile >= p.queries) {
+        tile.expect_keys(p.k, p.head_dim, true);
+        tile.expect_keys(p.v, p.value_dim, true);
+      }
       std::fill_n(running_max, kQueryTile, -kInfinity<A>);
       std::fill_n(sum_exp, kQueryTile, A(0));
       while (tile.advance()) {

@@ -25,6 +25,7 @@ struct ScoreTile {
   KeyRange seen_by_any, seen_by_all;
   Index first_key, keys = 0;
   Index tiles = 0;  // Of keys, this one included
+  mutable PrefetchQueue upcoming;
 
   ScoreTile(const AttentionProblem<T>& problem, Index sequence, Index query_head, Index first)
       : p(problem),
@@ -51,11 +52,36 @@ struct ScoreTile {
     return keys > 0;
   }
 
-  /// Prefetches the queries' rows.
+  // A head's rows are short and far apart, so the hardware does not prefetch them. These ask for rows, which then
+  // arrive during the products.
+
+  /// The rows of these queries.
   template <class Pointee>
-  void prefetch(const Heads<Pointee>& rows, Index dim, Index shift = 0) const {
-    const Index first = first_query + shift, count = smaller(kQueryTile, p.queries - first);
-    if (count > 0) prefetch_rows(rows.at(batch, head, first), rows.time_stride, count, dim);
+  void expect(const Heads<Pointee>& rows, Index dim) {
+    queue(rows, {batch, head, first_query}, queries, dim);
+  }
+  /// The rows of the queries `shift` further on, or else the first of the next head.
+  template <class Pointee>
+  void expect_next(const Heads<Pointee>& rows, Index dim, Index shift) {
+    const Place next = first_query + shift < p.queries ? Place{batch, head, first_query + shift} : next_head();
+    queue(rows, next, smaller(kQueryTile, p.queries - next.time), dim);
+  }
+  /// The first rows of this key head, or of the next.
+  template <class Pointee>
+  void expect_keys(const Heads<Pointee>& rows, Index dim, bool of_next) {
+    const Place place = of_next ? next_head() : Place{batch, head, 0};
+    queue(rows, {place.batch, place.head / (p.heads / p.kv_heads), 0}, smaller(p.keys, 256), dim);
+  }
+
+  struct Place {
+    Index batch, head, time;
+  };
+  Place next_head() const { return head + 1 < p.heads ? Place{batch, head + 1, 0} : Place{batch + 1, 0, 0}; }
+
+  template <class Pointee>
+  void queue(const Heads<Pointee>& rows, Place at, Index count, Index dim) {
+    if (at.batch < p.batch)
+      upcoming.push({Matrix<Pointee>{rows.at(at.batch, at.head, at.time), rows.time_stride}, count, dim});
   }
 
   /// columns[d, query] = rows[query, d], with zeros for missing queries.
@@ -65,10 +91,11 @@ struct ScoreTile {
   }
 
   /// In bf16, the thread must hold an Amx.
-  static void multiply(const Tile<A>& tile, Index rows, Index columns) {
+  void multiply(Tile<A> tile, Index rows, Index columns) const {
     if constexpr (Step::kDepth == 2) {
-      if (Amx::try_multiply(tile, rows, columns)) return;
+      if (Amx::try_multiply(tile, rows, columns)) return upcoming.fetch(64);
     }
+    tile.upcoming = &upcoming;
     multiply_tile<Step>(tile, rows, columns);
   }
 

@@ -61,9 +61,10 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
   }
   const Index sum_rows = in_place ? 0 : slices > 1 ? rows : kTileRows;
   Scratch scratch(
-      Scratch::bytes_for<float>(kSliceSteps * (padded_columns + kBandStride) + sum_rows * padded_columns));
+      Scratch::bytes_for<float>(kSliceSteps * (padded_columns + kBandStride + 8) + sum_rows * padded_columns));
   auto* const panels = scratch.take<float>(kSliceSteps * padded_columns);
   auto* const band_buffer = scratch.take<float>(kSliceSteps * kBandStride);
+  auto* const tile_buffer = scratch.take<float>(kSliceSteps * 8);
   auto* const sum_buffer = scratch.take<float>(sum_rows * padded_columns);
 
   for (Index start = 0; start < larger(p.k, 1); start += larger(slice_depth, 1)) {
@@ -91,6 +92,7 @@ void multiply_block(const Gemm<In, Out>& p, Index first_row, Index rows, Index c
       for (Index offset = 0; offset < band_size; offset += kTileRows) {
         const Index row = first_row + band + offset, count = smaller(kTileRows, band_size - offset);
         Tile<float> tile{steps, a.from(offset, 0), panels, kPanelWidth, sum_buffer, padded_columns, start > 0};
+        if (kTilePacks == 2 && a.column_stride != 1) tile.a = compacted(tile.a, steps, tile_buffer);
         if (in_place) {
           tile.c = reinterpret_cast<float*>(p.c.at(row, column));
           tile.c_stride = p.c.row_stride;

@@ -116,4 +116,12 @@ template <class Step, Floating In>
   return {buffer, 1, stride};
 }
 
+/// One tile's rows of those words, with no gaps, so that they stay in the L1 cache while narrow panels pass through
+/// it. It reads and writes two words too many.
+inline Matrix<const float> compacted(Matrix<const float> words, Index steps, float* buffer) {
+  for (Index step = 0; step < steps; ++step)
+    std::memcpy(buffer + step * kTileRows, words.at(0, step), 8 * sizeof(float));
+  return {buffer, 1, kTileRows};
+}
+
 }  // namespace gradus::cpu::detail

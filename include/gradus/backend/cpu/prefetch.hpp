@@ -69,6 +69,24 @@ class PendingLines {
   Index stride_ = 0, row_bytes_ = 0, offset_ = 0, count_ = 0;
 };
 
+/// Up to eight matrices that the next piece of work will need, to prefetch in order during this one.
+class PrefetchQueue {
+ public:
+  void push(PendingLines lines) { parts_[size_++] = lines; }
+
+  [[gnu::noinline]] void fetch(Index max_lines = 20) {
+    for (; front_ < size_; ++front_) {
+      const Index count = parts_[front_].count();
+      parts_[front_].fetch(max_lines);
+      if ((max_lines -= count) <= 0) return;
+    }
+  }
+
+ private:
+  PendingLines parts_[8];
+  int front_ = 0, size_ = 0;
+};
+
 /// Cache lines for a tile to prefetch, one in each step. Prefetching them all at once would stall the core.
 struct PrefetchList {
   static constexpr Index kCapacity = 256;

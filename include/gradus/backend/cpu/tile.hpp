@@ -4,7 +4,7 @@
 // kTileRows numbers of a and multiplies them with kTilePacks packs of b.
 
 #include "gradus/backend/cpu/lanes.hpp"
-#include "gradus/backend/problems.hpp"
+#include "gradus/backend/cpu/prefetch.hpp"
 
 namespace gradus::cpu::detail {
 
@@ -56,7 +56,8 @@ struct Tile {
   bool accumulate;
   A factor = 1;
   const char* const* prefetches = nullptr;  // Cache lines to prefetch, one in each step
-  Index prefetch_count = 0;
+  Index prefetch_count = 0;                 // At most `steps`
+  PrefetchQueue* upcoming = nullptr;        // Or lines to prefetch, a few before each tile of registers
 };
 
 /// sums += *a·right, for one row of a tile.
@@ -91,23 +92,30 @@ template <class Step, int kRows, int kPacks, std::floating_point A>
   const A* b = tile.b + first_column;
   A* const c = tile.c + first_row * c_row + first_column;
 
+  if (tile.upcoming != nullptr) tile.upcoming->fetch();
   R sums[kRows][kPacks];
 #pragma GCC unroll 6
   for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 4
     for (int pack = 0; pack < kPacks; ++pack) sums[row][pack] = 0;
   }
-  const char* const* prefetch = tile.prefetches;
-  const char* const* const prefetch_end = prefetch + tile.prefetch_count;
-#pragma GCC unroll 2
-  for (Index step = tile.steps; step > 0; --step, a += a_step, b += b_step) {
-    if (kPacks == kTilePacks && prefetch != prefetch_end) __builtin_prefetch(*prefetch++);
+  const auto multiply_step = [&] {
     R right[kPacks];
 #pragma GCC unroll 4
     for (int pack = 0; pack < kPacks; ++pack) right[pack] = L::load(b + pack * L::kSize);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) multiply_row<Step>(a + row * a_row, right, sums[row]);
+    a += a_step;
+    b += b_step;
+  };
+  // Two loops, because a step of 12 multiply-adds has no time for a test.
+  const Index prefetch_count = kPacks == kTilePacks ? tile.prefetch_count : 0;
+  for (Index step = 0; step < prefetch_count; ++step) {
+    __builtin_prefetch(tile.prefetches[step]);
+    multiply_step();
   }
+#pragma GCC unroll 2
+  for (Index step = tile.steps - prefetch_count; step > 0; --step) multiply_step();
   const bool accumulate = tile.accumulate;
   const R factor = tile.factor;
 #pragma GCC unroll 6
