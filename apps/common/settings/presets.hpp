@@ -40,18 +40,32 @@ inline std::map<std::string, std::string> presets() {
       )"},
       {"shakespeare-fast", R"(
         ffn = "swiglu"
-        layers = 2
+        layers = 1
         dim = 64
         context = 32
+        bigrams = 4096
+        qk-norm = true
         tie-embeddings = false
         init-deviation = 0.06
         batch = 32
-        steps = 400
+        steps = 280
         lr = 0.03
         adam-lr = 0.02
         ns-steps = 3
-        eval-every = 400
+        eval-every = 280
         sample-tokens = 100
+      )"},
+      {"shakespeare-good", R"(
+        ffn = "swiglu"
+        layers = 4
+        dim = 128
+        context = 128
+        dropout = 0.02
+        init-deviation = 0.04
+        batch = 32
+        steps = 950
+        weight-decay = 0.15
+        ns-steps = 4
       )"},
       {"shakespeare-best", R"(
         ffn = "swiglu"
