@@ -63,7 +63,7 @@ inline std::map<std::string, std::string> presets() {
         dropout = 0.02
         init-deviation = 0.04
         batch = 32
-        steps = 950
+        steps = 1100
         weight-decay = 0.15
         ns-steps = 4
       )"},
