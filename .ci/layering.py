@@ -35,6 +35,9 @@ SYSTEM_HEADERS = (
     "sanitizer/",
 )
 CUDA_HEADERS = ("cuda", "cublas", "cudnn", "dlfcn.h")
+# Read only under a macro that the user defines.
+VENDOR_SEAM = Path("backend/cpu/gemm_vendor.hpp")
+VENDOR_HEADERS = ("Accelerate/", "cblas.h", "oneapi/dnnl/", "dlfcn.h")
 NOT_IN_KERNELS = ("Eigen/", "thread", "mutex", "atomic")
 
 
@@ -50,6 +53,8 @@ def fault(source: Path, header: str) -> str | None:
         return "Eigen belongs in the backend"
     if room == "kernels" and header.startswith(NOT_IN_KERNELS):
         return "kernels know nothing of threads"
+    if source == VENDOR_SEAM and header.startswith(VENDOR_HEADERS):
+        return None
     if header.startswith(CUDA_HEADERS):
         return None if source.parts[:2] == ("backend", "cuda") else "CUDA belongs in backend/cuda"
     is_standard = "." not in header and "/" not in header
