@@ -70,6 +70,6 @@ int main() try {
   }
   return are_right ? 0 : 1;
 } catch (const std::exception& error) {
-  std::fputs(error.what(), stderr);
+  static_cast<void>(std::fputs(error.what(), stderr));
   return 1;
 }
