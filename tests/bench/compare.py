@@ -1,7 +1,7 @@
 """Times our training step beside the release's and PyTorch's best, in one run, and prints a table.
 
 PyTorch's best is the fastest of the given Pythons, eager or compiled. Ours and the release's take turns before
-and after them, and the means count, so that a drifting machine favours none.
+and after them, and the medians count, so that a drifting machine favours none.
 """
 
 import argparse
@@ -44,12 +44,10 @@ def compare(workload: str, dtype: str, args: argparse.Namespace) -> Report:
     released: list[Report] = []
 
     def take_turns() -> None:
-        ours.append(run([args.bench, *flags, "--json"]))
-        if args.release:
-            released.append(run([args.release, *flags, "--json"]))
-
-    def mean(reports: list[Report], key: str = "tokens_per_s") -> float:
-        return float(statistics.mean(report[key] for report in reports))
+        for _ in range(args.turns):
+            ours.append(run([args.bench, *flags, "--json"]))
+            if args.release:
+                released.append(run([args.release, *flags, "--json"]))
 
     take_turns()
     peers = [
@@ -57,11 +55,12 @@ def compare(workload: str, dtype: str, args: argparse.Namespace) -> Report:
     ]
     take_turns()
     memory = "device_mb" if args.device == "cuda" else "peak_rss_mb"
-    row = {"workload": workload, "dtype": dtype, "ours": mean(ours), "our_mb": ours[-1][memory]}
+    speeds = [report["tokens_per_s"] for report in ours]
+    row = {"workload": workload, "dtype": dtype, "ours": statistics.median(speeds), "our_mb": ours[-1][memory]}
     if args.device == "cpu":
-        row["share"] = mean(ours, "gflops") / mean(ours, "peak_gflops")
+        row["share"] = statistics.median(report["gflops"] / report["peak_gflops"] for report in ours)
     if released:
-        row["over_release"] = mean(ours) / mean(released)
+        row["over_release"] = statistics.median(a / b["tokens_per_s"] for a, b in zip(speeds, released, strict=True))
     if peers:
         best = max(peers, key=lambda peer: peer["tokens_per_s"])
         row["theirs"] = best["tokens_per_s"]
@@ -123,7 +122,8 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--torch", choices=["eager", "compiled", "both"], default="both")
     parser.add_argument("--threads", default=str(len(os.sched_getaffinity(0))))
-    parser.add_argument("--seconds", default="5")
+    parser.add_argument("--seconds", default="2", help="the length of one turn")
+    parser.add_argument("--turns", type=int, default=2, help="before PyTorch's, and as many after")
     parser.add_argument("--chart", type=Path, help="also write the ratios to this SVG file")
     args = parser.parse_args()
     if args.chart and not args.python:
