@@ -60,7 +60,8 @@ def compare(workload: str, dtype: str, args: argparse.Namespace) -> Report:
     if args.device == "cpu":
         row["share"] = statistics.median(report["gflops"] / report["peak_gflops"] for report in ours)
     if released:
-        row["over_release"] = statistics.median(a / b["tokens_per_s"] for a, b in zip(speeds, released, strict=True))
+        turns = zip(speeds, released, strict=True)
+        row["over_release"] = statistics.median(speed / report["tokens_per_s"] for speed, report in turns)
     if peers:
         best = max(peers, key=lambda peer: peer["tokens_per_s"])
         row["theirs"] = best["tokens_per_s"]
