@@ -65,10 +65,10 @@ ChoiceScore score_choices(const nn::Gpt<T, D>& model, const std::vector<Question
   ChoiceScore score;
   for (const auto& [context, endings, label] : questions) {
     Index longest = 0;
-    for (const auto& ending : endings) longest = std::max(longest, std::ssize(ending));
+    for (const auto& ending : endings) longest = std::max<Index>(longest, std::ssize(ending));
     require(longest <= window, "evaluate", "question {} has an ending of {} tokens, and the window is {}",
             score.questions + 1, longest, window);
-    const Index kept = std::min(std::ssize(context), window - longest + 1);
+    const Index kept = std::min<Index>(std::ssize(context), window - longest + 1);
     score.cut += kept < std::ssize(context) ? 1 : 0;
 
     // The endings share the context's keys and values, but for its last token, which predicts their first.
