@@ -95,7 +95,8 @@ class ThreadPool {
     if (std::cmp_not_equal(ranges_.size(), size()))
       ranges_ = std::vector<TaskRange>(static_cast<std::size_t>(size()));
     for (auto thread = static_cast<int>(workers_.size()) + 1; thread < size(); ++thread) {
-      workers_.emplace_back([this, thread, loop = state_ / kLoop] { worker_loop(thread, loop); });
+      // Not a lambda, for which g++ 11 adds a false error after any error in a user's program.
+      workers_.emplace_back(&ThreadPool::worker_loop, this, thread, state_ / kLoop);
     }
   }
 
