@@ -90,6 +90,10 @@ TEST_CASE("a step on completions is the same in any passes, and resumes") {
   CHECK(work.run("evaluate run --data pairs.jsonl --json").json()["tokens"] == 6 * (1 + 2 + 3 + 4 + 5));
   CHECK(work.run(tune + "--context 4").fails_with(0, "cuts the end off"));
   CHECK(work.run(tune + "--prompt-field question").fails_with(2, "line 1: there is no field 'question'"));
+  work.write("pairs.jsonl", R"({"prompt": "1:", "response": "x"})");
+  CHECK(work.run(tune).fails_with(2, "choose one with --completion-field from: prompt, response"));
+  work.write("pairs.jsonl", R"({"question": "1:", "completion": "x"})");
+  CHECK(work.run(tune).fails_with(2, "choose one with --prompt-field from"));
 }
 
 }  // namespace

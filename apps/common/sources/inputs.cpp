@@ -91,7 +91,8 @@ bool InputFlags::holds_examples(const data::Sources& sources) const {
   };
   try {
     detail::for_each_record(file, encoding_, [](const detail::Json& record, const io::Path& /*place*/) {
-      throw FirstRecord{record.contains("prompt") && record.contains("completion") && !record.contains("text")};
+      // One of the two fields is enough, so that the error names the other.
+      throw FirstRecord{(record.contains("prompt") || record.contains("completion")) && !record.contains("text")};
     });
   } catch (const FirstRecord& first) {
     return first.is_example;

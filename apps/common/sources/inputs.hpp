@@ -27,7 +27,7 @@ class InputFlags {
   std::optional<data::Tokenizer> with_special_tokens(const std::optional<data::Tokenizer>& tokenizer,
                                                      const data::Sources& sources) const;
 
-  /// Whether a flag names their fields, or the first record has "prompt" and "completion" and no "text".
+  /// Whether a flag names their fields, or the first record has "prompt" or "completion" and no "text".
   bool holds_examples(const data::Sources& sources) const;
   data::Examples read_examples(const std::vector<io::Path>& files,
                                const std::optional<data::Tokenizer>& tokenizer) const;
