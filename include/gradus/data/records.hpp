@@ -27,9 +27,9 @@ inline void for_each_record(const io::Path& file, const std::string& encoding,
 }
 
 /// `advice` ends the message if the field is missing.
-inline const Json& field_of(const Json& record, const std::string& name, const io::Path& place,
+inline const Json& field_of(const Json& record, std::string_view name, const io::Path& place,
                             std::string_view advice = "the fields are") {
-  if (record.contains(name)) return record.at(name);
+  if (const auto field = record.find(std::string(name)); field != record.end()) return *field;
   std::string names;
   for (const auto& item : record.items()) names += (names.empty() ? "" : ", ") + item.key();
   reject_file(place, "there is no field '{}'; {}: {:.200}", name, advice, names);
