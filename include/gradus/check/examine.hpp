@@ -59,7 +59,7 @@ class InputExaminer {
     if (worst_error == 0) return;
     fault.element = position_of(worst, input_.layout.shape);
     fault.analytic = input_.contribution[worst];
-    const auto holds_all_errors = [&](const ElementSet& inside) {
+    const auto holds_all_errors = [&, this](const ElementSet& inside) {
       const double outside = error_along(direction, std::not_fn(inside));
       return std::abs(outside) <= 1e-3 * worst_error * units[worst];
     };
@@ -90,7 +90,7 @@ class InputExaminer {
 
   /// Bisects the tensor down to one element, keeping the half with the larger error.
   std::size_t bisect(const HostValues& direction) const {
-    const auto error_in = [&](std::size_t first, std::size_t last) {
+    const auto error_in = [&, this](std::size_t first, std::size_t last) {
       return error_along(direction, [=](std::size_t i) { return i >= first && i < last; });
     };
     std::size_t first = 0, last = direction.size();

@@ -25,8 +25,9 @@ class Encoder {
 
   /// A text that `continues` another gets no space of SentencePiece's before it.
   void append(std::string_view text, std::vector<TokenId>& ids, bool continues = false) {
+    // Without `this` in the list, nvcc and g++ would order the captures differently.
     split(
-        text, [&](std::string_view word) { append_word(word, ids); }, [&](TokenId id) { ids.push_back(id); },
+        text, [&, this](std::string_view word) { append_word(word, ids); }, [&](TokenId id) { ids.push_back(id); },
         continues);
   }
 
