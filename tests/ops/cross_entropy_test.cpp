@@ -26,6 +26,22 @@ TEST_CASE_TEMPLATE("cross-entropy of huge and of impossible logits", T, float, b
   CHECK_VALUES(cross_entropy(tensor<T>({0, kNan}), first), kNan);
 }
 
+TEST_CASE("a confident prediction keeps the digits of its small loss and gradient") {
+  constexpr Index kClasses = 1027;
+  for (const double margin : {10.0, 20.0, 60.0}) {
+    for (const Index target : {Index{0}, Index{777}, kClasses - 1}) {
+      Values row(kClasses, -200);
+      row[static_cast<std::size_t>(target)] += margin;
+      const auto logits = tensor({kClasses}, row).requires_grad();
+      const auto loss = cross_entropy(logits, full<Index>({}, target));
+      loss.backward();
+      const double others = (kClasses - 1) * std::exp(-margin);
+      CHECK_LE(std::abs(loss.item() / std::log1p(others) - 1), 2e-6);
+      CHECK_LE(std::abs(logits.grad()[target].item() / (-others / (1 + others)) - 1), 2e-6);
+    }
+  }
+}
+
 TEST_CASE("the fused projection and loss equal the two ops across chunks of rows") {
   constexpr Index kRows = 259, kClasses = 8200;
   REQUIRE(detail::rows_in_chunk<Cpu>(kRows, kClasses) < kRows);

@@ -44,7 +44,19 @@ struct CrossEntropy {
       shift = total.shift;
       sum = total.sum;
     }
-    if (losses != nullptr && team.leads()) losses[row] = log(sum) - opaque(target_logit - shift);
+    // Beside a confident target's 1, the sum rounds away the other terms, which are the loss and the gradient.
+    const bool is_confident = target_logit == shift && sum < A(1.125) && !is_nan(sum);
+    A others = 0;
+    if (is_confident) {
+      others = team.sum(classes, [&](auto at) {
+        using R = decltype(at.column());
+        const R exponential = kKeepsExponentials && dx != nullptr ? at.load(dx) : exp(at.load(x) - shift);
+        return select(exponential < R(0.5), exponential, R(0));
+      });
+      sum = 1 + others;
+    }
+    if (losses != nullptr && team.leads())
+      losses[row] = is_confident ? log1p(others) : log(sum) - opaque(target_logit - shift);
     if (dx == nullptr) return;
 
     const A weight = weights[row * weight_stride], scale = weight / sum;
@@ -52,7 +64,7 @@ struct CrossEntropy {
     team.each(classes,
               [&](auto at) { at.store(dx, (kKeepsExponentials ? at.load(dx) : exp(at.load(x) - shift)) * scale); });
     team.sync();
-    if (team.leads()) dx[target] = (exp(target_logit - shift) / sum - 1) * weight;
+    if (team.leads()) dx[target] = (is_confident ? -others / sum : exp(target_logit - shift) / sum - 1) * weight;
   }
 };
 
