@@ -30,6 +30,7 @@
 #include "gradus/ops/elementwise.hpp"
 #include "gradus/ops/extrema.hpp"
 #include "gradus/ops/gated.hpp"
+#include "gradus/ops/grouped_linear.hpp"
 #include "gradus/ops/index.hpp"
 #include "gradus/ops/join.hpp"
 #include "gradus/ops/linear.hpp"

@@ -57,7 +57,10 @@ TEST_CASE("SwiGLU becomes DSMFN with the same loss, then learns a mask, and resu
   work.run("train_gpt --resume --out halves --json").json();
   CHECK(work.are_identical("whole", "halves"));
 
-  CHECK(work.train(convert + "--mask random").fails_with(2, "a mask that is learned or none"));
+  CHECK(work.train(convert + "--mask random").fails_with(2, "a mask that starts as ones"));
+  CHECK(work.train(convert + "--ffn dsmfn:active=2").fails_with(2, "all branches active"));
+  CHECK(std::abs(work.train(convert + "--mask soft --steps 0 --out soft").json()["val_loss"].get<double>() -
+                 before) < 1e-5);
   CHECK(work.train("--init whole --convert").fails_with(2, "--convert turns swiglu into dsmfn"));
 }
 

@@ -9,7 +9,6 @@ namespace {
 
 constexpr bool kHasMpi = !std::string_view(GRADUS_MPIRUN).empty();
 
-/// With dropout, and through every phase of DSMFN's mask.
 const std::string kShared =
     " --data text.txt --layers 2 --dim 32 --context 16 --steps 20 --dropout 0.1 --dtype f32 --optimizer adamw "
     "--eval-every 5 --threads 1 --json ";
@@ -68,7 +67,7 @@ TEST_CASE("the manual's program resumes exactly, and on two processes follows on
 TEST_CASE("N processes at batch B equal one at batch N·B, and a run resumes on other numbers" *
           doctest::skip(!kHasMpi)) {
   const Workspace work;
-  const std::string train = "train_gpt" + kShared;
+  const std::string train = "train_gpt" + kShared + "--ffn dsmfn ";  // Through every phase of its mask
   work.run(train + "--batch 12 --out one").json();
   const Outcome two = work.run(under_mpi(2, train + "--batch 6 --out two"));
   CHECK(two.json()["tokens"] == 20 * 12 * 16);
@@ -82,6 +81,17 @@ TEST_CASE("N processes at batch B equal one at batch N·B, and a run resumes on 
   CHECK(work.run(under_mpi(5, "train_gpt --resume --out moved")).fails_with(2, "12 sequences, which 5 processes"));
   work.run("train_gpt --resume --out moved --json").json();
   for (const char* run : {"two", "tcp", "repeated", "moved"}) check_same_training(work, run, "one");
+}
+
+TEST_CASE("routed branches under an L1 penalty train on two processes as on one" * doctest::skip(!kHasMpi)) {
+  const Workspace work;
+  const std::string train =
+      "train_gpt" + kShared + "--ffn dsmfn:mask=real:mask_start=0.1:l1=200:active=2:router=linear --batch 4 ";
+  work.run(train + "--accumulate 2 --out one").json();
+  work.run(under_mpi(2, train + "--out two")).json();
+  check_same_training(work, "two", "one");
+  const auto mask = io::Safetensors(work / "two/model/model.safetensors").read("model.layers.1.mlp.mask");
+  CHECK(std::abs(mean(mask).item() - 0.5) < 0.5);  // Some units are gone, and some are left.
 }
 
 TEST_CASE("a sharded Muon, with sparse tables or with LoRA, resumes as if it had not stopped" *
@@ -121,7 +131,8 @@ TEST_CASE("recomputed blocks with an auxiliary loss train under MPI" * doctest::
 TEST_CASE("a killed process ends the job, a stopped one saves it, and it resumes" * doctest::skip(!kHasMpi)) {
   const Workspace work;
   const std::string train =
-      "train_gpt" + kShared + "--optimizer muon --batch 2 --accumulate 2 --steps 300 --eval-every 100 --resume ";
+      "train_gpt" + kShared +
+      "--ffn dsmfn --optimizer muon --batch 2 --accumulate 2 --steps 300 --eval-every 100 --resume ";
   work.run(under_mpi(2, train + "--out calm")).json();
   for (const int number : {SIGKILL, SIGTERM}) {
     const std::string run = fmt::format("run{}", number);

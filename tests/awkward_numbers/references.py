@@ -256,6 +256,11 @@ add_linear_cross_entropy("linear_cross_entropy, ignored", ignores=True)
 add_linear_cross_entropy("linear_cross_entropy, padded", is_padded=True)
 
 
+def grouped_linear(x, weight):
+    groups = x.split([len(x) // 3, 0, len(x) - len(x) // 3])
+    return torch.cat([F.linear(rows, weight[:, group].flatten(0, 1)) for group, rows in enumerate(groups)])
+
+
 def recurrence(a, b, axis, state=None):
     states = []
     for factor, term in zip(*(each.unbind(axis) for each in torch.broadcast_tensors(a, b)), strict=True):
@@ -335,6 +340,8 @@ add(
         "linear": lambda x: F.linear(*x),
         "linear, one row": lambda x: F.linear(*x),
         "linear, bias and residual": lambda x: F.linear(*x[:3]) + x[3],
+        "grouped_linear": lambda x: grouped_linear(x[0], x[1][None]),
+        "grouped_linear, two parts": lambda x: grouped_linear(*x),
         "cross_entropy": lambda x: cross_entropy(x, x[0]),
         "cross_entropy, sum": lambda x: cross_entropy(x, x[0], "sum"),
         "cross_entropy, each": lambda x: cross_entropy(x, x[0], "none", ignores=True),

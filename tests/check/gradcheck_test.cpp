@@ -31,6 +31,12 @@ nn::GptConfig seeded_config(Rng& rng) {
   config.init_deviation = std::pow(10, -2 * rng.uniform());
   config.tie_embeddings = rng.below(2) == 0;
   config.padded_vocab = config.vocab + rng.below(3);
+  if (config.ffn.starts_with("dsmfn") && rng.below(3) == 0) {
+    config.ffn = fmt::format("dsmfn:branches={}:active={}", branches, rng.below(branches + 1));
+    config.ffn += ":mask=" + one_of({"learned", "real", "soft"});
+    config.ffn += ":router=" + one_of({"linear", "both"});
+    config.ffn += ":combine=" + one_of({"concat", "sum"});
+  }
   return config;
 }
 

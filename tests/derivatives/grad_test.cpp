@@ -103,7 +103,8 @@ TEST_CASE("vjp, jvp, hvp, jacobian and hessian") {
 
 TEST_CASE("a GPT's Hessian times a vector matches differences of its gradient, with recompute too") {
   const auto ids = random_ids({2, 5}), targets = random_ids({2, 5}, 1);
-  for (const auto& config : {tiny_gpt("swiglu"), tiny_gpt("gelu", "gpt2"), tiny_gpt("dsmfn:mask=random")}) {
+  for (const auto& config : {tiny_gpt("swiglu"), tiny_gpt("gelu", "gpt2"), tiny_gpt("dsmfn:mask=random"),
+                             tiny_gpt(kTop1Dsmfn), tiny_gpt(kTop2Dsmfn)}) {
     INFO(config.ffn);
     nn::Gpt<double> model(config, Rng{1});
     const auto loss = [&](const std::vector<Double>& weights) {

@@ -26,7 +26,8 @@ TEST_CASE("every layout loads with the logits that it was saved with") {
   const auto ids = randint(0, 19, {2, 8}, rng);
   for (const char* arch : {"llama", "gpt2"}) {
     for (const char* ffn :
-         {"gelu", "relu2", "swiglu", "dsmfn", "dsmfn:combine=sum:mask=random:branches=3:density=0.5"}) {
+         {"gelu", "relu2", "swiglu", "dsmfn", "dsmfn:combine=sum:mask=random:branches=3:density=0.5",
+          "dsmfn:mask=real:mask_start=2:l1=1", "dsmfn:mask=soft:width=full:active=2:router=both"}) {
       for (const bool is_plain : {true, false}) {
         CAPTURE(fmt::format("{} {} {}", arch, ffn, is_plain));
         const TempFolder folder;

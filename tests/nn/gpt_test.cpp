@@ -4,8 +4,14 @@ namespace gradus::testing {
 namespace {
 
 std::vector<nn::GptConfig> layouts() {
-  return {tiny_gpt("gelu", "gpt2"), tiny_gpt("relu2"), tiny_gpt("swiglu"), tiny_gpt("dsmfn"),
-          tiny_gpt("dsmfn:combine=sum:mask=random:router_stats=residual", "gpt2")};
+  return {tiny_gpt("gelu", "gpt2"),
+          tiny_gpt("relu2"),
+          tiny_gpt("swiglu"),
+          tiny_gpt("dsmfn"),
+          tiny_gpt("dsmfn:combine=sum:mask=random:router_stats=residual", "gpt2"),
+          tiny_gpt(kSoftDsmfn),
+          tiny_gpt(kTop1Dsmfn),
+          tiny_gpt(kTop2Dsmfn)};
 }
 
 TEST_CASE("every parameter's gradient matches a finite difference of the loss") {
@@ -17,8 +23,8 @@ TEST_CASE("every parameter's gradient matches a finite difference of the loss") 
     const NoGrad no_grad;
     Rng rng{2};
     for (const auto& parameter : model.parameters()) {
-      // The scores' gradient is a surrogate. The keys' bias moves all of a query's scores alike, so it has none.
-      if (parameter.name.ends_with("mask_scores") || parameter.name.ends_with("k_proj.bias")) continue;
+      if (parameter.name.ends_with("mask_scores") && config.ffn == "dsmfn") continue;  // A surrogate
+      if (parameter.name.ends_with("k_proj.bias")) continue;  // It moves all of a query's scores alike.
       INFO(config.ffn, " ", parameter.name);
       const auto start = parameter.value.clone(), direction = randn<double>(start.shape(), rng);
       const auto loss_at = [&](double distance) {
@@ -40,7 +46,9 @@ TEST_CASE_TEMPLATE("changing a later token never changes an earlier logit", T, f
     const auto ids = random_ids({2, 9}), changed = ids.clone();
     ids.select(1, 6).fill_(0);
     changed.select(1, 6).fill_(1);
-    CHECK_SAME(model(changed).slice(1, 0, 6), model(ids).slice(1, 0, 6));
+    // A routed branch's product may add in another order when it has another number of tokens.
+    const double rounding = config.ffn.find("active=") == std::string::npos ? 0 : kTolerance<T>;
+    CHECK_CLOSE(model(changed).slice(1, 0, 6), model(ids).slice(1, 0, 6), rounding);
     CHECK(values(model(changed).select(1, 8)) != values(model(ids).select(1, 8)));
   }
 }

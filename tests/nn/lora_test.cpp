@@ -8,7 +8,7 @@ namespace {
 
 TEST_CASE("an adapter starts as nothing, and then follows W + scale·B·A, on any layers") {
   const auto ids = random_ids({2, 12}), targets = random_ids({2, 12}, 1);
-  for (const char* ffn : {"swiglu", "gelu", "dsmfn:mask=random"}) {
+  for (const char* ffn : {"swiglu", "gelu", "dsmfn:mask=random", kTop1Dsmfn}) {
     for (const auto& layers : std::vector<std::vector<std::string>>{{}, {"k_proj", "layers.1.mlp.up_proj"}}) {
       INFO(ffn, layers.size());
       nn::GptConfig config = tiny_gpt(ffn);

@@ -37,12 +37,16 @@ struct Training {
 
 TEST_CASE_TEMPLATE("a model learns one batch by heart", T, float, bf16) {
   Training<T> run(tiny_gpt());
-  for (Index step = 0; step < 50; ++step) run.step({step, 50});
+  for (Index step = 0; step < 50; ++step) {
+    run.optimizer.set_lr_factor(1 - static_cast<double>(step) / 50);  // At a constant rate, Muon never settles.
+    run.step({step, 50});
+  }
   CHECK_SAME(argmax(run.model(run.ids), -1), run.targets);
 }
 
 TEST_CASE_TEMPLATE("training gives the same bits on 1, 2 and 5 threads", T, float, bf16) {
-  for (auto config : {tiny_gpt("dsmfn"), tiny_gpt("gelu", "gpt2")}) {
+  for (auto config :
+       {tiny_gpt("dsmfn"), tiny_gpt("dsmfn:mask=soft:active=2:router=linear"), tiny_gpt("gelu", "gpt2")}) {
     // Large enough for the kernels to split their work.
     config.context = 135;
     config.layers = 1;

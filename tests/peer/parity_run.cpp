@@ -59,6 +59,7 @@ class Experiment {
   void train(const nn::Gpt<float>& model, optim::Optimizer<float>&& optimizer) const {
     for (Index step = 0; step < whole("steps"); ++step) {
       if (step == whole("freeze_step")) model.on_load();  // From here on, DSMFN runs compacted.
+      if (text("ffn").find("l1=") != std::string::npos) model.on_step({step, whole("steps")});
       optimizer.zero_grad();
       loss(model, step).backward();
       optimizer.clip_grad_norm(number("max_norm"));

@@ -45,31 +45,67 @@ class SwiGlu(nn.Module):
 
 
 class Dsmfn(nn.Module):
-    """Four branches, with a quarter of each one's units masked at random."""
+    """Four branches. A learned mask starts with a quarter of each one's units masked at random."""
 
     mask: Tensor
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        branches, width = 4, config.hidden // 4
-        self.sums = config.ffn.endswith("combine=sum")
-        self.gate_proj = nn.Linear(config.dim, config.hidden, bias=False)
-        self.up_proj = nn.Linear(config.dim, config.hidden, bias=False)
-        self.down_proj = nn.Linear(width if self.sums else config.hidden, config.dim, bias=False)
-        self.router_in = nn.Linear(2, 16)
-        self.router_out = nn.Linear(16, branches)
+        options = dict(option.split("=") for option in config.ffn.split(":")[1:])
+        branches, width = 4, config.hidden if options.get("width") == "full" else config.hidden // 4
+        self.sums, self.kind = options.get("combine") == "sum", options.get("mask", "learned")
+        self.active, self.balance = int(options.get("active", 0)), float(options.get("balance", 0.01))
+        self.l1, self.router = float(options.get("l1", 0)), options.get("router", "mlp")
+        self.score_lr = float(options.get("score_lr", 0.01))
+        self.gate_proj = nn.Linear(config.dim, branches * width, bias=False)
+        self.up_proj = nn.Linear(config.dim, branches * width, bias=False)
+        self.down_proj = nn.Linear(width if self.sums else branches * width, config.dim, bias=False)
+        if self.router != "linear":
+            self.router_in = nn.Linear(2, 16)
+            self.router_out = nn.Linear(16, branches)
+        if self.router != "mlp":
+            self.router_linear = nn.Linear(config.dim, branches, bias=False)
         self.mask_scores = nn.Parameter(torch.zeros(branches, width))
-        self.register_buffer("mask", (torch.rand(branches, width).argsort() >= width // 4).float())
+        masked = width // 4 if self.kind == "learned" else 0
+        self.register_buffer("mask", (torch.rand(branches, width).argsort() >= masked).float())
+        self.balance_loss = torch.zeros(())
+
+    def branch_weights(self, x: Tensor) -> Tensor:
+        branches = len(self.mask)
+        logits = self.router_linear(x) if self.router != "mlp" else torch.zeros(())
+        if self.router != "linear":
+            variance, mean = torch.var_mean(x, dim=-1, correction=0)
+            stats = torch.stack([mean, (variance + 1e-5).sqrt()], dim=-1)
+            logits = logits + self.router_out(functional.silu(self.router_in(stats)))
+        alpha = logits.softmax(dim=-1)
+        if not self.active:
+            return alpha if self.sums else branches * alpha
+        kept, chosen = alpha.topk(self.active)
+        shares = chosen.flatten().bincount(minlength=branches) / chosen.numel()
+        self.balance_loss = self.balance * branches * (shares * alpha.flatten(0, -2).mean(0)).sum()
+        if self.active == 1:
+            kept = branches * kept
+        else:
+            kept = kept / kept.sum(-1, keepdim=True) * (1 if self.sums else self.active)
+        return torch.zeros_like(alpha).scatter(-1, chosen, kept)
 
     def forward(self, x: Tensor) -> Tensor:
-        variance, mean = torch.var_mean(x, dim=-1, correction=0)
-        stats = torch.stack([mean, (variance + 1e-5).sqrt()], dim=-1)
-        alpha = self.router_out(functional.silu(self.router_in(stats))).softmax(dim=-1)
-        units = (functional.silu(self.gate_proj(x)) * self.up_proj(x)).unflatten(-1, self.mask.shape)
-        straight_through = self.mask + (self.mask_scores - self.mask_scores.detach())
-        weighted = units * straight_through * alpha.unsqueeze(-1)
-        y: Tensor = self.down_proj(weighted.sum(-2) if self.sums else len(self.mask) * weighted.flatten(-2))
+        gate, up = (project(x).unflatten(-1, self.mask.shape) for project in (self.gate_proj, self.up_proj))
+        if self.kind == "learned":
+            units = functional.silu(gate) * up * (self.mask + (self.mask_scores - self.mask_scores.detach()))
+        else:
+            mask = self.mask_scores if self.kind == "real" else 2 * self.mask_scores.sigmoid()
+            units = functional.silu(gate * mask) * up
+        weighted = units * self.branch_weights(x).unsqueeze(-1)
+        y: Tensor = self.down_proj(weighted.sum(-2) if self.sums else weighted.flatten(-2))
         return y
+
+    @torch.no_grad()
+    def shrink_mask(self, fraction: float) -> None:
+        """The proximal step of l1·mean|m|, on the default ramp from 0.1 to 0.6 of training."""
+        ramp = 1 - min(max((0.6 - fraction) / 0.5, 0), 1) ** 3
+        threshold = self.score_lr * self.l1 * ramp / self.mask.numel()
+        self.mask_scores.copy_(functional.softshrink(self.mask_scores, threshold))
 
     def live_weights(self) -> list[tuple[Tensor, Tensor]]:
         """Each matrix, and where a step may change it."""
@@ -175,4 +211,5 @@ class Gpt(nn.Module):
         return functional.linear(self.norm(x), self.embed_tokens.weight)
 
     def loss(self, ids: Tensor, targets: Tensor) -> Tensor:
-        return functional.cross_entropy(self(ids).flatten(0, 1), targets.flatten())
+        loss = functional.cross_entropy(self(ids).flatten(0, 1), targets.flatten())
+        return loss + sum(module.balance_loss for module in self.modules() if isinstance(module, Dsmfn))

@@ -20,6 +20,12 @@ inline nn::GptConfig tiny_gpt(const std::string& ffn = "dsmfn", const std::strin
           .init_deviation = 0.2};
 }
 
+// DSMFN's other readings
+inline constexpr const char* kSoftDsmfn = "dsmfn:mask=soft:width=full:combine=sum:router=both";
+inline constexpr const char* kThinnedDsmfn = "dsmfn:mask=real:mask_start=0.03:l1=100";
+inline constexpr const char* kTop1Dsmfn = "dsmfn:mask=soft:width=full:active=1:router=linear:balance=0.3";
+inline constexpr const char* kTop2Dsmfn = "dsmfn:mask=random:active=2:combine=sum:router=both";
+
 inline nn::GptConfig with_modern_switches(nn::GptConfig config) {
   config.qk_norm = config.embedding_norm = config.key_offset = config.value_embeddings = true;
   config.bigrams = 53;

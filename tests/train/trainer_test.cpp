@@ -8,8 +8,8 @@
 namespace gradus::testing {
 namespace {
 
-TEST_CASE("an update that stops between its passes leaves no trace, in any phase of the mask") {
-  nn::GptConfig config = tiny_gpt("dsmfn");
+void check_stopping(const char* ffn) {
+  nn::GptConfig config = tiny_gpt(ffn);
   config.dropout = 0.2;
   Rng rng{2};
   const auto tokens = data::as_token_stream(randint(0, config.vocab, {200}, rng).to_vector());
@@ -34,6 +34,10 @@ TEST_CASE("an update that stops between its passes leaves no trace, in any phase
     CHECK_SAME(all_values(resumed.model.state()), all_values(calm.model.state()));
     train::save_checkpoint(folder / "saved", resumed.model, resumed.optimizer);
   }
+}
+
+TEST_CASE("an update that stops between its passes leaves no trace, in any phase of the mask") {
+  for (const char* ffn : {"dsmfn", kThinnedDsmfn}) check_stopping(ffn);
 }
 
 }  // namespace

@@ -41,9 +41,9 @@ class ComposedGpt {
       const std::string path = block.name() + ".";
       x = x + attend(*block.attention, path + "self_attn.", normalise(path + "input_layernorm", x), angles,
                      config_.window_of(layer++), ids);
-      x = x + feed_forward(*block.ffn, path + "mlp.", normalise(path + "post_attention_layernorm", x), x);
-      auxiliary_losses.insert(auxiliary_losses.end(),
-                              {block.attention->take_auxiliary_loss(), block.ffn->take_auxiliary_loss()});
+      x = x + feed_forward(*block.ffn, path + "mlp.", normalise(path + "post_attention_layernorm", x), x,
+                           auxiliary_losses);
+      auxiliary_losses.push_back(block.attention->take_auxiliary_loss());
     }
     Value total = composed::linear_cross_entropy(normalise("norm", x),
                                                  config_.tie_embeddings ? table : parameter("lm_head.weight"),
@@ -89,7 +89,8 @@ class ComposedGpt {
     return project(path + "o_proj", mixed.transpose(1, 2).flatten(2));
   }
 
-  Value feed_forward(nn::Ffn<T, D>& layer, const std::string& path, const Value& x, const Value& stream) const {
+  Value feed_forward(nn::Ffn<T, D>& layer, const std::string& path, const Value& x, const Value& stream,
+                     std::vector<Value>& auxiliary_losses) const {
     const auto gate_up = [&] { return cat({project(path + "gate_proj", x), project(path + "up_proj", x)}, -1); };
     const std::string name = nn::Variant(config_.ffn).name();
     if (name == "swiglu") return project(path + "down_proj", composed::gated(gate_up()));
@@ -97,17 +98,44 @@ class ComposedGpt {
       return project(path + "down_proj", unary<GeluTanh>("activation", project(path + "up_proj", x)));
     if (name == "relu2")
       return project(path + "down_proj", unary<ReluSquared>("activation", project(path + "up_proj", x)));
-    if (name != "dsmfn") return layer.forward(x, stream);
+    if (name != "dsmfn") {
+      Value y = layer.forward(x, stream);
+      auxiliary_losses.push_back(layer.take_auxiliary_loss());
+      return y;
+    }
 
     const auto& dsmfn = static_cast<const nn::Dsmfn<T, D>&>(layer);
-    Value alpha = zeros<T, D>(x.shape().with(-1, dsmfn.config.branches));
-    if (dsmfn.config.has_router) {
-      const Value moments = composed::mean_and_deviation(dsmfn.config.routes_on_stream ? stream : x);
-      alpha = project(path + "router_out", silu(project(path + "router_in", moments)));
+    const nn::DsmfnConfig& options = dsmfn.config;
+    const Value alpha = route(options, path, x, stream, auxiliary_losses), scores = parameter(path + "mask_scores");
+    if (!options.scales_gate()) {
+      const Value mask = straight_through(dsmfn.mask(), scores);
+      return project(path + "down_proj", composed::gated_branches(gate_up(), alpha, mask, options.combine));
     }
-    alpha = softmax(alpha) * (dsmfn.config.combine == Combine::kConcat ? dsmfn.config.branches : 1);
-    const Value mask = straight_through(dsmfn.mask(), parameter(path + "mask_scores"));
-    return project(path + "down_proj", composed::gated_branches(gate_up(), alpha, mask, dsmfn.config.combine));
+    const Value mask = options.mask == nn::DsmfnConfig::Mask::kSoft ? 2 * sigmoid(scores) : scores;
+    const Value units = silu(project(path + "gate_proj", x) * mask.flatten()) * project(path + "up_proj", x);
+    return project(path + "down_proj", combine_branches(units, alpha, {}, options.combine));
+  }
+
+  /// What multiplies each of DSMFN's branches. Those that a token does not choose get 0.
+  Value route(const nn::DsmfnConfig& options, const std::string& path, const Value& x, const Value& stream,
+              std::vector<Value>& auxiliary_losses) const {
+    Value logits = zeros<T, D>(x.shape().with(-1, options.branches));
+    if (options.has_router) {
+      const Value moments = composed::mean_and_deviation(options.routes_on_stream ? stream : x);
+      logits = project(path + "router_out", silu(project(path + "router_in", moments)));
+    }
+    if (options.has_linear_router) logits = logits + project(path + "router_linear", x);
+    const Value alpha = softmax(logits);
+    const bool concatenates = options.combine == Combine::kConcat;
+    if (options.active == 0) return alpha * (concatenates ? options.branches : 1);
+
+    const Value chosen = zeros_like(alpha), by_token = chosen.reshape({-1, options.branches});
+    topk_mask(alpha.detach().reshape(by_token.shape()), options.active, by_token);
+    auxiliary_losses.push_back(sum(mean(by_token, 0) / options.active * mean(alpha.reshape(by_token.shape()), 0)) *
+                               options.branches * options.balance);
+    const Value kept = alpha * chosen;
+    if (options.active == 1) return kept * options.branches;
+    return kept / sum(kept, -1, true) * (concatenates ? options.active : 1);
   }
 
   const nn::Gpt<T, D>& model_;

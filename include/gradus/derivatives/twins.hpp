@@ -7,6 +7,7 @@
 #include "gradus/ops/attention.hpp"
 #include "gradus/ops/gated.hpp"
 #include "gradus/ops/gelu_mlp.hpp"
+#include "gradus/ops/grouped_linear.hpp"
 #include "gradus/ops/linear_cross_entropy.hpp"
 #include "gradus/ops/norm.hpp"
 #include "gradus/ops/qk_norm.hpp"
@@ -22,6 +23,10 @@ struct Twins {
 
   static Value compose(const LinearTwin& /*twin*/, const Values& x) {
     return composed::linear(x[0], x[1], x[2], x[3]);
+  }
+
+  static Value compose(const GroupedLinearTwin& twin, const Values& x) {
+    return composed::grouped_linear(x[0], x[1], twin.sizes);
   }
 
   static Value compose(const GeluMlpTwin& /*twin*/, const Values& x) {
@@ -141,9 +146,9 @@ struct Twins {
 template <std::floating_point A, Device D>
 void install_twins() {
   [[maybe_unused]] static const bool kIsInstalled =
-      Twins<A, D>::template install<LinearTwin, GeluMlpTwin, NormTwin, QkNormTwin, MomentsTwin, GatedTwin<A, D>,
-                                    SoftmaxTwin, CrossEntropyTwin<D>, AttentionTwin<A, D>, VarOrNormTwin,
-                                    VectorNormTwin>();
+      Twins<A, D>::template install<LinearTwin, GroupedLinearTwin, GeluMlpTwin, NormTwin, QkNormTwin, MomentsTwin,
+                                    GatedTwin<A, D>, SoftmaxTwin, CrossEntropyTwin<D>, AttentionTwin<A, D>,
+                                    VarOrNormTwin, VectorNormTwin>();
 }
 
 }  // namespace detail

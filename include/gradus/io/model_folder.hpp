@@ -118,9 +118,11 @@ inline bool check_conversion(const nn::GptConfig& stored, const nn::GptConfig& w
   if (nn::Variant(stored.ffn).name() != "swiglu" || variant.name() != "dsmfn") return false;
   const nn::DsmfnConfig dsmfn(variant);
   const bool starts_dense = dsmfn.mask == nn::DsmfnConfig::Mask::kNone ||
-                            (dsmfn.mask == nn::DsmfnConfig::Mask::kLearned && dsmfn.ramp_end > 0);
-  require(dsmfn.combine == Combine::kConcat && starts_dense, "load",
-          "DSMFN can take over from SwiGLU only with combine=concat, and a mask that is learned or none; got {}",
+                            (dsmfn.mask == nn::DsmfnConfig::Mask::kLearned && dsmfn.ramp_end > 0) ||
+                            (dsmfn.scales_gate() && dsmfn.mask_start == 1);
+  require(dsmfn.combine == Combine::kConcat && starts_dense && !dsmfn.has_full_width && dsmfn.active == 0, "load",
+          "DSMFN can take over from SwiGLU only with combine=concat, a mask that starts as ones, and all branches "
+          "active within its width; got {}",
           wanted.ffn);
   return true;
 }

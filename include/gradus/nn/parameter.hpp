@@ -40,6 +40,9 @@ struct Parameter {
   /// A table of which a step reads few rows. AdamW then skips the rows whose gradient is all zeros, as SparseAdam
   /// does.
   bool is_sparse = false;
+  /// If defined, the one-element λ of a penalty λ·Σ|value|. After each step the values move toward zero by the
+  /// learning rate times λ, and stop there.
+  Tensor<P, D> l1;
 };
 
 template <std::floating_point P, Device D = Cpu>

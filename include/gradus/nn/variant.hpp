@@ -21,6 +21,7 @@ struct Option {
   std::string name;
   std::string value;  ///< The default
   std::string help{};
+  bool omit_default = false;  ///< A config lists it only when it is set, so that adding it changes no older config.
 };
 
 /// A variant's name and options, written "name:key=value:key=value".
@@ -51,7 +52,9 @@ class Variant {
 
   std::string to_string() const {
     std::string text = name_;
-    for (const Option& option : options_) text.append(":").append(option.name).append("=").append(option.value);
+    for (const Option& option : options_) {
+      if (!option.omit_default) text.append(":").append(option.name).append("=").append(option.value);
+    }
     return text;
   }
 
@@ -60,11 +63,15 @@ class Variant {
     Variant full(name_);
     full.options_ = std::move(declared);
     for (const Option& given : options_) {
-      require(full.find(given.name) != nullptr, name_, "{} has no option '{}'; with its defaults it reads {}",
-              name_, given.name, full.to_string());
+      if (full.find(given.name) != nullptr) continue;
+      for (Option& option : full.options_) option.omit_default = false;
+      fail(name_, "{} has no option '{}'; with its defaults it reads {}", name_, given.name, full.to_string());
     }
     for (Option& option : full.options_) {
-      if (const Option* given = find(option.name)) option.value = given->value;
+      const Option* given = find(option.name);
+      if (given == nullptr || given->value == option.value) continue;
+      option.value = given->value;
+      option.omit_default = false;
     }
     return full;
   }

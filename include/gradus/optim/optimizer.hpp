@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "gradus/optim/adamw_rule.hpp"
+#include "gradus/optim/soft_threshold.hpp"
 
 namespace gradus::optim {
 
@@ -78,6 +79,7 @@ class Optimizer {
       collect_with_grad(group, active);
       std::erase_if(active, [](const auto* slot) { return slot->own_rows && slot->own_rows->second == 0; });
       group.update(group.lr, active, control);
+      for (const auto* slot : active) detail::apply_l1_penalty(slot->parameter, group.lr, control);
     }
   }
 

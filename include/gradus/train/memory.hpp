@@ -2,6 +2,7 @@
 
 // Estimates the memory of a training step, to choose a batch size that fits.
 
+#include "gradus/nn/ffn/dsmfn_config.hpp"
 #include "gradus/nn/gpt_config.hpp"
 #include "gradus/nn/variant.hpp"
 #include "gradus/train/recipe.hpp"
@@ -39,7 +40,17 @@ MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe, double
   const double queries = real(config.heads * config.head_dim());
   const double qkv = queries + 2 * real(config.kv_heads * config.head_dim());
   const double ffn_matrices = ffn == "gelu" || ffn == "relu2" ? 2 : 3;
-  const double matrices = layers * dim * (qkv + queries + ffn_matrices * hidden);
+  // For each token, and for the layer. A CPU computes gated units again in backward.
+  double ffn_values = (D::kIsHost && (ffn == "swiglu" || ffn == "dsmfn") ? 2 : ffn_matrices) * hidden;
+  double ffn_weights = ffn_matrices * hidden * dim, folded_weights = 0;
+  if (ffn == "dsmfn") {
+    const nn::DsmfnConfig dsmfn{nn::Variant(config.ffn)};
+    const double width = real(dsmfn.branch_width(config.hidden)), units = width * real(dsmfn.branches);
+    ffn_values = dsmfn.active > 0 ? real(dsmfn.active) * (3 * width + dim) : ffn_values * units / hidden;
+    ffn_weights = (2 * units + (dsmfn.combine == Combine::kSum ? width : units)) * dim;
+    if (dsmfn.scales_gate() || dsmfn.active > 0) folded_weights = 2 * units * dim;
+  }
+  const double matrices = layers * (dim * (qkv + queries) + ffn_weights);
   const double tables =
       dim * real(config.padded_vocab * (config.tie_embeddings ? 1 : 2) + (config.is_gpt2() ? config.context : 0));
 
@@ -52,13 +63,12 @@ MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe, double
                         (config.value_embeddings ? layers * real(config.vocab) * (qkv - queries) / 2 : 0);
   const double state =
       trained * (matrices * matrix_moments + tables * table_moments + sparse * sparse_moments) * kWide;
-  const double fixed =
-      (matrices + tables) * ((1 + trained) * kWide + kShadow) + sparse * (1 + trained) * kWide + state;
+  const double fixed = (matrices + tables) * ((1 + trained) * kWide + kShadow) + sparse * (1 + trained) * kWide +
+                       layers * folded_weights * (kWide + kShadow) + state;
 
   // A block keeps its two inputs, their norms, QKV, attention's output and the hidden values. Backward needs one
-  // more. A CPU computes gated units again.
-  const double block = 4 * dim + queries + (config.qk_norm ? 2 : 1) * qkv +
-                       (D::kIsHost && (ffn == "swiglu" || ffn == "dsmfn") ? 2 : ffn_matrices) * hidden;
+  // more.
+  const double block = 4 * dim + queries + (config.qk_norm ? 2 : 1) * qkv + ffn_values;
   const double context = real(config.context), vocab = real(config.padded_vocab);
   const double kept = recipe.recompute ? layers * dim + 2 * block : (layers + 1) * block;
   MemoryNeed need{fixed + trained * dim * vocab * kWide, context * kept * sizeof(T), context * vocab * sizeof(T),

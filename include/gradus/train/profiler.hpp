@@ -65,7 +65,8 @@ class Profiler : detail::Observer {
   static double forward_flops(const detail::OpCall& call) {
     const std::string_view op = call.op;
     const auto results = static_cast<double>(call.result_shape.numel());
-    if (op == "linear" || op == "matmul") return 2 * results * static_cast<double>(call.input_shapes[0][-1]);
+    if (op == "linear" || op == "grouped_linear" || op == "matmul")
+      return 2 * results * static_cast<double>(call.input_shapes[0][-1]);
     if (op == "attention") return 2 * results * static_cast<double>(call.result_shape[1]);
     if (op != "linear_cross_entropy") return 0;
     return 2 * static_cast<double>(call.input_shapes[0].numel()) * static_cast<double>(call.input_shapes[1][0]);

@@ -16,7 +16,7 @@ void check_training(nn::GptConfig config, train::Recipe recipe, std::optional<do
   if (tolerance) CHECK_CLOSE(losses, (TinyTrainer<T, Cpu>(config, recipe, false).run()), *tolerance);
   CHECK_SAME(replayed.run(), losses);
   CHECK_SAME(replayed.weights(), eager.weights());
-  CHECK(replayed.is_recorded());
+  CHECK(replayed.is_recorded() == (config.ffn.find("active=") == std::string::npos));  // The host sorts the tokens.
   CHECK_FALSE(eager.is_recorded());
 }
 
@@ -28,6 +28,15 @@ TEST_CASE("20 steps of each feedforward variant in float") {
   check_training<float>(tiny_gpt("dsmfn"), {.optimizer = "adamw"}, 1e-4);
   check_training<float>(tiny_gpt("dsmfn:combine=sum:router_stats=residual"),
                         {.recompute = true, .optimizer = "adamw"}, 1e-4);
+}
+
+TEST_CASE("20 steps of DSMFN's other readings") {
+  for (const char* ffn : {kSoftDsmfn, kThinnedDsmfn, kTop1Dsmfn, kTop2Dsmfn}) {
+    auto config = tiny_gpt(ffn);
+    config.layers = 1;
+    check_training<float>(config, {.optimizer = "adamw"}, 1e-4);
+  }
+  check_training<bf16>(tiny_gpt(kTop1Dsmfn), {.lr = 0.01}, {});
 }
 
 TEST_CASE("20 steps of a user's optimiser in each form, and of packed documents") {

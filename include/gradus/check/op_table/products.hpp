@@ -4,6 +4,7 @@
 
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/ops/einsum.hpp"
+#include "gradus/ops/grouped_linear.hpp"
 #include "gradus/ops/linear.hpp"
 #include "gradus/ops/linear_cross_entropy.hpp"
 #include "gradus/ops/matmul.hpp"
@@ -16,6 +17,9 @@ std::vector<OpCase<T, D>> product_cases() {
   static constexpr auto targets = [](const OpArguments<T, D>& x) { return x.indices("a b", x.draw.size('v')); };
   static constexpr auto some_ignored = [](const OpArguments<T, D>& x) {
     return where(x.flags("a b"), targets(x), -1);
+  };
+  static constexpr auto groups = [](const OpArguments<T, D>& x) {
+    return std::vector<Index>{x[0].size(0) / 3, 0, x[0].size(0) - x[0].size(0) / 3};
   };
   return {
       {"matmul", "u v, v w", kAny, GRADUS_OP(matmul(x[0], x[1]))},
@@ -33,6 +37,9 @@ std::vector<OpCase<T, D>> product_cases() {
       {"linear, one row", "v, w v, w", kAny, GRADUS_FUSED_OP(linear(x[0], x[1], x[2]))},
       {"linear, bias and residual", "u v, w v, w, u w", kAny,
        GRADUS_FUSED_OP(linear(x[0], x.wide[1], x.wide[2], x[3]))},
+      {"grouped_linear", "u v, 3 w v", kAny, GRADUS_FUSED_OP(grouped_linear(x[0], x[1], groups(x)))},
+      {"grouped_linear, two parts", "u w, 2 3 c w", kAny,
+       GRADUS_FUSED_OP(grouped_linear(x[0], x.wide[1], groups(x)))},
       {"cross_entropy", "a b v", kAny, GRADUS_FUSED_OP(cross_entropy(x[0], targets(x)))},
       {"cross_entropy, sum", "a b v", kAny,
        GRADUS_FUSED_OP(cross_entropy(x[0], targets(x), {.reduce = Reduce::kSum}))},

@@ -2,15 +2,13 @@
 
 // DSMFN, the default feedforward layer: several masked SwiGLU branches, weighted by a router.
 
-#include <optional>
-
 #include "gradus/core/cache_mutex.hpp"
+#include "gradus/nn/ffn/dispatch.hpp"
 #include "gradus/nn/ffn/dsmfn_config.hpp"
+#include "gradus/nn/ffn/router.hpp"
 #include "gradus/nn/ffn/unit_mask.hpp"
 #include "gradus/nn/linear.hpp"
-#include "gradus/ops/activation.hpp"
-#include "gradus/ops/norm.hpp"
-#include "gradus/ops/softmax.hpp"
+#include "gradus/ops/grouped_linear.hpp"
 
 namespace gradus::nn {
 
@@ -20,7 +18,7 @@ namespace gradus::nn {
 ///   α      = softmax(f([μ(x), σ(x)]))           (2)   α weighs the branches
 ///
 /// For a mask of 0 and 1, SiLU(g·m)·u = m·SiLU(g)·u. We compute the second form, whose gradient in m is a
-/// first-order estimate of a unit's importance.
+/// first-order estimate of a unit's importance. A mask of real numbers scales the rows of W_g, once for all tokens.
 ///
 /// The mask starts dense, and only `on_step` prunes it. A training loop calls the model's `on_step` before each
 /// update.
@@ -31,54 +29,61 @@ class Dsmfn final : public Ffn<T, D> {
 
   static std::vector<Option> options() { return DsmfnConfig::options(); }
 
-  /// SwiGLU's width, rounded up to whole branches.
+  /// SwiGLU's width, rounded up to whole branches if they share it.
   static Index usual_hidden(Index dim, const Variant& variant) {
-    return detail::round_up(detail::round_up(8 * dim / 3, 64), DsmfnConfig(variant).branches);
+    const DsmfnConfig chosen(variant);
+    return detail::round_up(detail::round_up(8 * dim / 3, 64), chosen.has_full_width ? 1 : chosen.branches);
   }
 
   Dsmfn(const GptConfig& model, const Variant& variant, const Init& init)
       : Ffn<T, D>(init),
         config(variant),
-        width(branch_width(model.hidden, config.branches)),
-        gate_up_(model.dim, {{model.hidden, init / "gate_proj"}, {model.hidden, init / "up_proj"}},
+        width(config.branch_width(model.hidden)),
+        gate_up_(model.dim,
+                 {{config.branches * width, init / "gate_proj"}, {config.branches * width, init / "up_proj"}},
                  {.bias = false, .deviation = model.init_deviation}),
-        down_(concatenates() ? model.hidden : width, model.dim, init / "down_proj",
+        down_(concatenates() ? config.branches * width : width, model.dim, init / "down_proj",
               {.bias = false, .deviation = model.residual_deviation()}),
+        router_(config, model.dim, init),
         mask_(this->add_buffer("mask", ones<Wide<T>, D>({config.branches, width}))),
         active_columns_(concatenates() ? mask_.reshape({1, -1}) : ones<Wide<T>, D>({1, width})) {
     this->add(gate_up_.parts[0], gate_up_.parts[1], down_);
-    if (config.has_router) add_router(init);
-    if (config.mask == DsmfnConfig::Mask::kNone) return;
-    for (const auto& part : gate_up_.parts) this->settings_of(part, "weight").live = mask_.reshape({-1, 1});
-    this->settings_of(down_, "weight").live = active_columns_;
-    if (config.mask == DsmfnConfig::Mask::kLearned) {
-      scores_ = this->add_parameter({"mask_scores", zeros_like(mask_), Role::kOther, config.score_lr});
-    } else {
-      detail::topk_mask((init / "mask").uniform<Wide<T>, D>(mask_.shape(), 1), config.active_units(width, 1),
-                        mask_);
+    for (const auto& layer : router_.layers) {
+      this->add(layer);
+      if (config.router_lr == 0) continue;
+      for (const auto& parameter : layer.parameters())
+        this->settings_of(layer, parameter.name).adam_lr = config.router_lr;
     }
+    if (config.mask != Mask::kNone) add_mask(init);
   }
 
   /// Equation 2: [..., dim] gives α, [..., branches].
-  Weights branch_weights(const Tensor<T, D>& x) const {
-    if (!router_in_ || !router_out_)
-      return full<Wide<T>, D>(x.shape().with(-1, config.branches), 1.0 / static_cast<double>(config.branches));
-    return softmax((*router_out_)(silu((*router_in_)(mean_and_deviation(x)))));
-  }
+  Weights branch_weights(const Tensor<T, D>& x) const { return router_(x, x); }
 
   Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& stream) override { return run(x, stream, {}); }
   Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override {
     return run(x, stream, stream);
   }
 
+  /// With `active`, the term that spreads the tokens over the branches.
+  Weights take_auxiliary_loss() override {
+    const std::lock_guard lock(detail::cache_mutex());
+    return std::exchange(balance_loss_, {});
+  }
+
   /// Follows the schedule. Frozen scores do not change, so a resumed run arrives at the same mask.
   bool on_step(Progress progress) override {
     const bool was_frozen = is_frozen();
-    if (scores_.defined() && !schedule_ended_) {
+    if ((config.mask == Mask::kLearned || config.l1 > 0) && !schedule_ended_) {
       const double fraction =
           static_cast<double>(progress.step) / static_cast<double>(detail::larger(progress.steps, 1));
       const bool freezes = fraction >= config.ramp_end;
-      if (!freezes || !was_frozen) keep_top(config.active_units(width, fraction));
+      if (config.l1 > 0) {
+        l1_.fill_(config.l1 / static_cast<double>(mask_.numel()) * (1 - config.left_to_thin(fraction)));
+        if (freezes && !was_frozen) mask_zeros();
+      } else if (!freezes || !was_frozen) {
+        keep_top(config.active_units(width, fraction));
+      }
       scores_.requires_grad(!freezes);
     }
     sync_with_mask();
@@ -90,7 +95,7 @@ class Dsmfn final : public Ffn<T, D> {
 
   /// Keeps each branch's `units` best-scored units.
   void keep_top(Index units) {
-    require(scores_.defined() && units >= 1 && units <= width, "dsmfn",
+    require(config.mask == Mask::kLearned && units >= 1 && units <= width, "dsmfn",
             "a learned mask keeps 1 to {} units; got {}", width, units);
     detail::topk_mask(scores_, units, mask_);
   }
@@ -98,52 +103,67 @@ class Dsmfn final : public Ffn<T, D> {
   /// Ends the schedule, with the mask as it is.
   void freeze_mask() {
     schedule_ended_ = true;
+    if (config.l1 > 0) mask_zeros();
     if (scores_.defined()) scores_.requires_grad(false);
   }
 
   bool is_frozen() const { return !scores_.needs_grad(); }
+  /// 1 for the units that are kept, and 0 for the rest.
   const Weights& mask() const { return mask_; }
 
   const DsmfnConfig config;
   const Index width;  ///< Units in each branch
 
  private:
-  static Index branch_width(Index hidden, Index branches) {
-    require(hidden > 0 && hidden % branches == 0, "dsmfn",
-            "hidden must be a positive multiple of branches; got {} and {}", hidden, branches);
-    return hidden / branches;
+  using Mask = DsmfnConfig::Mask;
+
+  void add_mask(const Init& init) {
+    if (!config.scales_gate() || config.l1 > 0) {
+      for (const auto& part : gate_up_.parts) this->settings_of(part, "weight").live = mask_.reshape({-1, 1});
+      this->settings_of(down_, "weight").live = active_columns_;
+    }
+    if (config.mask == Mask::kRandom)
+      return detail::topk_mask((init / "mask").uniform<Wide<T>, D>(mask_.shape(), 1), config.active_units(width, 1),
+                               mask_);
+    const auto start = full<Wide<T>, D>(mask_.shape(), config.mask == Mask::kReal ? config.mask_start : 0);
+    scores_ = this->add_parameter({"mask_scores", start, Role::kOther, config.score_lr});
+    if (config.l1 > 0) this->settings_of(*this, "mask_scores").l1 = l1_ = zeros<Wide<T>, D>({});
   }
 
-  /// Its last layer starts at zero, so α starts uniform.
-  void add_router(const Init& init) {
-    const auto& first =
-        router_in_.emplace(2, config.router_hidden, init / "router_in", LinearOptions{.role = Role::kOther});
-    const auto& last = router_out_.emplace(config.router_hidden, config.branches, init / "router_out",
-                                           LinearOptions{.deviation = 0, .role = Role::kOther});
-    this->add(first, last);
-    for (const auto* layer : {&first, &last}) {
-      if (config.router_lr == 0) break;
-      for (const char* name : {"weight", "bias"}) this->settings_of(*layer, name).adam_lr = config.router_lr;
-    }
-    if (config.router_gain == 1) return;
-    const Weights weight = first.weight.detach(), bias = first.bias.detach();
-    // After a norm σ is near 1, so the gain applies to σ - 1.
-    if (!config.routes_on_stream) bias.copy_(bias + weight.select(1, 1) * (1 - config.router_gain));
-    weight.copy_(weight * config.router_gain);
-  }
+  /// SiLU(0) is 0, so a unit whose real mask has reached 0 can be left out.
+  void mask_zeros() { mask_.copy_(scores_.detach() != 0); }
 
   bool concatenates() const { return config.combine == Combine::kConcat; }
+  bool is_compact() const { return active_.units.defined(); }
 
   Tensor<T, D> run(const Tensor<T, D>& x, const Tensor<T, D>& stream, const Tensor<T, D>& residual) {
-    auto alpha = tap("branch_weights", branch_weights(config.routes_on_stream ? stream : x));
-    if (concatenates()) alpha = alpha * config.branches;  // So that uniform weights give SwiGLU
+    const auto alpha = tap("branch_weights", router_(x, config.routes_on_stream ? stream : x));
     sync_with_mask();
     const bool needs_all_units = is_tapped<T, D>("units") || gate_up_.is_adapted() || down_.is_adapted();
-    if (active_.units.defined() && !needs_all_units) return run_compact(x, alpha, residual);
+    if (config.active == 0) {
+      const auto weights = concatenates() ? alpha * config.branches : alpha;  // So that uniform ones give SwiGLU
+      if (!needs_all_units && is_compact()) return run_compact(x, weights, residual);
+      const bool folds = !needs_all_units && config.scales_gate();
+      return run_dense(folds ? linear(x, folded_weights().first) : scaled_gate_up(x), weights, residual);
+    }
 
-    Weights mask;
-    if (config.mask != DsmfnConfig::Mask::kNone) mask = detail::straight_through(mask_, scores_);
-    const auto units = [gate_up = Saved(gate_up_(x)), alpha = Saved(alpha), mask = Saved(mask),
+    const detail::Dispatch<Wide<T>, D> dispatch(alpha.reshape({-1, config.branches}), config.active);
+    if (this->is_training() && config.balance > 0) {
+      const Weights loss = dispatch.imbalance() * config.balance;
+      const std::lock_guard lock(detail::cache_mutex());
+      balance_loss_ = loss;
+    }
+    const auto kept = dispatch.kept_weights(concatenates() ? config.active : 1);
+    if (needs_all_units)
+      return run_dense(scaled_gate_up(x), dispatch.by_branch(kept).reshape(alpha.shape()), residual);
+    const Shape rows{kept.size(0), x.size(-1)};
+    return run_chosen(x.reshape(rows), dispatch, kept, residual.defined() ? residual.reshape(rows) : residual)
+        .reshape(x.shape());
+  }
+
+  /// Every unit of every branch.
+  Tensor<T, D> run_dense(const Tensor<T, D>& gate_up, const Weights& alpha, const Tensor<T, D>& residual) const {
+    const auto units = [gate_up = Saved(gate_up), alpha = Saved(alpha), mask = Saved(binary_mask()),
                         combine = config.combine] {
       return tap("units", gated_branches<Silu>(*gate_up, *alpha, *mask, combine));
     };
@@ -152,26 +172,69 @@ class Dsmfn final : public Ffn<T, D> {
 
   /// A frozen mask needs no gradient, so masked units need not be computed.
   Tensor<T, D> run_compact(const Tensor<T, D>& x, const Weights& alpha, const Tensor<T, D>& residual) {
-    const auto [gate_up, down] = active_weights();
+    const auto [gate_up, down] = folded_weights();
     const auto units = gated_branches<Silu>(linear(x, gate_up), alpha);
     return linear(concatenates() ? units : index_sum(units, -1, active_.in_branch, width), down, {}, residual);
   }
 
-  /// The active rows of gate and up, and the active columns of down. Inference caches them until the weights or the
-  /// mask change.
-  std::pair<Weights, Weights> active_weights() {
-    const auto gather_active = [&] {
-      return std::pair{index_select(gate_up_.weight(), 0, active_.gate_up_rows),
-                       concatenates() ? index_select(down_.weight, 1, active_.units) : down_.weight};
-    };
-    const auto is_substituted = detail::Internals::is_substituted<Wide<T>, D>;
-    if (is_grad_enabled() || is_substituted(gate_up_.parts[0].weight) || is_substituted(gate_up_.parts[1].weight) ||
-        is_substituted(down_.weight))
-      return gather_active();
+  /// Each branch on the tokens that chose it. x is [tokens, dim].
+  Tensor<T, D> run_chosen(const Tensor<T, D>& x, const detail::Dispatch<Wide<T>, D>& dispatch, const Weights& kept,
+                          const Tensor<T, D>& residual) {
+    const auto [gate_up, down] = folded_weights();
+    const Index dim = x.size(1);
+    const auto values =
+        grouped_linear(dispatch.send(x), gate_up.reshape({2, config.branches, -1, dim}), dispatch.sizes);
+    const auto units = gated_branches<Silu>(values, dispatch.by_slot(kept));
+    if (!concatenates() && !is_compact()) return linear(dispatch.collect(units), down, {}, residual);
+    const auto down_by_branch = down.reshape({dim, config.branches, -1}).transpose(0, 1);
+    return dispatch.collect(grouped_linear(units, down_by_branch, dispatch.sizes), residual);
+  }
+
+  /// A mask of 0 and 1, in the graph; or undefined.
+  Weights binary_mask() const {
+    return config.mask == Mask::kNone || config.scales_gate() ? Weights{}
+                                                              : detail::straight_through(mask_, scores_);
+  }
+
+  /// A real mask as factors of the gate's units and then the up's, [2·branches·width].
+  Weights real_factors() const {
+    const Weights factors = config.mask == Mask::kSoft ? sigmoid(scores_) * 2 : scores_;
+    return cat({factors, ones_like(mask_)}).flatten();
+  }
+
+  /// Through the layers themselves, so that their adapters count.
+  Tensor<T, D> scaled_gate_up(const Tensor<T, D>& x) const {
+    return config.scales_gate() ? cast<T>(cast<Wide<T>>(gate_up_(x)) * real_factors()) : gate_up_(x);
+  }
+
+  /// The stacked gate and up, and down, with the mask in them: as factors of their rows, or by leaving units out.
+  std::pair<Weights, Weights> fold_mask() const {
+    Weights gate_up = gate_up_.weight();
+    if (config.scales_gate()) {
+      gate_up = gate_up * real_factors().unsqueeze(1);
+    } else if (config.mask != Mask::kNone && !is_compact()) {
+      gate_up = gate_up * cat({ones_like(mask_), binary_mask()}).reshape({-1, 1});
+    }
+    if (!is_compact()) return {gate_up, down_.weight};
+    gate_up = index_select(gate_up, 0, active_.gate_up_rows);
+    if (!concatenates() && config.active == 0) return {gate_up, down_.weight};
+    return {gate_up, index_select(down_.weight, 1, concatenates() ? active_.units : active_.in_branch)};
+  }
+
+  /// Inference caches them until the weights or the mask change.
+  std::pair<Weights, Weights> folded_weights() {
+    Index version = is_compact() ? 1 : 0;
+    bool may_cache = !is_grad_enabled();
+    for (const Weights* source : {&gate_up_.parts[0].weight, &gate_up_.parts[1].weight, &down_.weight,
+                                  &std::as_const(mask_), &std::as_const(scores_)}) {
+      if (!source->defined()) continue;
+      version += 2 * source->version();
+      may_cache = may_cache && !detail::Internals::is_substituted<Wide<T>, D>(*source);
+    }
+    if (!may_cache) return fold_mask();
     const std::lock_guard lock(detail::cache_mutex());
-    const Index version = gate_up_.parts[0].weight.version() + down_.weight.version() + mask_.version();
-    if (std::exchange(gathered_version_, version) != version) gathered_ = gather_active();
-    return gathered_;
+    if (std::exchange(folded_version_, version) != version) folded_ = fold_mask();
+    return folded_;
   }
 
   /// Updates the active columns and units if the mask has changed.
@@ -180,19 +243,20 @@ class Dsmfn final : public Ffn<T, D> {
     const std::pair seen{mask_.version(), is_frozen()};
     if (std::exchange(synced_, seen) == seen) return;
     if (!concatenates()) active_columns_.copy_(sum(mask_, 0) != 0);  // A column of down serves every branch.
-    active_ = is_frozen() ? detail::ActiveUnits<D>::of(mask_) : detail::ActiveUnits<D>{};
+    active_ = {};
+    if (is_frozen()) active_ = detail::ActiveUnits<D>::of(config.l1 > 0 ? detail::padded_evenly(mask_) : mask_);
   }
 
   StackedLinear<T, D> gate_up_;
   Linear<T, D> down_;
-  std::optional<Linear<Wide<T>, D>> router_in_, router_out_;
-  Weights mask_, active_columns_, scores_;
+  detail::Router<T, D> router_;
+  Weights mask_, active_columns_, scores_, l1_, balance_loss_;
   bool schedule_ended_ = false;
 
   std::pair<Index, bool> synced_{-1, false};
   detail::ActiveUnits<D> active_;
-  Index gathered_version_ = -1;
-  std::pair<Weights, Weights> gathered_;
+  Index folded_version_ = -1;
+  std::pair<Weights, Weights> folded_;
 };
 
 }  // namespace gradus::nn

@@ -2,6 +2,7 @@
 
 // DSMFN's mask, [branches, width] of 0 and 1, and the indices of its active units.
 
+#include <algorithm>
 #include <vector>
 
 #include "gradus/ops/extrema.hpp"
@@ -37,6 +38,15 @@ template <std::floating_point A, Device D>
 Tensor<A, D> straight_through(const Tensor<A, D>& mask, const Tensor<A, D>& scores) {
   return record("straight_through", mask.detach(), inputs(scores),
                 differentiable([](const auto& dmask, auto dscores) { dscores += dmask; }));
+}
+
+/// The mask with masked units added to each branch, until all keep as many as the fullest.
+template <std::floating_point A, Device D>
+Tensor<A, D> padded_evenly(const Tensor<A, D>& mask) {
+  const std::vector<A> counts = sum(mask, 1).to_vector();
+  const auto padded = Tensor<A, D>::empty(mask.shape());
+  topk_mask(mask, static_cast<Index>(*std::max_element(counts.begin(), counts.end())), padded);
+  return padded;
 }
 
 /// Where a frozen mask's active units are in the layer's full-size weights.

@@ -1,0 +1,179 @@
+// DSMFN's real masks, full-width branches and routing. tests/peer/parity.py compares them with PyTorch.
+
+#include "gradus/check/composed_gpt.hpp"
+#include "gradus/nn/activations.hpp"
+#include "support/models.hpp"
+
+namespace gradus::testing {
+namespace {
+
+nn::Dsmfn<double> layer_with(const std::string& options) {
+  return {{.dim = 6, .hidden = 20, .init_deviation = 0.3}, nn::Variant("dsmfn:" + options), Rng{1}};
+}
+
+Tensor<double> random_tokens(std::uint64_t seed = 1) {
+  Rng rng{seed};
+  return randn<double>({2, 9, 6}, rng);
+}
+
+TEST_CASE("every mixture of the options equals the composed layer, learning, frozen and tapped") {
+  const auto ids = random_ids({2, 7}), targets = random_ids({2, 7}, 1);
+  for (std::uint64_t seed = 0; seed < 120; ++seed) {
+    Rng rng{seed};
+    const auto one_of = [&](const std::vector<std::string>& choices) {
+      return choices[rng.below(std::ssize(choices))];
+    };
+    const Index branches = Index{1} << rng.below(4);
+    std::string ffn = fmt::format("dsmfn:branches={}:active={}", branches, rng.below(branches + 1));
+    ffn += ":mask=" + one_of({"learned", "random", "none", "soft", "real", "real:l1=1"});
+    ffn += ":combine=" + one_of({"concat", "sum"});
+    ffn += ":width=" + one_of({"shared", "full"});
+    ffn += ":router=" + one_of({"mlp", "linear", "both", "both:router_stats=residual"});
+    INFO(ffn);
+    const nn::Gpt<double> model(tiny_gpt(ffn), rng);
+    randomise(model);
+    if (ffn.find("l1") != std::string::npos) {
+      const auto scores = model.parameter("layers.0.mlp.mask_scores").detach();
+      scores.copy_(relu(scores));
+    }
+    for (const Index step : {3, 8}) {
+      model.on_step({step, 10});
+      const auto composed = check::composed_loss(model, ids, targets);
+      composed.backward();
+      const auto expected = take_gradients(model);
+      const auto check_fused = [&] {
+        const auto loss = model.loss(ids, targets);
+        CHECK_CLOSE(loss, composed, 1e-12);
+        loss.backward();
+        for (const auto& [name, gradient] : take_gradients(model))  // Some are 0 but for rounding.
+          CHECK_LE(detail::relative_error(gradient, expected.at(name), 1e-3), 1e-10);
+      };
+      check_fused();
+      nn::Activations<double>().capture("*.mlp.units").run(check_fused);
+    }
+  }
+}
+
+TEST_CASE("a real mask that stays at 2 is SwiGLU with its gate doubled") {
+  nn::SwiGlu<double> swiglu({.dim = 6, .hidden = 20, .init_deviation = 0.3}, nn::Variant("swiglu"), Rng{1});
+  CHECK_CLOSE(layer_with("mask=soft")(random_tokens()), swiglu(random_tokens()), 1e-14);
+  swiglu.parameter("gate_proj.weight").detach() *= 2;
+  CHECK_CLOSE(layer_with("mask=real:mask_start=2")(random_tokens()), swiglu(random_tokens()), 1e-14);
+}
+
+TEST_CASE("full-width branches, summed, have (2N + 1) / 3 times SwiGLU's parameters") {
+  CHECK(layer_with("width=full:combine=sum:branches=7:mask=none:router=uniform").parameter_count() == 15 * 6 * 20);
+}
+
+TEST_CASE("with every branch active, the layer is the dense one") {
+  for (const std::string combine : {"combine=concat", "combine=sum"}) {
+    auto dense = layer_with(combine), routed = layer_with(combine + ":active=4");
+    randomise(dense);
+    randomise(routed);
+    CHECK_CLOSE(routed(random_tokens()), dense(random_tokens()), 1e-13);
+  }
+}
+
+TEST_CASE("a token never reads the branches that it did not choose") {
+  auto layer = layer_with("mask=soft:width=full:active=1:router=linear");
+  const NoGrad no_grad;
+  const auto x = random_tokens()[0][0];
+  const Values before = values(layer(x));
+  const Index chosen = argmax(layer.branch_weights(x)).item();
+  for (Index branch = 0; branch < 4; ++branch) {
+    if (branch == chosen) continue;
+    for (const char* name : {"gate_proj.weight", "up_proj.weight"})
+      layer.parameter(name).slice(0, 20 * branch, 20 * branch + 20).fill_(kNan);
+    layer.parameter("down_proj.weight").slice(1, 20 * branch, 20 * branch + 20).fill_(kNan);
+  }
+  CHECK_SAME(layer(x), before);
+  layer.parameter("mask_scores").fill_(-kInf);  // Inference keeps the scaled weights, and must notice.
+  CHECK_VALUES(layer(x), 0, 0, 0, 0, 0, 0);
+}
+
+TEST_CASE("the balancing term is its weight for an even router, and N times that for a collapsed one") {
+  auto layer = layer_with("active=1:balance=0.5");
+  layer.parameter("router_out.weight").detach().fill_(0);
+  layer(random_tokens());
+  CHECK_CLOSE(layer.take_auxiliary_loss(), 0.5, 1e-14);
+  layer.parameter("router_out.bias").detach()[2].fill_(1000);
+  layer(random_tokens());
+  CHECK_CLOSE(layer.take_auxiliary_loss(), 2.0, 1e-14);
+  layer.eval();
+  layer(random_tokens());
+  CHECK_FALSE(layer.take_auxiliary_loss().defined());
+}
+
+TEST_CASE("the balancing term spreads the tokens of a collapsed router") {
+  auto layer = layer_with("active=1:router=both");
+  layer.parameter("router_out.bias").detach()[0].fill_(3);
+  optim::AdamW optimizer(layer.parameters(), {.lr = 0.02});
+  const auto busiest_share = [&] {
+    Rng rng{1000};
+    const auto chosen = argmax(layer.branch_weights(randn<double>({2000, 6}, rng)), -1);
+    return max(mean(cast<double>(chosen.unsqueeze(1) == arange<Index>(4)), 0)).item();
+  };
+  CHECK(busiest_share() == 1);
+  for (std::uint64_t step = 0; step < 300; ++step) {
+    optimizer.zero_grad();
+    layer(random_tokens(step));
+    layer.take_auxiliary_loss().backward();
+    optimizer.step();
+  }
+  CHECK(busiest_share() < 0.5);
+}
+
+TEST_CASE("an L1 step moves values toward 0 by the rate times λ, and a skipped step does not") {
+  const auto x = tensor({1.0, -1.0, 0.1, -0.1}).requires_grad();
+  nn::Parameter<float> parameter("x", x);
+  parameter.l1 = full({}, 2);
+  optim::Optimizer<float> optimizer;
+  optimizer.add_group({parameter}, optim::SgdOptions{.lr = 0.25});
+  optimizer.set_lr_factor(0.5);
+  x.backward(zeros_like(x));
+  optimizer.step(full({}, kNan));
+  CHECK_SAME(x, tensor({1.0, -1.0, 0.1, -0.1}));
+  optimizer.step();
+  CHECK_VALUES(x, 0.75, -0.75, 0, 0);
+}
+
+TEST_CASE("the L1 penalty zeros planted useless units, which are then compacted away") {
+  const auto useful = tensor<double>({4, 5}, {0, 1, 1, 1, 1, 1, 0, 1, 0, 1, 1, 1, 0, 1, 1, 1, 1, 1, 0, 1});
+  auto teacher = layer_with("mask=real"), student = layer_with("mask=real:l1=12:score_lr=0.02:ramp_end=0.9");
+  teacher.parameter("mask_scores").detach().copy_(useful);
+  optim::AdamW optimizer(student.parameters(), {.lr = 0});
+  Rng rng{5};
+  for (Index step = 0; step < 600; ++step) {
+    student.on_step({step, 600});
+    const auto x = randn<double>({128, 6}, rng);
+    optimizer.zero_grad();
+    mse_loss(student(x), teacher(x).detach()).backward();
+    optimizer.step();
+  }
+  CHECK(student.is_frozen());
+  CHECK_SAME(student.mask(), useful);
+
+  const Values before = values(student(random_tokens()));
+  student.parameter("up_proj.weight").detach()[0].fill_(kNan);
+  CHECK_SAME(student(random_tokens()), before);
+}
+
+TEST_CASE("a config lists the later options only where they are set") {
+  CHECK(nn::resolve({.ffn = "dsmfn:active=0"}).ffn.ends_with(":router_gain=1"));
+  CHECK(nn::resolve({.ffn = "dsmfn:active=2"}).ffn.ends_with(":router_gain=1:active=2"));
+  CHECK_FAILS(nn::resolve({.ffn = "dsmfn:top=2"}), ":active=0");
+}
+
+TEST_CASE("an option that would have no effect is refused") {
+  CHECK_FAILS(layer_with("mask=soft:l1=1"), "l1 needs mask=real");
+  CHECK_FAILS(layer_with("mask_start=2"), "mask_start needs mask=real");
+  CHECK_FAILS(layer_with("mask=soft:density=0.5"), "density needs a learned or random mask");
+  CHECK_FAILS(layer_with("mask=real:ramp_end=0.5"), "ramp_end needs a mask that thins");
+  CHECK_FAILS(layer_with("router=linear:router_gain=8"), "router_gain needs router=mlp");
+  CHECK_FAILS(layer_with("router=uniform:active=1"), "active needs a router");
+  CHECK_FAILS(layer_with("balance=1"), "balance needs active");
+  CHECK_FAILS(layer_with("active=5"), "active must be a whole number in [0, 4]");
+}
+
+}  // namespace
+}  // namespace gradus::testing
