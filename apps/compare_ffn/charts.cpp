@@ -17,21 +17,30 @@ std::vector<Chart> comparison_charts(const std::vector<VariantRuns>& results) {
     const auto whole =
         std::ranges::find_if(variant_runs.trials, [](const Trial& t) { return !t.history.has_diverged(); });
     for (std::size_t i = 0; whole != variant_runs.trials.end() && i < whole->history.curve.size(); ++i) {
-      const auto tokens = static_cast<double>(whole->history.curve[i].step * variant_runs.plan().tokens_in_step());
-      const double loss = variant_runs.mean([i](const History& history) { return history.curve.at(i).loss; });
-      by_tokens.back().add(tokens, loss);
-      by_time.back().add(variant_runs.mean([i](const History& history) { return history.curve.at(i).seconds; }),
-                         loss);
-      const figure::Series& baseline = by_tokens.front();
-      if (i < baseline.x.size() && baseline.x[i] == tokens) gaps.back().add(tokens, loss - baseline.y[i]);
+      const Index step = whole->history.curve[i].step;
+      std::vector<double> losses, differences;
+      for (std::size_t seed = 0; seed < variant_runs.trials.size(); ++seed) {
+        const History &own = variant_runs.trials[seed].history, &baseline = results.front().trials[seed].history;
+        if (own.has_diverged()) continue;
+        losses.push_back(own.curve.at(i).loss);
+        const auto same = std::ranges::find(baseline.curve, step, &History::Point::step);
+        if (!baseline.has_diverged() && same != baseline.curve.end())
+          differences.push_back(losses.back() - same->loss);
+      }
+      const auto tokens = static_cast<double>(step * variant_runs.plan().tokens_in_step());
+      by_tokens.back().add_spread(tokens, losses);
+      by_time.back().add_spread(
+          variant_runs.mean([i](const History& history) { return history.curve.at(i).seconds; }), losses);
+      gaps.back().add_spread(tokens, differences);
     }
   }
-  const std::string axis = "Validation loss, mean over the seeds";
+  const std::string axis = "Validation loss: the seeds' mean and range";
   return {{"intervals.svg", figure::intervals({"Difference from " + results.front().variant->label,
                                                "Nats, with the 95% interval; rings are single seeds"},
                                               estimates)},
-          {"gap_by_tokens.svg",
-           figure::lines({"The gap during training", "Tokens", "Loss minus the baseline's"}, gaps)},
+          {"gap_by_tokens.svg", figure::lines({"The gap during training", "Tokens",
+                                               "Loss minus the baseline's: the seeds' mean and range"},
+                                              gaps)},
           {"loss_by_tokens.svg", figure::lines({"Loss against tokens", "Tokens", axis}, by_tokens)},
           {"loss_by_time.svg", figure::lines({"Loss against wall time", "Seconds of training", axis}, by_time)}};
 }

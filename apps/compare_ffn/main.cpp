@@ -24,13 +24,22 @@ nn::Gpt<T, D> initial_model(const apps::Plan& plan) {
   return model;
 }
 
-/// Those that no mask has switched off.
+/// Those that a token uses: no mask has switched them off, and their branch is among the active ones.
 template <Floating T, Device D>
 Index live_parameters(const nn::Gpt<T, D>& model) {
+  const auto* dsmfn = dynamic_cast<const nn::Dsmfn<T, D>*>(model.blocks().front().ffn.get());
   Index count = 0;
   for (const auto& parameter : model.parameters()) {
     const auto mask = parameter.live.defined() ? parameter.live.to_vector() : std::vector{1.0F};
-    count += parameter.value.numel() / std::ssize(mask) * (std::ssize(mask) - std::ranges::count(mask, 0.0F));
+    const Index live =
+        parameter.value.numel() / std::ssize(mask) * (std::ssize(mask) - std::ranges::count(mask, 0.0F));
+    const auto is = [&](const char* layer) {
+      return parameter.name.ends_with(fmt::format(".mlp.{}.weight", layer));
+    };
+    const bool is_routed =
+        dsmfn != nullptr && dsmfn->config.active > 0 &&
+        (is("gate_proj") || is("up_proj") || (is("down_proj") && dsmfn->config.combine == Combine::kConcat));
+    count += is_routed ? live * dsmfn->config.active / dsmfn->config.branches : live;
   }
   return count;
 }
@@ -104,6 +113,8 @@ int main(int argc, char** argv) {
   return apps::guarded("compare_ffn", [&] {
     apps::Comparison comparison(argc, argv);
     apps::dispatch(comparison.common, [&]<Floating T, Device D>() {
+      if (!std::same_as<Tensor<T, D>, Tensor<float>>)
+        apps::load_extensions(type_name<float>(), Cpu::kName);  // For the fingerprints
       const auto results = apps::run_study(comparison, engine<T, D>());
       if (!results.empty()) apps::publish_report(comparison, results);
     });

@@ -209,7 +209,7 @@ void publish_report(const Comparison& comparison, const AllRuns& all_runs) {
   const std::string search_section =
       "<h2>The search for rates</h2>\n<p>Losses on the end of the training data, from runs that did not train on "
       "it, "
-      "with seeds of their own.</p>\n<div class=\"scrolls\" tabindex=\"0\">" +
+      "with seeds of their own.</p>\n<div class=\"scrolls fits\" tabindex=\"0\">" +
       search.html() + "</div>";
   const std::string body =
       filled(embedded::report_html(), {{"setting", escaped(setting_text(comparison, all_runs.front().plan()))},

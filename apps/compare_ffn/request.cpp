@@ -29,7 +29,8 @@ std::string shell_word(const std::string& word) {
 }  // namespace
 
 Comparison::Comparison(int count, const char* const* arguments)
-    : Setup({"compare_ffn", "Compare feedforward layers fairly, over several seeds.", kComparisonExamples}) {
+    : Setup({"compare_ffn", "Compare feedforward layers fairly, over several seeds.", kComparisonExamples}, 1,
+            comparison_presets()) {
   for (int i = 0; i < count; ++i) command += (i > 0 ? " " : "") + shell_word(data::valid_utf8(arguments[i]));
   declare_comparison_flags();
   parse(count, arguments, ModelFlags::kWithoutFfn);
@@ -69,7 +70,7 @@ void Comparison::declare_comparison_flags() {
   flags_.add("search-seeds", &search_seeds, "Runs of each variant at each of --lrs").range(1, 1000);
   flags_.add("out", &out_, "The folder of the report. Runs that it holds with the same settings are not repeated");
   flags_.add("resume", &resume_, "Take the settings that are not given from the comparison in --out");
-  flags_.add("overwrite", &repeats_runs, "Delete the runs that --out holds, as after a change to a variant's code");
+  flags_.add("overwrite", &repeats_runs, "Delete the runs that --out holds");
   flags_.add("jobs", &jobs, "Runs at a time on the CPU, with one thread each").range(1, 4096);
   flags_.add("save-models", &saves_models, "Keep each run's model");
   flags_.add("estimate", &estimates_only, "Stop after the sizes and the time estimate");
@@ -96,6 +97,7 @@ void Comparison::resolve_plans(const Engine& engine) {
     plan.recipe.lr = variant.lr.value_or(recipe.peak_lr());
     plan.recipe.steps = variant.steps.value_or(recipe.steps);
     plan.corpus = corpus;
+    variant.fingerprint = fingerprint_of(plan.model);
   }
   if (rates.empty()) return;
   const data::Corpus apart = search_plan_for(variants.front(), 0, 0).corpus;

@@ -41,12 +41,15 @@ class Study {
       note(fmt::format("{}: hidden {}, {} parameters", variant.label, variant.plan.model.hidden,
                        variant.parameters));
       Index steps = 0;
+      bool has_changed = false;
       for (const auto* trials : {&searches_[index], &results_[index].trials}) {
         for (const Trial& trial : *trials) {
           steps += trial.steps_left();
           runs += trial.steps_left() > 0 ? 1 : 0;
+          has_changed |= trial.follows_other_code && trial.history.steps == 0;
         }
       }
+      if (has_changed) note(fmt::format("{}: its code has changed, so its runs start again", variant.label));
       if (steps > 0) seconds += static_cast<double>(steps) * seconds_in_step(comparison_, variant.plan, engine_);
     }
     const auto tokens = static_cast<double>(comparison_.recipe.steps * results_.front().plan().tokens_in_step());

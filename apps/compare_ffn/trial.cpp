@@ -18,7 +18,8 @@ std::string history_text(const History& history) {
               {"curve", curve},
               {"finished", history.is_finished},
               {"val_loss", history.loss},
-              {"live_parameters", history.live_parameters}}
+              {"live_parameters", history.live_parameters},
+              {"fingerprint", history.fingerprint}}
       .dump();
 }
 
@@ -28,13 +29,14 @@ History parse_history(std::string_view text, const io::Path& origin) {
     const auto number = [](const Json& value) { return value.is_null() ? NAN : value.get<double>(); };
     History history{json.at("steps"),    json.at("seconds"),          {},
                     json.at("finished"), number(json.at("val_loss")), json.at("live_parameters")};
+    history.fingerprint = json.value("fingerprint", Fingerprint{});
     for (const Json& point : json.at("curve"))
       history.curve.push_back({point.at(0), point.at(1), number(point.at(2))});
     return history;
   });
 }
 
-std::string digest_of(const Comparison& comparison, const Variant& variant, const Plan& plan) {
+std::string digest_of(const Comparison& comparison, const Variant& variant, const Plan& plan, Index revision) {
   const nn::GptConfig& m = plan.model;
   const train::Recipe& r = plan.recipe;
   // Settings that came later count only where they are set, so that earlier runs are still found.
@@ -54,6 +56,7 @@ std::string digest_of(const Comparison& comparison, const Variant& variant, cons
   if (r.document_separator) append(*r.document_separator);
   if (r.neuron_beta2 > 0) append(r.neuron_beta2);
   if (m.bigrams > 0 || m.value_embeddings) append(r.table_lr_factor);
+  if (revision > 0) append("revision", revision);
   detail::Checksum sum;
   sum.add(text);
   return sum.to_string();
@@ -62,15 +65,26 @@ std::string digest_of(const Comparison& comparison, const Variant& variant, cons
 }  // namespace
 
 Trial::Trial(const Comparison& comparison, const Variant& variant, Plan trial_plan)
-    : label(variant.label), plan(std::move(trial_plan)), comparison_(&comparison), name_(label.substr(0, 60)) {
+    : label(variant.label), plan(std::move(trial_plan)), comparison_(&comparison) {
+  std::string stem = label.substr(0, 60);
   std::ranges::replace_if(
-      name_, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
-  name_ += fmt::format("-seed{}-{}", plan.seed, digest_of(comparison, variant, plan));
-  if (comparison.repeats_runs) return;
+      stem, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  // Each revision of the variant's code has files of its own, so undoing a change finds the earlier runs again.
+  for (Index revision = 0;; ++revision) {
+    name_ = fmt::format("{}-seed{}-{}", stem, plan.seed, digest_of(comparison, variant, plan, revision));
+    history = {};
+    if (!comparison.repeats_runs) read_history();
+    if (is_same_code(history.fingerprint, variant.fingerprint)) break;
+    follows_other_code = true;
+  }
+  const bool lacks_model = comparison.saves_models && !std::filesystem::exists(model_folder());
+  if (history.is_finished && lacks_model && !history.has_diverged()) history = {};
+  history.fingerprint = variant.fingerprint;
+}
+
+void Trial::read_history() {
   if (std::filesystem::exists(file(".json"))) {
     history = parse_history(detail::MappedFile(file(".json")).bytes(), file(".json"));
-    const bool lacks_model = comparison.saves_models && !std::filesystem::exists(model_folder());
-    if (lacks_model && !history.has_diverged()) history = {};
   } else if (std::filesystem::exists(file(".checkpoint"))) {
     try {
       history = parse_history(train::Checkpoint(file(".checkpoint")).note("history"), file(".checkpoint"));

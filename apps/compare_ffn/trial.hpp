@@ -25,6 +25,7 @@ struct History {
   bool is_finished = false;
   double loss = NAN;  ///< On all the validation data. It stays NaN if the run diverged.
   Index live_parameters = 0;
+  Fingerprint fingerprint{};  ///< Of the code that ran. It is empty in the runs of release 0.1.
 
   bool has_diverged() const { return is_finished && !std::isfinite(loss); }
   std::string outcome() const {
@@ -58,8 +59,10 @@ class Trial final : public train::Store {
   std::string label;
   Plan plan;
   History history;
+  bool follows_other_code = false;  ///< The folder holds this run from before a change to the variant.
 
  private:
+  void read_history();
   io::Path file(const char* extension) const { return comparison_->runs_folder() / (name_ + extension); }
 
   const Comparison* comparison_;

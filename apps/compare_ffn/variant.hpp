@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compare_ffn/engine.hpp"
+#include "compare_ffn/fingerprint.hpp"
 
 namespace gradus::apps {
 
@@ -20,6 +21,7 @@ struct Variant {
 
   Plan plan{};
   Index parameters = 0;
+  Fingerprint fingerprint{};
 };
 
 /// From a list with commas. The labels come out distinct.

@@ -47,6 +47,28 @@ TEST_CASE("sizes match, and a run is the one that train_gpt makes") {
         contents(work / "alone/model/model.safetensors"));
 }
 
+TEST_CASE("a token's parameters are those of its active branches") {
+  const Workspace work;
+  const std::string layer = "dsmfn:mask=none:width=full:router=linear:active=1";
+  const Json variants = work.run(kCompare + "--seeds 2 --hidden 96 --out out --variants swiglu," + layer +
+                                 "@hidden=96," + layer + ":combine=sum@hidden=96")
+                            .json()["variants"];
+  CHECK(variants[1]["parameters"] == 21632 + 3 * 3 * 32 * 96 + 4 * 32);
+  CHECK(variants[2]["parameters"] == 21632 + 3 * 2 * 32 * 96 + 4 * 32);
+  for (const std::size_t i : {1, 2}) CHECK(variants[i]["live_parameters"] == 21632 + 4 * 32);
+  for (const char* file : {"gap_by_tokens.svg", "loss_by_tokens.svg", "loss_by_time.svg"})
+    CHECK(contents(work / "out" / file).find("<polygon") != std::string::npos);  // The seeds' bands
+}
+
+TEST_CASE("the paper's regime is a preset of comparisons alone") {
+  const Workspace work;
+  const Json variants = work.run(kCompare + "--preset paper-regime --seeds 1 --out out").json()["variants"];
+  CHECK(variants.size() == 4);
+  CHECK(variants[3]["lr"] == 4e-4);
+  CHECK(work.run("compare_ffn --resume --out out --json").json()["variants"] == variants);
+  CHECK(work.train("--preset paper-regime").fails_with(2, "paper-regime"));
+}
+
 TEST_CASE("within a seed, variants differ in nothing but their feedforward layers") {
   const Workspace work;
   // At a rate of 0 the saved weights are the initial ones.

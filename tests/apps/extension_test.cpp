@@ -57,6 +57,24 @@ TEST_CASE("a user's header goes through gradcheck, training, resuming, generatin
   check_extension_on("cpu");
 }
 
+TEST_CASE("a comparison repeats the runs of a variant whose code has changed, and no others") {
+  const Workspace work;
+  const auto compare = [&](const char* edit, const char* flags) {
+    return work.run(fmt::format(
+        "EDIT={} '{}/compare_ffn' --data text.txt --layers 1 --dim 16 --context 8 --batch 2 --steps 8 --dtype f32 "
+        "--device cpu --variants swiglu,edited@hidden=1 --seeds 2 --out out --json {}",
+        edit, GRADUS_EXTENDED_APPS, flags));
+  };
+  const Json before = compare("1", "").json()["variants"];
+  CHECK(compare("1", "--estimate --threads 1").fails_with(0, "0 runs are left"));
+  const Outcome edited = compare("1.002", "");
+  CHECK(edited.fails_with(0, "edited@hidden=1: its code has changed"));
+  CHECK(edited.fails_with(0, "2 runs are left"));
+  CHECK(edited.json()["variants"][0] == before[0]);
+  CHECK(edited.json()["variants"][1]["losses"] != before[1]["losses"]);
+  CHECK(compare("1", "").json()["variants"] == before);  // With the same seconds: nothing ran again.
+}
+
 TEST_CASE("the same on the emulated GPU" * doctest::skip(GRADUS_EXTENDED_APPS_HAVE_GPU == 0)) {
   check_extension_on("cuda");
 }

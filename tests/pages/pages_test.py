@@ -123,7 +123,7 @@ class Pages(Browser):
         self.assertFalse(page.is_visible("#dsmfn"))
 
     def test_a_run_shows_every_view_and_they_follow_the_keyboard(self):
-        path = self.inspect(self.train(), "--prompt", "const auto y = x + 1;")
+        path = self.inspect(self.train("--ffn", "dsmfn"), "--prompt", "const auto y = x + 1;")
         page = self.open(path)
         self.assertEqual(page.locator("nav a").count(), 7)
         for section in page.locator("section").all():
@@ -183,6 +183,15 @@ class Pages(Browser):
         )
         self.assertIn(f"--variants 'swiglu,dsmfn,gelu@name={name}' --seeds 2", page.inner_text("#command"))
         self.check_layouts(Path(report["report"]), "report")
+
+    def test_a_long_label_leaves_the_last_column_in_view(self):
+        layer = "dsmfn:mask=soft:width=full:active=1:router_stats=residual:router_gain=8:router_lr=0.003@hidden=32"
+        flags = ("--variants", f"swiglu,{layer}", "--seeds", 2, "--steps", 4, "--out", self.folder / "c")
+        report = result("compare_ffn", "--data", self.write("text.txt", own_text()), *SMALL, *flags)
+        for width in (1024, 1280, 1920):
+            page = self.open(Path(report["report"]), viewport={"width": width, "height": 900})
+            for table in page.locator(".scrolls").all():
+                self.assertEqual(table.evaluate("box => box.scrollWidth - box.clientWidth"), 0)
 
 
 class Published(Browser):

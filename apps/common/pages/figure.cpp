@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "common/pages/markup.hpp"
 #include "gradus/core/error.hpp"
@@ -79,20 +80,42 @@ std::string svg_document(const std::string& title, double height, const std::str
       kWidth, height, escaped(title), body);
 }
 
+std::string band(const Series& series, const Axis& x, const Axis& y, const char* colour) {
+  std::string upper, lower;
+  for (std::size_t i = 0; i < series.low.size(); ++i) {
+    if (!std::isfinite(series.x[i] + series.low[i] + series.high[i])) continue;
+    upper += fmt::format("{:.1f},{:.1f} ", x(series.x[i]), y(series.high[i]));
+    lower.insert(0, fmt::format("{:.1f},{:.1f} ", x(series.x[i]), y(series.low[i])));
+  }
+  if (series.low == series.high) return "";
+  return fmt::format("<polygon points=\"{}{}\" fill=\"{}\" opacity=\"0.2\"/>\n", upper, lower, colour);
+}
+
 }  // namespace
+
+void Series::add_spread(double at, const std::vector<double>& values) {
+  if (values.empty()) return;
+  add(at, std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size()));
+  low.push_back(std::ranges::min(values));
+  high.push_back(std::ranges::max(values));
+}
 
 std::string lines(const Labels& labels, const std::vector<Series>& all) {
   constexpr double kLeft = 56, kTop = 46, kBottom = 270;
   Axis x(kLeft, kWidth - 20), y(kBottom, kTop);
   for (const Series& series : all) {
     for (const double value : series.x) x.include(value);
-    for (const double value : series.y) y.include(value);
+    for (const auto* values : {&series.y, &series.low, &series.high}) {
+      for (const double value : *values) y.include(value);
+    }
   }
   std::string svg = text_at(0, kTop - 12, labels.y) + x_axis(x, labels.x, kTop, kBottom);
   for (const double tick : y.choose_ticks()) {
     svg += rule(kLeft, y(tick), kWidth - 20, y(tick), tick == 0 ? 0.6 : 0.15);
     svg += text_at(kLeft - 6, y(tick) + 4, tick_text(tick), "end");
   }
+  for (std::size_t index = 0; index < all.size(); ++index)
+    svg += band(all[index], x, y, kColours[index % kColours.size()]);
 
   double legend_x = 0, legend_y = kBottom + 58;
   for (std::size_t index = 0; index < all.size(); ++index) {

@@ -16,11 +16,15 @@ struct Labels {
 struct Series {
   std::string name;
   std::vector<double> x{}, y{};
+  std::vector<double> low{}, high{};  ///< A band around the line, for all its points or for none
 
   void add(double at, double value) {
     x.push_back(at);
     y.push_back(value);
   }
+
+  /// The mean of the values, in a band from the least to the greatest.
+  void add_spread(double at, const std::vector<double>& values);
 };
 
 std::string lines(const Labels& labels, const std::vector<Series>& all);

@@ -87,4 +87,24 @@ inline std::map<std::string, std::string> presets() {
   };
 }
 
+/// The same, and those that name compare_ffn's variants.
+inline std::map<std::string, std::string> comparison_presets() {
+  auto all = presets();
+  // Far from converged, as the paper's baseline is. The last variant is SwiGLU with its gate multiplied by 2.
+  all["paper-regime"] = R"(
+        layers = 2
+        dim = 64
+        context = 64
+        batch = 32
+        steps = 400
+        init-deviation = 0.04
+        optimizer = "adamw"
+        lr = 4e-4
+        eval-tokens = 8192
+        variants = """swiglu, dsmfn, dsmfn:mask=real:mask_start=2@name=real mask from 2, \
+          dsmfn:mask=real:mask_start=2:score_lr=0:router=uniform:branches=1@name=swiglu with its gate doubled"""
+      )";
+  return all;
+}
+
 }  // namespace gradus::apps

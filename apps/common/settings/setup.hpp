@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/settings/presets.hpp"
 #include "common/settings/settings.hpp"
 #include "gradus/io/model_folder.hpp"
 #include "gradus/train/memory.hpp"
@@ -40,7 +41,7 @@ class Setup : public TrainingSettings {
   double memory_bytes = 0;
 
  protected:
-  explicit Setup(Flags flags, Index processes = 1);
+  explicit Setup(Flags flags, Index processes = 1, std::map<std::string, std::string> named_flags = presets());
 
   /// Call it after declaring the program's own flags.
   void parse(int count, const char* const* arguments, ModelFlags::Scope scope = ModelFlags::kAll);
@@ -92,6 +93,7 @@ class Setup : public TrainingSettings {
   void read_examples(const data::Sources& sources, const std::optional<data::Sources>& held_out);
 
   Index processes_;
+  std::map<std::string, std::string> presets_;
 };
 
 }  // namespace gradus::apps

@@ -2,14 +2,14 @@
 
 #include "common/cli/extensions.hpp"
 #include "common/cli/toml.hpp"
-#include "common/settings/presets.hpp"
 #include "common/settings/setup.hpp"
 
 namespace gradus::apps {
 
-Setup::Setup(Flags flags, Index processes) : flags_(std::move(flags)), processes_(processes) {
+Setup::Setup(Flags flags, Index processes, std::map<std::string, std::string> named_flags)
+    : flags_(std::move(flags)), processes_(processes), presets_(std::move(named_flags)) {
   std::vector<std::string> preset_names;
-  for (const auto& entry : presets()) preset_names.push_back(entry.first);
+  for (const auto& entry : presets_) preset_names.push_back(entry.first);
   common.declare(flags_);
   flags_.add("preset", &preset, "A named set of flags; other flags win").one_of(preset_names);
 
@@ -30,7 +30,7 @@ void Setup::parse(int count, const char* const* arguments, ModelFlags::Scope sco
   declare_training_flags();
   flags_.parse(count, arguments);
   if (preset.empty()) return;
-  Settings values = parse_toml(presets().at(preset), preset);
+  Settings values = parse_toml(presets_.at(preset), preset);
   if (scope == ModelFlags::kWithoutFfn) values.erase("ffn");
   flags_.apply(values, "the preset " + preset);
 }
