@@ -12,6 +12,10 @@ constexpr const char* kExamples = R"(  train_gpt --data book.txt --out runs/book
   train_gpt --data texts/ --ffn swiglu --layers 6 --dim 256 --steps 5000
   train_gpt --out runs/book --resume)";
 
+/// The library's default DSMFN loses to SwiGLU, and this one does not (docs/dsmfn.md).
+constexpr const char* kDefaultLayer =
+    "dsmfn:mask=soft:score_lr=0.003:router_stats=residual:router_gain=8:router_lr=0.003";
+
 io::Path numbered_run(Index number) { return fmt::format("runs/run-{}", number); }
 
 /// The highest N of any runs/run-N, or 0.
@@ -33,6 +37,7 @@ Job::Job(int count, const char* const* arguments, train::Processes& group)
   common.local_count = processes.local_count;
   declare_run_flags();
   declare_tuning_flags();
+  model_flags.config.ffn = kDefaultLayer;
   parse(count, arguments);
   find_folder();
   if (resume_) find_checkpoint();

@@ -97,9 +97,24 @@ TEST_CASE("token files train with a vocabulary size in place of a tokenizer") {
   CHECK(work.run("generate run").fails_with(2, "--tokenizer"));
 }
 
+TEST_CASE("the program's default layer is stored, and gives way to any flag that names a layer") {
+  const Workspace work;
+  const auto layer = [&](const std::string& flags) {
+    work.train("--steps 1 --overwrite --out run " + flags).json();
+    const std::string config = contents(work / "run/config.toml");
+    const std::size_t start = config.find("\nffn = \"") + 8;
+    return config.substr(start, config.find('"', start) - start);
+  };
+  CHECK(nn::Variant(layer("")).text("mask") == "soft");
+  CHECK(layer("--ffn dsmfn") == nn::resolve({}).ffn);
+  CHECK(layer("--branches 4") == nn::resolve({}).ffn);
+  CHECK(layer("--density 0.5") == nn::resolve({.ffn = "dsmfn:density=0.5"}).ffn);
+  CHECK(layer("--arch modern --bigrams 11") == "relu2");
+}
+
 TEST_CASE("--init starts from a model, and keeps its mask") {
   const Workspace work;
-  const Json first = work.train("--steps 30 --out first").json();
+  const Json first = work.train("--ffn dsmfn --steps 30 --out first").json();
   CHECK(
       work.run("train_gpt --data text.txt --init first --batch 8 --steps 0 --out same --json").json()["val_loss"] ==
       first["val_loss"]);

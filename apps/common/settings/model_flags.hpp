@@ -74,6 +74,7 @@ class ModelFlags {
     config.tie_embeddings = ties_ == "true";
     for (Shorthand& shorthand : shorthands_) {
       if (!shorthand.value) continue;
+      flags.apply({{"ffn", {"dsmfn"}}}, "--" + std::string(shorthand.flag));  // The library's, not the program's
       const nn::Variant before(config.ffn);
       config.ffn = before.name();
       for (const nn::Option& option : before.options()) {
@@ -123,8 +124,8 @@ class ModelFlags {
   std::array<Shorthand, 6> shorthands_{{{"branches", "branches", "How many branches share the hidden width [4]"},
                                         {"density", "density", "The share of units that the mask keeps [0.75]"},
                                         {"combine", "combine", "concat or sum [concat]"},
-                                        {"mask", "mask", "learned, random or none [learned]"},
-                                        {"router", "router", "mlp or uniform [mlp]"},
+                                        {"mask", "mask", "learned, random, none, real or soft [learned]"},
+                                        {"router", "router", "mlp, uniform, linear or both [mlp]"},
                                         {"router-stats", "router_stats", "input or residual [input]"}}};
 };
 
