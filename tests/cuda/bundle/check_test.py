@@ -31,7 +31,8 @@ REAL = {
 }
 # The CPU's bench takes the same flags, and is quick.
 REAL["bench"] = f'exec {shlex.quote(str(BENCH))} "${{@/#cuda/cpu}}"'
-HANG = 'trap "" TERM; echo about to hang; echo $$ >"$HOME/hung"; exec tail -f /dev/null'
+# The rename means that a test which waits for `hung` never finds it empty.
+HANG = 'trap "" TERM; echo about to hang; echo $$ >~/pid.$$; mv ~/pid.$$ ~/hung; exec tail -f /dev/null'
 
 
 def script(path, body):
@@ -132,7 +133,7 @@ class Quick(BundleTest):
         self.assertIn("timed out", stages["replay"]["checks"].values())
         self.assertIn("about to hang", self.log)
         self.assertIn("crashed with SIGSEGV", self.output)
-        self.assertTrue(eventually(lambda: has_ended((self.home / "hung").read_text().strip())))
+        self.assertTrue(eventually(lambda: has_ended(int((self.home / "hung").read_text()))))
 
     def test_the_summary_is_current_during_a_stage_and_after_an_interruption(self):
         self.make_bundle(train_gpt=HANG)
@@ -143,7 +144,7 @@ class Quick(BundleTest):
         self.finish(process, 128 + signal.SIGTERM)
         self.assert_results(self.summary()["stages"], ["passed", "interrupted", "not run"])
         self.assertEqual((self.summary()["complete"], self.summary()["passed"]), (False, False))
-        self.assertTrue(eventually(lambda: has_ended((self.home / "hung").read_text().strip())))
+        self.assertTrue(eventually(lambda: has_ended(int((self.home / "hung").read_text()))))
 
     def test_a_wrong_update_fails_the_124m_stage(self):
         self.make_bundle(train_gpt='[[ $* != *dsmfn*cuda* ]] || set -- "$@" --lr 0.1')
