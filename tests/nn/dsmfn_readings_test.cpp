@@ -2,19 +2,10 @@
 
 #include "gradus/check/composed_gpt.hpp"
 #include "gradus/nn/activations.hpp"
-#include "support/models.hpp"
+#include "support/dsmfn.hpp"
 
 namespace gradus::testing {
 namespace {
-
-nn::Dsmfn<double> layer_with(const std::string& options) {
-  return {{.dim = 6, .hidden = 20, .init_deviation = 0.3}, nn::Variant("dsmfn:" + options), Rng{1}};
-}
-
-Tensor<double> random_tokens(std::uint64_t seed = 1) {
-  Rng rng{seed};
-  return randn<double>({2, 9, 6}, rng);
-}
 
 TEST_CASE("every mixture of the options equals the composed layer, learning, frozen and tapped") {
   const auto ids = random_ids({2, 7}), targets = random_ids({2, 7}, 1);
@@ -56,28 +47,28 @@ TEST_CASE("every mixture of the options equals the composed layer, learning, fro
 
 TEST_CASE("a real mask that stays at 2 is SwiGLU with its gate doubled") {
   nn::SwiGlu<double> swiglu({.dim = 6, .hidden = 20, .init_deviation = 0.3}, nn::Variant("swiglu"), Rng{1});
-  CHECK_CLOSE(layer_with("mask=soft")(random_tokens()), swiglu(random_tokens()), 1e-14);
+  CHECK_CLOSE(make_dsmfn("mask=soft")(token_vectors()), swiglu(token_vectors()), 1e-14);
   swiglu.parameter("gate_proj.weight").detach() *= 2;
-  CHECK_CLOSE(layer_with("mask=real:mask_start=2")(random_tokens()), swiglu(random_tokens()), 1e-14);
+  CHECK_CLOSE(make_dsmfn("mask=real:mask_start=2")(token_vectors()), swiglu(token_vectors()), 1e-14);
 }
 
 TEST_CASE("full-width branches, summed, have (2N + 1) / 3 times SwiGLU's parameters") {
-  CHECK(layer_with("width=full:combine=sum:branches=7:mask=none:router=uniform").parameter_count() == 15 * 6 * 20);
+  CHECK(make_dsmfn("width=full:combine=sum:branches=7:mask=none:router=uniform").parameter_count() == 15 * 6 * 20);
 }
 
 TEST_CASE("with every branch active, the layer is the dense one") {
   for (const std::string combine : {"combine=concat", "combine=sum"}) {
-    auto dense = layer_with(combine), routed = layer_with(combine + ":active=4");
+    auto dense = make_dsmfn(combine), routed = make_dsmfn(combine + ":active=4");
     randomise(dense);
     randomise(routed);
-    CHECK_CLOSE(routed(random_tokens()), dense(random_tokens()), 1e-13);
+    CHECK_CLOSE(routed(token_vectors()), dense(token_vectors()), 1e-13);
   }
 }
 
 TEST_CASE("a token never reads the branches that it did not choose") {
-  auto layer = layer_with("mask=soft:width=full:active=1:router=linear");
+  auto layer = make_dsmfn("mask=soft:width=full:active=1:router=linear");
   const NoGrad no_grad;
-  const auto x = random_tokens()[0][0];
+  const auto x = token_vectors()[0][0];
   const Values before = values(layer(x));
   const Index chosen = argmax(layer.branch_weights(x)).item();
   for (Index branch = 0; branch < 4; ++branch) {
@@ -92,20 +83,20 @@ TEST_CASE("a token never reads the branches that it did not choose") {
 }
 
 TEST_CASE("the balancing term is its weight for an even router, and N times that for a collapsed one") {
-  auto layer = layer_with("active=1:balance=0.5");
+  auto layer = make_dsmfn("active=1:balance=0.5");
   layer.parameter("router_out.weight").detach().fill_(0);
-  layer(random_tokens());
+  layer(token_vectors());
   CHECK_CLOSE(layer.take_auxiliary_loss(), 0.5, 1e-14);
   layer.parameter("router_out.bias").detach()[2].fill_(1000);
-  layer(random_tokens());
+  layer(token_vectors());
   CHECK_CLOSE(layer.take_auxiliary_loss(), 2.0, 1e-14);
   layer.eval();
-  layer(random_tokens());
+  layer(token_vectors());
   CHECK_FALSE(layer.take_auxiliary_loss().defined());
 }
 
 TEST_CASE("the balancing term spreads the tokens of a collapsed router") {
-  auto layer = layer_with("active=1:router=both");
+  auto layer = make_dsmfn("active=1:router=both");
   layer.parameter("router_out.bias").detach()[0].fill_(3);
   optim::AdamW optimizer(layer.parameters(), {.lr = 0.02});
   const auto busiest_share = [&] {
@@ -116,7 +107,7 @@ TEST_CASE("the balancing term spreads the tokens of a collapsed router") {
   CHECK(busiest_share() == 1);
   for (std::uint64_t step = 0; step < 300; ++step) {
     optimizer.zero_grad();
-    layer(random_tokens(step));
+    layer(token_vectors(step));
     layer.take_auxiliary_loss().backward();
     optimizer.step();
   }
@@ -139,7 +130,7 @@ TEST_CASE("an L1 step moves values toward 0 by the rate times λ, and a skipped 
 
 TEST_CASE("the L1 penalty zeros planted useless units, which are then compacted away") {
   const auto useful = tensor<double>({4, 5}, {0, 1, 1, 1, 1, 1, 0, 1, 0, 1, 1, 1, 0, 1, 1, 1, 1, 1, 0, 1});
-  auto teacher = layer_with("mask=real"), student = layer_with("mask=real:l1=12:score_lr=0.02:ramp_end=0.9");
+  auto teacher = make_dsmfn("mask=real"), student = make_dsmfn("mask=real:l1=12:score_lr=0.02:ramp_end=0.9");
   teacher.parameter("mask_scores").detach().copy_(useful);
   optim::AdamW optimizer(student.parameters(), {.lr = 0});
   Rng rng{5};
@@ -153,9 +144,9 @@ TEST_CASE("the L1 penalty zeros planted useless units, which are then compacted 
   CHECK(student.is_frozen());
   CHECK_SAME(student.mask(), useful);
 
-  const Values before = values(student(random_tokens()));
+  const Values before = values(student(token_vectors()));
   student.parameter("up_proj.weight").detach()[0].fill_(kNan);
-  CHECK_SAME(student(random_tokens()), before);
+  CHECK_SAME(student(token_vectors()), before);
 }
 
 TEST_CASE("a config lists the later options only where they are set") {
@@ -165,14 +156,14 @@ TEST_CASE("a config lists the later options only where they are set") {
 }
 
 TEST_CASE("an option that would have no effect is refused") {
-  CHECK_FAILS(layer_with("mask=soft:l1=1"), "l1 needs mask=real");
-  CHECK_FAILS(layer_with("mask_start=2"), "mask_start needs mask=real");
-  CHECK_FAILS(layer_with("mask=soft:density=0.5"), "density needs a learned or random mask");
-  CHECK_FAILS(layer_with("mask=real:ramp_end=0.5"), "ramp_end needs a mask that thins");
-  CHECK_FAILS(layer_with("router=linear:router_gain=8"), "router_gain needs router=mlp");
-  CHECK_FAILS(layer_with("router=uniform:active=1"), "active needs a router");
-  CHECK_FAILS(layer_with("balance=1"), "balance needs active");
-  CHECK_FAILS(layer_with("active=5"), "active must be a whole number in [0, 4]");
+  CHECK_FAILS(make_dsmfn("mask=soft:l1=1"), "l1 needs mask=real");
+  CHECK_FAILS(make_dsmfn("mask_start=2"), "mask_start needs mask=real");
+  CHECK_FAILS(make_dsmfn("mask=soft:density=0.5"), "density needs a learned or random mask");
+  CHECK_FAILS(make_dsmfn("mask=real:ramp_end=0.5"), "ramp_end needs a mask that thins");
+  CHECK_FAILS(make_dsmfn("router=linear:router_gain=8"), "router_gain needs router=mlp");
+  CHECK_FAILS(make_dsmfn("router=uniform:active=1"), "active needs a router");
+  CHECK_FAILS(make_dsmfn("balance=1"), "balance needs active");
+  CHECK_FAILS(make_dsmfn("active=5"), "active must be a whole number in [0, 4]");
 }
 
 }  // namespace

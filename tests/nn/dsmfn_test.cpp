@@ -1,20 +1,7 @@
-#include "support/models.hpp"
+#include "support/dsmfn.hpp"
 
 namespace gradus::testing {
 namespace {
-
-constexpr Index kDim = 6, kHidden = 20;
-
-template <Floating T = double>
-nn::Dsmfn<T> make_dsmfn(const std::string& options) {
-  return {{.dim = kDim, .hidden = kHidden, .init_deviation = 0.3}, nn::Variant("dsmfn:" + options), Rng{1}};
-}
-
-template <Floating T = double>
-Tensor<T> token_vectors(std::uint64_t seed) {
-  Rng rng{seed};
-  return randn<T>({2, 9, kDim}, rng);
-}
 
 /// The paper's two equations as they are written, with the mask inside the SiLU.
 Tensor<double> by_the_equations(const nn::Dsmfn<double>& layer, const Tensor<double>& x,
