@@ -58,7 +58,7 @@ gradus_parts(compare_ffn charts.cpp fingerprint.cpp folder.cpp report.cpp reques
 target_link_libraries(compare_ffn_parts PUBLIC gradus_pages)
 gradus_model_app(compare_ffn gradus_extensions compare_ffn_parts)
 
-gradus_parts(inspect curves.cpp inspection.cpp page_data.cpp)
+gradus_parts(inspect attribution.cpp curves.cpp inspection.cpp page_data.cpp)
 target_link_libraries(inspect_parts PUBLIC gradus_pages)
 gradus_model_app(inspect gradus_extensions inspect_parts)
 

@@ -66,7 +66,8 @@ endfunction()
 file(ARCHIVE_EXTRACT INPUT ${apps}/common/sources/default_corpus.tar.xz DESTINATION ${CMAKE_CURRENT_BINARY_DIR})
 gradus_embed(default_corpus ${CMAKE_CURRENT_BINARY_DIR}/default_corpus.txt)
 foreach(file common/pages/page.html common/pages/page.css common/pages/page.js compare_ffn/report.html
-             inspect/inspect.html inspect/inspect.css inspect/inspect.js)
+             inspect/inspect.html inspect/inspect.css inspect/inspect.js inspect/widgets.js inspect/attention.js
+             inspect/causes.js)
   cmake_path(GET file FILENAME name)
   string(REPLACE "." "_" name ${name})
   gradus_embed(${name} ${apps}/${file})

@@ -17,5 +17,8 @@ std::string_view report_html();
 std::string_view inspect_html();
 std::string_view inspect_css();
 std::string_view inspect_js();
+std::string_view widgets_js();
+std::string_view attention_js();
+std::string_view causes_js();
 
 }  // namespace gradus::apps::embedded

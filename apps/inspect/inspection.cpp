@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/cli/program.hpp"
+#include "common/sources/stored_model.hpp"
 
 namespace gradus::apps {
 
@@ -30,6 +31,27 @@ void read_logits(std::span<const float> logits, std::optional<Index> next, Inspe
   state.next_loss = next ? std::log(total) + top - logits[static_cast<std::size_t>(*next)] : NAN;
 }
 
+std::optional<Index> one_token(const data::Tokenizer& tokenizer, const char* flag,
+                               const std::optional<std::string>& text) {
+  if (!text) return std::nullopt;
+  const std::vector<Index> ids = tokenizer.encode(*text);
+  require(ids.size() == 1, "flags", "{} must be one token; '{}' has {}. A word's token often starts with a space",
+          flag, *text, ids.size());
+  return ids.front();
+}
+
+/// A few texts of random tokens that come twice; none if the context is too short.
+std::vector<std::vector<Index>> random_repeats(Index vocab, Index context) {
+  const Index period = std::min<Index>(25, context / 2);
+  std::vector<std::vector<Index>> texts(period < 2 ? 0 : 4);
+  Rng rng{0};
+  for (std::vector<Index>& text : texts) {
+    for (Index time = 0; time < 2 * period; ++time)
+      text.push_back(time < period ? rng.below(vocab) : text[static_cast<std::size_t>(time - period)]);
+  }
+  return texts;
+}
+
 }  // namespace
 
 double sum_of_squares(std::span<const float> values) {
@@ -38,20 +60,44 @@ double sum_of_squares(std::span<const float> values) {
   return total;
 }
 
-Inspection::Inspection(std::string model_name, nn::GptConfig model_config, data::Tokenizer model_tokenizer,
-                       const std::optional<std::string>& prompt)
+Inspection::Inspection(std::string model_name, nn::GptConfig model_config, const data::Tokenizer& model_tokenizer,
+                       const Question& question)
     : name(std::move(model_name)),
       config(std::move(model_config)),
-      tokenizer(std::move(model_tokenizer)),
-      ids(tokenizer.encode(prompt.value_or(kDefaultPrompt))) {
+      tokenizer(with_special_tokens(model_tokenizer, question.adds_special_tokens)),
+      ids(tokenizer.encode(question.prompt.value_or(kDefaultPrompt))),
+      answer(one_token(model_tokenizer, "--answer", question.answer)),
+      foil(one_token(model_tokenizer, "--foil", question.foil)),
+      probes(random_repeats(std::min(config.vocab, tokenizer.size()), config.context)) {
   Index max_tokens = std::min(kMaxTokens, config.context);
   while (config.layers * config.heads * max_tokens * (max_tokens + 1) / 2 > kMaxAttentionWeights) --max_tokens;
-  if (!prompt && std::ssize(ids) > max_tokens) ids.resize(static_cast<std::size_t>(max_tokens));
+  if (!question.prompt && std::ssize(ids) > max_tokens) ids.resize(static_cast<std::size_t>(max_tokens));
   require(ids.size() >= 2 && std::ssize(ids) <= max_tokens, "flags",
           "--prompt must have 2 to {} tokens for this model; got {}", max_tokens, ids.size());
-  require(std::ranges::max(ids) < config.vocab, "flags",
-          "the prompt has the token id {}, but the model has only {} ids; check --tokenizer", std::ranges::max(ids),
+  require(!answer || answer != foil, "flags", "--answer and --foil must be different tokens");
+  Index largest = std::max({std::ranges::max(ids), answer.value_or(0), foil.value_or(0)});
+  if (question.versus) {
+    require(question.prompt.has_value(), "flags", "--versus needs a --prompt to differ from");
+    versus = tokenizer.encode(*question.versus);
+    require(versus.size() == ids.size(), "flags",
+            "--versus must have as many tokens as --prompt, {}, so that their positions match; got {}", ids.size(),
+            versus.size());
+    require(versus != ids, "flags", "--versus must differ from --prompt");
+    largest = std::max(largest, std::ranges::max(versus));
+  }
+  require(largest < config.vocab, "flags",
+          "the prompt has the token id {}, but the model has only {} ids; check --tokenizer", largest,
           config.vocab);
+}
+
+void Inspection::choose_answer(const Numbers& versus_logits) {
+  for (const Prediction& prediction : depths.back().back().top_predictions) {
+    if (!answer && prediction.id != foil) answer = prediction.id;
+  }
+  if (foil || versus.empty()) return;
+  Numbers others = versus_logits;
+  others[static_cast<std::size_t>(*answer)] = -kInfinity<float>;
+  foil = std::ranges::max_element(others) - others.begin();
 }
 
 void Inspection::add_stream(const Numbers& stream, const Numbers& gradient, const Numbers& logits) {

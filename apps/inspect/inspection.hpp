@@ -1,6 +1,6 @@
 #pragma once
 
-// The activations, predictions and gradients that inspect records from one pass.
+// What inspect records about a model and a prompt.
 
 #include <optional>
 #include <span>
@@ -9,15 +9,27 @@
 
 #include "gradus/data/tokenizer.hpp"
 #include "gradus/nn/gpt_config.hpp"
+#include "gradus/ops/cast.hpp"
 
 namespace gradus::apps {
 
 /// A tensor's values, in row-major order.
 using Numbers = std::vector<float>;
 
+template <Floating T, Device D>
+Numbers on_host(const Tensor<T, D>& x) {
+  return cast<float>(x.detach()).to_vector();
+}
+
 double sum_of_squares(std::span<const float> values);
 
-/// One forward and backward pass on a prompt.
+/// What the flags ask about the prompt.
+struct Question {
+  std::optional<std::string> prompt, versus, answer, foil;
+  bool adds_special_tokens = false;
+};
+
+/// One forward and backward pass on a prompt, and the experiments on it.
 struct Inspection {
   struct Prediction {
     Index id;
@@ -37,14 +49,38 @@ struct Inspection {
     Numbers branch_weights;  // [time, branches]
     Numbers mask;            // [branches, width]
     double attention_gradient, ffn_gradient;
+    Numbers queries{}, keys{}, values{};  // [heads or kv_heads, time, head_dim]
+    double scale = 0;
+    Index window = 0;
+    bool changes_scores = false;            // With a bias, a cap or a mask of its own
+    Numbers induction{}, previous_token{};  // [heads]
   };
 
-  /// Tokenizes the prompt, and checks it against the limits.
-  Inspection(std::string model_name, nn::GptConfig model_config, data::Tokenizer model_tokenizer,
-             const std::optional<std::string>& prompt);
+  /// One token's logit at one position, as a sum.
+  struct Attribution {
+    Index position, id;  // kAverageToken stands for the mean over the vocabulary.
+    double logit = 0;
+    Numbers parts{};  // The embedding, the last norm's bias, and for each layer: its heads, the rest of attention,
+                      // the ffn
+  };
+  static constexpr Index kAverageToken = -1;
+
+  /// logit(answer) − logit(foil) at the end of `versus`, with one of the prompt's activations in place of its own.
+  struct Patching {
+    double on_prompt, on_versus;
+    std::vector<Numbers> stream, attention, ffn;  // [depths or layers][time]
+    std::vector<Numbers> heads;                   // [layers][heads]
+  };
+
+  /// Tokenizes the question, and checks it against the limits.
+  Inspection(std::string model_name, nn::GptConfig model_config, const data::Tokenizer& model_tokenizer,
+             const Question& question);
 
   /// The next depth: [time, dim], [time, dim] and [time, vocab].
   void add_stream(const Numbers& stream, const Numbers& gradient, const Numbers& logits);
+
+  /// Unless they were given: the likeliest token after the prompt, and the likeliest other one after `versus`.
+  void choose_answer(const Numbers& versus_logits);
 
   /// The mean over all tokens but the first.
   double loss() const;
@@ -52,9 +88,13 @@ struct Inspection {
   std::string name;
   nn::GptConfig config;
   data::Tokenizer tokenizer;
-  std::vector<Index> ids;
+  std::vector<Index> ids, versus;
+  std::optional<Index> answer, foil;
   std::vector<std::vector<TokenState>> depths;  ///< The embeddings, then each layer's output
   std::vector<Layer> layers;
+  std::vector<std::vector<Index>> probes;  ///< Random tokens, twice over, on which the heads are scored
+  std::vector<Attribution> attributions;
+  std::optional<Patching> patching;
   std::optional<Index> step;  ///< Of a run that has not finished
   std::string curves;         ///< SVG
 };

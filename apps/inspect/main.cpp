@@ -4,7 +4,10 @@
 #include "common/sources/stored_model.hpp"
 #include "gradus/io/model_folder.hpp"
 #include "gradus/io/own_files.hpp"
-#include "inspect/inspection.hpp"
+#include "inspect/attribution.hpp"
+#include "inspect/heads.hpp"
+#include "inspect/pass.hpp"
+#include "inspect/patching.hpp"
 
 namespace {
 
@@ -13,52 +16,19 @@ using namespace gradus;
 struct Request {
   apps::CommonFlags common;
   std::string model, tokenizer, out;
-  std::optional<std::string> prompt;
-  bool adds_special_tokens = false;
+  apps::Question question;
 };
 
 template <Floating T, Device D>
-apps::Numbers on_host(const Tensor<T, D>& x) {
-  return cast<float>(x.detach()).to_vector();
-}
-
-template <Floating T, Device D>
-void record_pass(const nn::Gpt<T, D>& model, apps::Inspection& inspection) {
-  const Index time = std::ssize(inspection.ids);
-  std::vector<Index> next(inspection.ids.begin() + 1, inspection.ids.end());
-  next.push_back(CrossEntropyOptions{}.ignore_index);  // Nothing follows the last token.
-  const auto ids = Tensor<Index, D>::from({1, time}, inspection.ids),
-             targets = Tensor<Index, D>::from({1, time}, next);
-
-  nn::Activations<float, D> activations;
-  activations.capture("*").run([&] { model.loss(ids, targets).backward(); });
-
+void examine(const nn::Gpt<T, D>& model, apps::Inspection& inspection) {
+  const nn::Activations<float, D> activations = apps::record_pass(model, inspection);
   const NoGrad no_grad;
-  const auto captured = [&](const std::string& name) {
-    return activations.contains(name) ? on_host(activations[name]) : apps::Numbers{};
-  };
-  const auto add_stream = [&](const Tensor<float, D>& stream) {
-    const auto logits = model.logits_of(model.final_norm()(cast<T>(stream)));  // The logit lens
-    inspection.add_stream(on_host(stream), on_host(stream.grad()), on_host(logits));
-  };
-  const auto squared_gradient = [](const nn::Module<T, D>& module) {
-    double total = 0;
-    for (const auto& parameter : module.parameters()) {
-      if (parameter.value.has_grad()) total += apps::sum_of_squares(on_host(parameter.value.grad()));
-    }
-    return total;
-  };
-
-  add_stream(activations["embeddings"]);
-  for (const auto& block : model.blocks()) {
-    add_stream(activations[block.name() + ".output"]);
-    const auto* dsmfn = dynamic_cast<const nn::Dsmfn<T, D>*>(block.ffn.get());
-    inspection.layers.push_back({.attention = captured(block.name() + ".self_attn.weights"),
-                                 .branch_weights = captured(block.name() + ".mlp.branch_weights"),
-                                 .mask = dsmfn != nullptr ? on_host(dsmfn->mask()) : apps::Numbers{},
-                                 .attention_gradient = std::sqrt(squared_gradient(*block.attention)),
-                                 .ffn_gradient = std::sqrt(squared_gradient(*block.ffn))});
-  }
+  apps::record_head_vectors(model, inspection);
+  apps::score_heads(model, inspection);
+  inspection.choose_answer(
+      inspection.versus.empty() ? apps::Numbers{} : apps::on_host(apps::last_logits(model, inspection.versus, 1)));
+  inspection.attributions = apps::attributed(apps::logits_to_explain(inspection), model, activations);
+  if (!inspection.versus.empty()) apps::patch_activations(model, activations, inspection);
 }
 
 void inspect(Request& request) {
@@ -70,13 +40,12 @@ void inspect(Request& request) {
   const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
   if (!tokenizer) detail::reject_file(folder, "the model has no tokenizer.json; name one with --tokenizer");
 
-  apps::Inspection inspection(request.model, io::load_config(folder).with_defaults(),
-                              apps::with_special_tokens(*tokenizer, request.adds_special_tokens), request.prompt);
+  apps::Inspection inspection(request.model, io::load_config(folder).with_defaults(), *tokenizer, request.question);
   inspection.step = apps::unfinished_step(folder);
   inspection.curves = apps::training_curves(folder);
   if (request.common.dtype == "auto") request.common.dtype = "f32";
   apps::dispatch(request.common,
-                 [&]<Floating T, Device D>() { record_pass(io::load_model<T, D>(folder), inspection); });
+                 [&]<Floating T, Device D>() { examine(io::load_model<T, D>(folder), inspection); });
 
   const std::string page = apps::inspection_page(inspection);
   if (io::Path(request.out).has_parent_path()) detail::create_folder(io::Path(request.out).parent_path());
@@ -87,7 +56,9 @@ void inspect(Request& request) {
                     {"bytes", page.size()},
                     {"tokens", inspection.ids.size()},
                     {"step", inspection.step ? apps::Json(*inspection.step) : apps::Json()},
-                    {"loss", inspection.loss()}});
+                    {"loss", inspection.loss()},
+                    {"answer", *inspection.answer},
+                    {"foil", inspection.foil ? apps::Json(*inspection.foil) : apps::Json()}});
 }
 
 }  // namespace
@@ -97,13 +68,19 @@ int main(int argc, char** argv) {
     Request request;
     apps::Flags flags("inspect", "Write a page that shows a model at work on a prompt.",
                       R"(  inspect runs/run-1 --out run.html
-  inspect openai-community/gpt2 --prompt "When Mary and John went out, John gave a drink to" --out gpt2.html)");
+  inspect openai-community/gpt2 --prompt "When Mary and John went out, John gave a drink to" --out gpt2.html
+  inspect openai-community/gpt2 --prompt "The capital of France is" --versus "The capital of Italy is" --out why.html)");
     flags.add("MODEL", &request.model, "A model folder, a run or a Hugging Face name");
     request.common.declare(flags);
     flags.group("Page");
-    flags.add("prompt", &request.prompt,
+    flags.add("prompt", &request.question.prompt,
               "The text to read: 2 to 256 tokens; by default a sentence that repeats itself");
-    flags.add("special-tokens", &request.adds_special_tokens, apps::kSpecialTokensHelp);
+    flags.add("versus", &request.question.versus,
+              "Another prompt of as many tokens, into which the first one's activations are patched");
+    flags.add("answer", &request.question.answer, "The next token to explain; by default the likeliest");
+    flags.add("foil", &request.question.foil,
+              "The token whose logit is subtracted from the answer's; by default the likeliest after --versus");
+    flags.add("special-tokens", &request.question.adds_special_tokens, apps::kSpecialTokensHelp);
     flags.add("out", &request.out, "The HTML file to write");
     flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
     flags.parse(argc, argv);

@@ -9,6 +9,7 @@ import unittest
 from pathlib import Path
 
 import torch
+from hooks import Hooked, check_attribution, check_head_scores, check_patching, check_steps, shown_bars
 from playwright.sync_api import sync_playwright
 from programs import Workspace, own_text, result, run
 from transformers import AutoModelForCausalLM
@@ -61,7 +62,11 @@ class Browser(Workspace):
         return self.folder / "page.html"
 
     def check_layouts(self, path, name):
-        for screen, width, scheme in (("phone", 360, "dark"), ("projector", 1600, "light")):
+        for screen, width, scheme in (
+            ("phone", 360, "dark"),
+            ("laptop", 1280, "dark"),
+            ("projector", 1920, "light"),
+        ):
             page = self.open(path, viewport={"width": width, "height": 900}, color_scheme=scheme)
             self.assertLessEqual(page.evaluate("document.documentElement.scrollWidth"), width)
             if folder := os.environ.get("GRADUS_SCREENSHOTS"):
@@ -107,27 +112,76 @@ class Browser(Workspace):
 
         # What the reader sees after choosing the last layer, head 1 and token 9
         page.click("#attention-layers button:last-child")
-        page.click("#heads button:nth-child(2)")
+        page.click("#attention-heads button:nth-child(2)")
         page.hover("#attention-strip button:nth-child(10)")
         shades = page.eval_on_selector_all(
             "#attention-strip button", "all => all.map(b => +b.style.getPropertyValue('--shade'))"
         )
         close([shade**2 for shade in shades], out.attentions[-1][0, 1, 9], 5e-3)
+        page.click("#attention-strip button:nth-child(10)")
+        hooked = Hooked(model)
+        check_steps(page, hooked, ids, len(blocks) - 1, 1, 9)
+        check_head_scores(data, hooked)
+        check_attribution(page, data, hooked)
+        if data["patching"]:
+            check_patching(page, data, hooked)
 
 
 class Pages(Browser):
     def test_the_values_are_those_of_transformers(self):
-        folder = self.train("--ffn", "swiglu", "--kv-heads", 1) / "model"
-        page = self.open(self.inspect(folder))
-        self.check_against_transformers(page, folder)
-        self.assertFalse(page.is_visible("#dsmfn"))
+        layouts = (
+            ("--ffn", "swiglu", "--heads", 4, "--kv-heads", 2),
+            ("--ffn", "swiglu", "--window", 5, "--tie-embeddings", "false"),
+            ("--arch", "gpt2", "--ffn", "gelu"),
+        )
+        for layout in layouts:
+            with self.subTest(layout):
+                folder = self.train(*layout, "--overwrite") / "model"
+                page = self.open(
+                    self.inspect(folder, "--prompt", "int x = 1; y = x", "--versus", "int z = 1; y = z")
+                )
+                self.check_against_transformers(page, folder)
+                self.assertFalse(page.is_visible("#dsmfn"))
+
+    def test_the_parts_add_up_in_our_own_layouts(self):
+        model = self.train("--arch", "modern", "--ffn", "dsmfn:mask=soft:active=2:router=both", "--dropout", 0.1)
+        flags = ("--prompt", "a = b", "--versus", "b = b", "--answer", "~", "--foil", "b")
+        page = self.open(self.inspect(model, *flags))
+        self.assertEqual(page.locator("select option:checked").all_inner_texts(), ["“~”", "“b”"])
+        ours, model_s = shown_bars(page, "attribution-sum")[-2:]
+        self.assertAlmostEqual(ours[1], model_s[1], delta=0.011)
+        patching = json.loads(page.text_content("#data"))["patching"]
+        self.assertAlmostEqual(patching["stream"][-1][-1], patching["onPrompt"], places=4)
+        self.assertIn("with factors from", page.inner_text("#masks"))
+        self.check_layouts(self.folder / "page.html", "versus")
+
+    def test_the_pointer_previews_and_a_click_pins(self):
+        page = self.open(self.inspect(self.train("--steps", 1), "--prompt", "abcd"))
+
+        def choice_after(action, target):
+            action(target)
+            return page.inner_text("#choice")
+
+        self.assertEqual(page.inner_text("#choice"), "Token 3 “d”, layer 0, head 0")
+        self.assertEqual(choice_after(page.hover, "#loss-strip :nth-child(2)"), "Token 1 “b”, layer 0, head 0")
+        self.assertEqual(choice_after(page.hover, "h1"), "Token 3 “d”, layer 0, head 0")
+        page.click("#loss-strip :nth-child(1)")
+        self.assertEqual(choice_after(page.hover, "#lens-table-0-2"), "Token 0 “a” (pinned), layer 0, head 0")
+        page.click("#heads-table-1-1")
+        self.assertIn("layer 1, head 1 (pinned)", choice_after(page.hover, "#attribution-table-0-0"))
+        self.assertEqual(choice_after(page.keyboard.press, "Escape"), "Token 0 “a”, layer 1, head 1")
+        self.assertEqual(page.locator("#key-labels > *").all_inner_texts(), list("abcd"))
+        side = page.locator("#matrix canvas").bounding_box()["width"]
+        page.click("#matrix canvas", position={"x": side * 0.3, "y": side * 0.6})
+        page.hover("#matrix canvas", position={"x": 3, "y": 3})
+        self.assertIn("Token 2 “c” gives token 1 “b”", page.inner_text("#matrix-readout"))
 
     def test_a_run_shows_every_view_and_they_follow_the_keyboard(self):
         path = self.inspect(self.train("--ffn", "dsmfn"), "--prompt", "const auto y = x + 1;")
         page = self.open(path)
-        self.assertEqual(page.locator("nav a").count(), 7)
+        self.assertEqual(page.locator("nav a").count(), 10)
         for section in page.locator("section").all():
-            self.assertTrue(section.is_visible())
+            self.assertEqual(section.is_visible(), section.get_attribute("id") != "patching")
             self.assertTrue(
                 Path(__file__)
                 .parents[2]
@@ -143,15 +197,30 @@ class Pages(Browser):
         self.assertIn("Token 2, “n”", page.inner_text("#token-title"))
         self.assertEqual(page.inner_text("#gradient-strip [aria-checked=true]"), "n")
         self.assertEqual(page.inner_text("#lens-table thead .chosen"), "n")
-        for key in ("Tab", "ArrowRight", "Tab", "End"):
-            page.keyboard.press(key)
+
+        def tab_to(selector, *keys):
+            for _ in range(30):
+                page.keyboard.press("Tab")
+                if page.evaluate("selector => document.activeElement.matches(selector)", selector):
+                    return [page.keyboard.press(key) for key in keys]
+            self.fail(f"Tab does not reach {selector}")
+
+        before = page.input_value("#answer")
+        tab_to("#answer", "ArrowDown")
+        self.assertNotEqual(page.input_value("#answer"), before)
+        tab_to("#heads-table", "ArrowDown", "End")
         self.assertIn("In layer 1, head 1, “n”", page.inner_text("#attention-title"))
-        page.hover("#matrix", position={"x": 3, "y": 3})
+        tab_to("#matrix", "PageUp", "Home")
         self.assertEqual(page.locator("#attended > span").all_inner_texts(), ["0: c", "100.0%"])
+        tab_to("#steps-table", "ArrowDown")
+        self.assertIn("gives token 1 “o” a weight of 0.0%", page.inner_text("#matrix-readout"))
+        tab_to("#lens-table", "PageUp", "ArrowRight")
+        self.assertIn("Embedding: after “o”", page.inner_text("#lens-readout"))
         self.check_layouts(path, "run")
 
     def test_a_prompt_stays_text(self):
-        page = self.open(self.inspect(self.train("--steps", 1), "--prompt", HOSTILE))
+        flags = ("--prompt", HOSTILE, "--versus", HOSTILE[:-1] + "<>", "--answer", "<")
+        page = self.open(self.inspect(self.train("--steps", 1), *flags))
         shown = "".join(page.locator("#loss-strip button").all_text_contents())
         self.assertEqual(shown, HOSTILE.replace(" ", "·").replace("\n", "↵").replace("é", "\\xc3\\xa9"))
         self.assertIsNone(page.evaluate("window.ran"))
@@ -163,6 +232,20 @@ class Pages(Browser):
         )
         self.assert_fails(run("inspect", model, "--prompt", "x", *out), 2, "got 1")
         self.assert_fails(run("inspect", model), 2, "--out")
+        for message, *flags in (
+            (
+                "as many tokens as --prompt, 2, so that their positions match; got 3",
+                "--prompt",
+                "ab",
+                "--versus",
+                "abc",
+            ),
+            ("must differ", "--prompt", "ab", "--versus", "ab"),
+            ("needs a --prompt", "--versus", "ab"),
+            ("--answer must be one token; 'ab' has 2", "--answer", "ab"),
+            ("different tokens", "--answer", "a", "--foil", "a"),
+        ):
+            self.assert_fails(run("inspect", model, *flags, *out), 2, message)
         clean, log = self.inspect(model).read_bytes(), (model / "metrics.jsonl").read_text()
         self.write("run/metrics.jsonl", "\ufeff" + log.replace("\n", "\r\n") + '\r\n{"step": 4, "lo')
         self.assertEqual(self.inspect(model).read_bytes(), clean)
@@ -204,9 +287,22 @@ class Published(Browser):
         page.evaluate("new Promise(requestAnimationFrame)")
         print(f"The page has {path.stat().st_size / 1e6:.2f} MB, and opened in {time.perf_counter() - start:.2f} s")
         self.assertEqual(page.locator("#loss-strip button").count(), 64)
-        self.assertLess(path.stat().st_size, 10e6)
+        self.assertLess(path.stat().st_size, 5e6)
         self.check_against_transformers(page, "openai-community/gpt2")
         self.check_layouts(path, "gpt2")
+
+    def test_attribution_finds_the_name_movers_of_gpt2(self):
+        """The three heads are the published ones for the indirect-object task."""
+        text = "<|endoftext|>When Mary and John went to the store, {} gave a drink to"
+        path = self.inspect("gpt2", "--prompt", text.format("John"), "--versus", text.format("Mary"))
+        page = self.open(path)
+        self.assertEqual(page.inner_text("#patching-measure"), "The logit of “·Mary” minus that of “·John”")
+        for_the_name = [head for head, part in shown_bars(page, "top-heads") if part > 0]
+        self.assertCountEqual(for_the_name[:3], ["Layer 9, head 9", "Layer 9, head 6", "Layer 10, head 0"])
+        self.assertEqual(shown_bars(page, "previousToken")[0][0], "Layer 4, head 11")
+        self.assertIn("Layer 5, head 5", dict(shown_bars(page, "induction")))
+        self.check_against_transformers(page, "openai-community/gpt2")
+        self.check_layouts(path, "names")
 
 
 if __name__ == "__main__":
