@@ -5,7 +5,7 @@ JOBS ?= $(shell sh third_party/jobs.sh)
 SHARDS ?= 1
 export DATA
 
-.PHONY: all help configure train test bench install package gpu-bundle gpu-check check-full clean
+.PHONY: all help configure train exercise test bench install package gpu-bundle gpu-check check-full clean
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS)
@@ -15,6 +15,7 @@ help:
 	@echo 'make apps/NAME       build one app'
 	@echo 'make train           build train_gpt and train; ARGS="--steps 500"'
 	@echo '                     DATA=path, DATA=shakespeare, or DATA=fineweb with SHARDS=1 to 103'
+	@echo 'make exercise N=3    build and check an exercise; SOLUTION=1 checks its solution, and SKIP="4 5" borrows those'
 	@echo 'make test            build and run the tests'
 	@echo 'make bench           time training beside the release and PyTorch; PYTHONS="path ..." names your own builds of it'
 	@echo 'make install         install the headers and the apps; PREFIX=folder'
@@ -46,6 +47,21 @@ train: apps/train_gpt
 	 else \
 	   $(BUILD)/apps/train_gpt --data "$$DATA" $(ARGS); \
 	 fi
+
+exercises := 1 2 3 4 5 6 7 8 9 10 11 12
+exercise_program = $(if $(filter 1,$(SOLUTION)),solution,exercise)_$(N)
+comma := ,
+skipped = $(sort $(subst $(comma), ,$(SKIP)))
+
+exercise: configure
+	$(if $(and $(filter 1,$(words $(N))),$(filter $(exercises),$(N))),,$(error N must be an exercise from 1 to 12; got '$(N)'))
+	$(if $(filter-out 0 1,$(SOLUTION)),$(error SOLUTION must be 0 or 1; got '$(SOLUTION)'))
+	$(if $(filter-out all $(exercises),$(skipped)),$(error SKIP must be exercises from 1 to 12, or all; got '$(SKIP)'))
+	$(if $(filter $(N),$(skipped)),$(error SKIP is for the exercises that $(N) uses; SOLUTION=1 runs its own solution))
+	@skip=$$(echo $(skipped) | tr ' ' ';'); \
+	 grep -qxF "GRADUS_SKIP:STRING=$$skip" $(BUILD)/CMakeCache.txt || cmake -S . -B $(BUILD) -DGRADUS_SKIP="$$skip" >/dev/null
+	@cmake --build $(BUILD) -j $(JOBS) --target $(exercise_program)
+	@$(BUILD)/apps/exercises/$(exercise_program) $${DATA:+"$$DATA"}
 
 test: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target tests

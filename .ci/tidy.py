@@ -60,9 +60,9 @@ def main(build: Path) -> int:
     listed = subprocess.run(["git", "ls-files", "*.hpp", "*.cpp"], check=True, stdout=subprocess.PIPE, text=True)
     units: dict[str, list[Path]] = {"product": [], "tests": [], "emulator": []}
     for name in sorted(listed.stdout.splitlines(), key=lambda name: name.endswith(".cpp")):
-        unit = (
-            "emulator" if name.startswith(ON_THE_EMULATOR) else "tests" if name.startswith("tests/") else "product"
-        )
+        # An exercise's starter defines the functions of its solution, so it needs another unit.
+        is_test = name.startswith("tests/") or name.endswith("/exercise.cpp")
+        unit = "emulator" if name.startswith(ON_THE_EMULATOR) else "tests" if is_test else "product"
         if name not in LEFT_OUT:
             units[unit].append(Path(name))
 

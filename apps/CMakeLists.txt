@@ -64,3 +64,4 @@ gradus_model_app(inspect gradus_extensions inspect_parts)
 
 add_subdirectory(lessons)
 add_subdirectory(examples)
+add_subdirectory(exercises)

@@ -91,6 +91,11 @@ foreach(file IN LISTS lessons)
   add_test(NAME lessons/${name} COMMAND ${name} --figure ${name}.svg)
 endforeach()
 
+option(GRADUS_TEST_EXERCISES "Test the course; the starters must be as they came" OFF)
+if(GRADUS_TEST_EXERCISES)
+  add_subdirectory(exercises)
+endif()
+
 set(GRADUS_PYTHON "" CACHE FILEPATH "A Python with torch and safetensors, for the parity tests")
 if(GRADUS_PYTHON)
   add_subdirectory(peer)

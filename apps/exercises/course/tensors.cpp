@@ -1,0 +1,5 @@
+#include "exercises/course/tensors.hpp"
+
+namespace gradus {
+GRADUS_COURSE_INSTANCES()
+}
