@@ -7,7 +7,8 @@ using namespace gradus::apps;
 
 namespace {
 
-constexpr Index kVocab = 20, kTime = 10, kLayers = 2, kDim = 32, kHeads = 4, kHeadDim = kDim / kHeads;
+const std::string kText = "to be or not to be", kLetters = " benort";
+constexpr Index kVocab = 7, kTime = 17, kLayers = 2, kDim = 32, kHeads = 4, kHeadDim = kDim / kHeads;
 
 /// RoPE: at position t, pair i of a head's dimensions rotates by the angle t / 10000^(i / pairs). The dot
 /// product of a query and a key then depends on how far apart they are.
@@ -62,6 +63,13 @@ struct PlainGpt {
   }
 };
 
+figure::Grid chances(const std::string& name, const Floats& logits) {
+  figure::Grid picture = grid(name, softmax(logits).transpose());
+  for (const char letter : kLetters) picture.row_labels.emplace_back(1, letter);
+  for (const char letter : kText.substr(0, kTime)) picture.column_labels.emplace_back(1, letter);
+  return picture;
+}
+
 void teach(Lesson& lesson) {
   Rng rng{5};
   const nn::Gpt<float> fused({.vocab = kVocab,
@@ -73,7 +81,8 @@ void teach(Lesson& lesson) {
                               .init_deviation = 0.2},
                              rng);
   const PlainGpt plain{fused};
-  const auto text = randint(0, kVocab, {1, kTime + 1}, rng);
+  const auto text = Ids::empty({1, kTime + 1});
+  for (Index time = 0; time <= kTime; ++time) text[0][time].fill_(static_cast<Index>(kLetters.find(kText[time])));
   const auto ids = text.slice(1, 0, kTime), targets = text.slice(1, 1, kTime + 1);
   lesson.claim("the logits are the same", nearly_equal(plain.logits(ids[0]), fused(ids)[0]));
 
@@ -90,8 +99,21 @@ void teach(Lesson& lesson) {
   lesson.claim(fmt::format("so are the gradients of all {} parameters", fused.parameter_count()),
                std::ranges::equal(plain_grads, fused_grads, nearly_equal));
 
-  lesson.draw(figure::heatmaps("Logits: a row for each position, a column for each token",
-                               {grid("From basic ops", plain.logits(ids[0])), grid("Fused", fused(ids)[0])}));
+  // Train the plain model. An "o" comes before a space, an r and a t, so it has to look further back.
+  const auto before = chances("Before training", plain.logits(ids[0]));
+  optim::AdamW<float> optimizer(fused.parameters(), {.lr = 0.01});
+  for (int step = 0; step < 60; ++step) {
+    optimizer.zero_grad();
+    plain.loss(ids[0], targets[0]).backward();
+    optimizer.step();
+  }
+  std::string written = "t";
+  nn::Generator<float> generator(fused, {text.at({0, 0})}, {.temperature = 0});
+  while (written.size() < kText.size()) written += kLetters[static_cast<std::size_t>(generator.next())];
+  fmt::print("Given a t, the fused model writes \"{}\"\n", written);
+  lesson.claim("what the plain model has learned, the fused one knows", written == kText);
+  lesson.draw(figure::heatmaps("The chance of each letter (rows) after the text so far (columns)",
+                               {before, chances("After", plain.logits(ids[0]))}));
 }
 
 }  // namespace

@@ -87,8 +87,8 @@ void teach(Lesson& lesson) {
       pictures.push_back(grid(fmt::format("Layer {}, head {}", layer, head), weights));
     }
   }
-  lesson.claim("there is an induction head in the second layer, and none in the first",
-               sum(without_induction[1]).item() < kHeads && sum(without_induction[0]).item() == kHeads);
+  lesson.claim("there is an induction head, and it is not in the first layer",
+               sum(without_induction).item() < kLayers * kHeads && sum(without_induction[0]).item() == kHeads);
 
   const float whole = loss_with(model, test, ones({kLayers, kHeads}));
   const float ablated = loss_with(model, test, without_induction);
