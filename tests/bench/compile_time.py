@@ -4,7 +4,6 @@ All cases take turns at -O2, and the fastest round of each counts. The first bui
 """
 
 import argparse
-import re
 import shutil
 import subprocess
 import time
@@ -17,7 +16,7 @@ PROJECT = f"""cmake_minimum_required(VERSION 3.22)
 project(timed CXX)
 add_compile_options(-O2 -march=native)
 add_subdirectory("{CHECKOUT}" gradus)
-foreach(name readme own_layer)
+foreach(name ten_lines own_layer)
   add_executable(${{name}} ${{name}}.cpp)
   target_link_libraries(${{name}} PRIVATE gradus::compiled)
 endforeach()
@@ -30,11 +29,10 @@ def run(*command: str | Path) -> None:
 
 def prepare(work: Path, eigen: str) -> dict[str, Callable[[], None]]:
     """Builds everything once, and returns the cases by name."""
-    example = re.search(r"```cpp\n(.*?)```", (CHECKOUT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-    assert example is not None
     work.mkdir(exist_ok=True)
-    for name, text in {"baseline.cpp": BASELINE, "readme.cpp": example[1], "CMakeLists.txt": PROJECT}.items():
+    for name, text in {"baseline.cpp": BASELINE, "CMakeLists.txt": PROJECT}.items():
         (work / name).write_text(text, encoding="utf-8")
+    shutil.copy(CHECKOUT / "tests/bench/ten_lines.cpp", work)
     shutil.copy(CHECKOUT / "tests/bench/own_layer.cpp", work)
     shutil.copy(CHECKOUT / "tests/extension/mine.hpp", work)
     run("cmake", "-S", work, "-B", work / "user", "-G", "Ninja")
@@ -63,8 +61,8 @@ def prepare(work: Path, eigen: str) -> dict[str, Callable[[], None]]:
 
     return {
         "B": header_only("baseline.cpp"),
-        "The README's ten lines, header-only": header_only("readme.cpp"),
-        "The same, with gradus::compiled": rebuild("readme.cpp", "user", "readme", "readme"),
+        "Ten lines with one backward pass, header-only": header_only("ten_lines.cpp"),
+        "The same, with gradus::compiled": rebuild("ten_lines.cpp", "user", "ten_lines", "ten_lines"),
         "A Gpt with its own layer, with gradus::compiled": rebuild(
             "own_layer.cpp", "user", "own_layer", "own_layer"
         ),
