@@ -1,6 +1,6 @@
 #include "exercises/3_bpe/task.hpp"
 #include "exercises/course/exercises.hpp"
-#include "exercises/course/step.hpp"
+#include "exercises/course/expect.hpp"
 #include "gradus/data/merge_learner.hpp"
 #include "gradus/data/tokenizer.hpp"
 
@@ -13,8 +13,8 @@ const std::string kOneWord =
     "thewindoverthewaterandthewaterunderthewindwanderedonandonuntilthewinterwentandtheweatherwarmed";
 
 void expect_tokens(const std::string& what, const Tokens& yours, const Tokens& expected, const char* hint) {
-  expect(yours == expected, fmt::format("{} gives [{}], and should give [{}]; {}", what, fmt::join(yours, ", "),
-                                        fmt::join(expected, ", "), hint));
+  expect(yours == expected,
+         fmt::format("{} gives {}, and should give {}; {}", what, listed(yours), listed(expected), hint));
 }
 
 }  // namespace

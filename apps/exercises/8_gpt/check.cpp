@@ -100,8 +100,8 @@ void check_gpt() {
     for (int i = 0; i < 8; ++i) expected.push_back(generator.next());
     const Tokens yours = generate(model, {3, 1, 4}, 8, 1e-4, rng);
     expect(yours == expected,
-           fmt::format("you write [{}], and not [{}]; sample from the last position's logits, append, and repeat",
-                       fmt::join(yours, ", "), fmt::join(expected, ", ")));
+           fmt::format("you write {}, and not {}; sample from the last position's logits, append, and repeat",
+                       listed(yours), listed(expected)));
   });
 }
 

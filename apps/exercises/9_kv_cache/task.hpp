@@ -6,7 +6,7 @@
 
 namespace gradus::course {
 
-/// One layer's keys and values so far: [batch, heads, length, head_dim]. The length starts at 0.
+/// One layer's keys, after RoPE, and its values: [batch, heads, length, head_dim]. The length starts at 0.
 struct Cache {
   Floats keys, values;
 };

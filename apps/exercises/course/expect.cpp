@@ -7,6 +7,12 @@ Floats normal(const Shape& shape) {
   return randn<float>(shape, rng);
 }
 
+std::string listed(const std::vector<Index>& numbers) {
+  std::string text;
+  for (const Index number : numbers) text += fmt::format("{}{}", text.empty() ? "" : ", ", number);
+  return "[" + text + "]";
+}
+
 bool all_finite(const Floats& x) {
   return std::ranges::all_of(x.to_vector(), [](float value) { return std::isfinite(value); });
 }
@@ -37,8 +43,8 @@ void expect_close(const std::string& what, const Floats& yours, const Floats& ex
   Index rest = worst;
   for (int axis = yours.rank() - 1; axis >= 0; rest /= yours.size(axis--))
     place.insert(place.begin(), rest % yours.size(axis));
-  throw Hint{fmt::format("{} is {:.5g} at [{}], and should be {:.5g}", what, yours.flatten().at({worst}),
-                         fmt::join(place, ", "), expected.flatten().at({worst}))};
+  throw Hint{fmt::format("{} is {:.5g} at {}, and should be {:.5g}", what, yours.flatten().at({worst}),
+                         listed(place), expected.flatten().at({worst}))};
 }
 
 void expect_gradient(const std::string& what, const Function& f, const Floats& x, const Function& backward) {

@@ -17,6 +17,9 @@ using Function = std::function<Floats(const Floats&)>;
 /// Normal random numbers, the same in every run.
 Floats normal(const Shape& shape);
 
+/// As "[1, 2, 3]".
+std::string listed(const std::vector<Index>& numbers);
+
 bool all_finite(const Floats& x);
 
 /// Whether the shapes are equal, and ‖a − b‖ ≤ tolerance·‖b‖.
