@@ -12,8 +12,8 @@ function offerTokens(select, candidates, usual, extras = []) {
   return candidates.find((token) => `${token.id}` === select.value);
 }
 
-// A logit's parts are the embedding, the last norm's bias, and then for each layer its heads, attention's bias and the
-// feedforward layer.
+// A logit's parts are the embedding, the last norm's bias, and then for each layer its heads, the rest of attention
+// and the feedforward layer.
 const partsInLayer = (unpack(data.attributions[0][0].parts).length - 2) / layers.length;
 const attributedHeads = partsInLayer - 2;
 const partsAt = (parts, index) => layers.map((_, layer) => parts[2 + layer * partsInLayer + index]);
@@ -24,7 +24,7 @@ function partsByHead(parts) {
 }
 
 view("attribution", true, () => {
-  const forEachCell = heatTable("attribution-table", "Head", layerAxis, headAxis(attributedHeads), ["Bias", "Feedforward"]);
+  const forEachCell = heatTable("attribution-table", "Head", layerAxis, headAxis(attributedHeads), ["Rest", "Feedforward"]);
   tokenStrip("attribution-strip");
   for (const select of [byId("answer"), byId("foil")]) {
     select.addEventListener("change", () => {
@@ -43,11 +43,12 @@ view("attribution", true, () => {
       cell.textContent = fixed(part);
       shade(cell, part / full);
     });
-    bars("top-heads", partsByHead(parts).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, 7), fixed);
+    const heads = partsByHead(parts).filter((row) => Math.abs(row[1]) >= 0.005);
+    bars("top-heads", heads.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, 7), fixed);
     bars("attribution-sum", [
       ["Embedding", parts[0]],
       ["All heads", total(partsByHead(parts).map((row) => row[1]))],
-      ["Attention's biases", total(partsAt(parts, attributedHeads))],
+      ["The rest of attention", total(partsAt(parts, attributedHeads))],
       ["All feedforward layers", total(partsAt(parts, attributedHeads + 1))],
       ["The last norm's bias", parts[1]],
       ["Their sum", total(parts)],

@@ -44,6 +44,19 @@ void check_extension_on(const std::string& device) {
   if (device != "cpu") CHECK(ids == run_extended(here, generate + " --device cpu").json()["ids"]);
   CHECK(here.run(generate).fails_with(2, "no ffn variant called 'squareplus'"));
 
+  const auto page_data = [&](const std::string& on) {
+    run_extended(here, "inspect whole --prompt then --versus when --out page.html --json --device " + on).json();
+    const std::string page = contents(here / "page.html");
+    const std::size_t start = page.find('{', page.find("id=\"data\""));
+    return Json::parse(page.substr(start, page.find("</script>", start) - start));
+  };
+  const Json page = page_data(device), on_cpu = page_data("cpu");
+  CHECK(page["layers"][0]["window"] == 3);
+  CHECK_CLOSE(page["patching"]["stream"][1][3].get<double>(), page["patching"]["onPrompt"].get<double>(), 1e-5);
+  for (const char* number : {"/patching/heads/0/0", "/attributions/3/0/parts/high", "/layers/0/previousToken/0"})
+    CHECK_CLOSE(page[Json::json_pointer(number)].get<double>(), on_cpu[Json::json_pointer(number)].get<double>(),
+                1e-4);
+
   const Json compared =
       run("compare_ffn --data text.txt --val short.txt --layers 1 --dim 16 --context 8 --batch 2 --steps 8 "
           "--dropout 0.1 "
@@ -53,7 +66,7 @@ void check_extension_on(const std::string& device) {
   CHECK(compared["variants"][1]["parameters"] == whole["parameters"]);
 }
 
-TEST_CASE("a user's header goes through gradcheck, training, resuming, generating and comparing") {
+TEST_CASE("a user's header goes through gradcheck, training, resuming, generating, inspecting and comparing") {
   check_extension_on("cpu");
 }
 

@@ -33,7 +33,7 @@ target_compile_options(test_extensions PRIVATE ${quick_to_compile})
 target_precompile_headers(test_extensions REUSE_FROM test_precompiled)
 add_dependencies(test_extensions extension_copy)
 
-foreach(app gradcheck train_gpt generate evaluate compare_ffn)
+foreach(app gradcheck train_gpt generate evaluate compare_ffn inspect)
   add_executable(extended_${app} EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/apps/${app}/main.cpp)
   target_compile_options(extended_${app} PRIVATE ${quick_to_compile})
   target_link_libraries(extended_${app} PRIVATE test_extensions $<TARGET_NAME_IF_EXISTS:${app}_parts> gradus_settings)
