@@ -10,9 +10,9 @@ from pathlib import Path
 
 
 def portable_flags(command: str) -> list[str]:
-    """The macros and the include folders. The rest may suit only the compiler that the build was made for."""
+    """The flags that every compiler knows. The rest may suit only the one that the build was made for."""
     words = shlex.split(command.replace("-isystem ", "-isystem"))
-    return [word for word in words if word.startswith(("-D", "-I", "-isystem", "-std="))]
+    return [word for word in words if word.startswith(("-D", "-I", "-isystem", "-std=", "-Wno-unused"))]
 
 
 def main(build: Path, compiler: list[str]) -> int:
@@ -21,7 +21,7 @@ def main(build: Path, compiler: list[str]) -> int:
         flags = portable_flags(entry["command"])
         # The embedded files do not exist yet, and a file that is built in several ways is compiled in the first.
         if Path(entry["file"]).exists():
-            commands.setdefault(entry["file"], [*compiler, *flags, "-Wall", "-Wextra", "-Werror", entry["file"]])
+            commands.setdefault(entry["file"], [*compiler, "-Wall", "-Wextra", "-Werror", *flags, entry["file"]])
 
     def compiles(file: str) -> bool:
         return subprocess.run(commands[file]).returncode == 0
