@@ -16,7 +16,8 @@ function offerTokens(select, candidates, usual, extras = []) {
 // and the feedforward layer.
 const partsInLayer = (unpack(data.attributions[0][0].parts).length - 2) / layers.length;
 const attributedHeads = partsInLayer - 2;
-const partsAt = (parts, index) => layers.map((_, layer) => parts[2 + layer * partsInLayer + index]);
+const partAt = (parts, layer, index) => parts[2 + layer * partsInLayer + index];
+const partsAt = (parts, index) => layers.map((_, layer) => partAt(parts, layer, index));
 const difference = (first, second) => first.map((value, index) => value - (second[index] ?? 0));
 
 function partsByHead(parts) {
@@ -39,15 +40,16 @@ view("attribution", true, () => {
     const parts = difference(unpack(answer.parts), foil ? unpack(foil.parts) : []);
     const full = largestSize(parts.slice(2));
     forEachCell((cell, layer, index) => {
-      const part = partsAt(parts, index)[layer];
+      const part = partAt(parts, layer, index);
       cell.textContent = fixed(part);
       shade(cell, part / full);
     });
-    const heads = partsByHead(parts).filter((row) => Math.abs(row[1]) >= 0.005);
-    bars("top-heads", heads.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, 7), fixed);
+    const heads = partsByHead(parts);
+    const shown = heads.filter((row) => Math.abs(row[1]) >= 0.005);
+    bars("top-heads", shown.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, 7), fixed);
     bars("attribution-sum", [
       ["Embedding", parts[0]],
-      ["All heads", total(partsByHead(parts).map((row) => row[1]))],
+      ["All heads", total(heads.map((row) => row[1]))],
       ["The rest of attention", total(partsAt(parts, attributedHeads))],
       ["All feedforward layers", total(partsAt(parts, attributedHeads + 1))],
       ["The last norm's bias", parts[1]],

@@ -77,8 +77,9 @@ void score_heads(const nn::Gpt<T, D>& model, Inspection& inspection) {
     Inspection::Layer& layer = inspection.layers[index];
     if (!has_weights(layer)) continue;
     const auto weights = seen[fmt::format("layers.{}.self_attn.weights", index)];
-    layer.induction = mean_weight_at(on_host(weights), weights.shape(), period, period - 1);
-    layer.previous_token = mean_weight_at(on_host(weights), weights.shape(), 1, 1);
+    const Numbers values = on_host(weights);
+    layer.induction = mean_weight_at(values, weights.shape(), period, period - 1);
+    layer.previous_token = mean_weight_at(values, weights.shape(), 1, 1);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "common/instances/models.hpp"
+#include "common/is_close.hpp"
 #include "common/pages/figure.hpp"
 #include "gradus/io/own_files.hpp"
 
@@ -49,16 +50,7 @@ class Lesson {
 };
 
 /// Whether a and b differ by no more than float's rounding explains.
-inline bool nearly_equal(const Floats& a, const Floats& b) {
-  if (a.shape() != b.shape()) return false;
-  const std::vector<float> first = a.to_vector(), second = b.to_vector();
-  double gap = 0, size = 0;
-  for (std::size_t i = 0; i < first.size(); ++i) {
-    gap += std::pow(first[i] - second[i], 2);
-    size += std::pow(second[i], 2);
-  }
-  return std::sqrt(gap) <= 1e-4 * std::sqrt(size);
-}
+inline bool nearly_equal(const Floats& a, const Floats& b) { return is_close(a, b); }
 
 /// A vector or a matrix, for a figure.
 inline figure::Grid grid(std::string name, const Floats& x) {

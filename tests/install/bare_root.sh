@@ -1,5 +1,5 @@
 #!/bin/bash
-# Follows the README in a Debian root that has only make and git: bare_root.sh WAY..., of first root user optional.
+# Follows the README in a Debian root that has only make and git: bare_root.sh WAY..., of root user optional.
 # With DATA=FILE, `root` also trains on that file.
 # It needs root, and tests the last commit. Turning a library off is not the same as lacking it, so here it is lacking.
 set -euo pipefail
@@ -43,11 +43,6 @@ trains() {
   if grep -qw avx2 /proc/cpuinfo; then
     grep -qE '^Run:.* with avx(2|512)' "$root/tmp/train.log" || fail "It did not use this CPU's vector instructions"
   fi
-}
-
-way_first() {
-  new_root
-  trains root "ARGS='--steps 20'"
 }
 
 way_root() {

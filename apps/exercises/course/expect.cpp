@@ -17,17 +17,6 @@ bool all_finite(const Floats& x) {
   return std::ranges::all_of(x.to_vector(), [](float value) { return std::isfinite(value); });
 }
 
-bool is_close(const Floats& a, const Floats& b, double tolerance) {
-  if (!a.defined() || a.shape() != b.shape()) return false;
-  const std::vector<float> first = a.to_vector(), second = b.to_vector();
-  double gap = 0, size = 0;
-  for (std::size_t i = 0; i < first.size(); ++i) {
-    gap += std::pow(first[i] - second[i], 2);
-    size += std::pow(second[i], 2);
-  }
-  return std::sqrt(gap) <= tolerance * std::sqrt(size);
-}
-
 void expect_close(const std::string& what, const Floats& yours, const Floats& expected,
                   const std::vector<Mistake>& mistakes, double tolerance) {
   expect(yours.defined(), what + " is an empty tensor");

@@ -2,6 +2,7 @@
 
 // Compares a student's tensors with the right ones, and with those that known mistakes give.
 
+#include "common/is_close.hpp"
 #include "exercises/course/step.hpp"
 #include "exercises/course/tensors.hpp"
 
@@ -22,8 +23,7 @@ std::string listed(const std::vector<Index>& numbers);
 
 bool all_finite(const Floats& x);
 
-/// Whether the shapes are equal, and ‖a − b‖ ≤ tolerance·‖b‖.
-bool is_close(const Floats& a, const Floats& b, double tolerance = 1e-4);
+using apps::is_close;
 
 /// `what` is the subject of a sentence, such as "your softmax".
 void expect_close(const std::string& what, const Floats& yours, const Floats& expected,
