@@ -39,7 +39,7 @@ install(DIRECTORY ${checkout}/include ${checkout}/docs DESTINATION .)
 install(FILES ${checkout}/README.md ${checkout}/CONTRIBUTING.md ${checkout}/LICENSE DESTINATION .)
 # The libraries inside the programs ask that their notices travel with them.
 foreach(package libeigen3-dev libfmt-dev libcli11-dev libtomlplusplus-dev nlohmann-json3-dev libpcre2-dev
-                libutf8proc-dev zlib1g-dev libzstd-dev)
+                libutf8proc-dev zlib1g-dev libzstd-dev libcsv-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION notices RENAME ${package}.txt OPTIONAL)
 endforeach()
 

@@ -1,8 +1,14 @@
+# gradus::NAME is imported, and no alias, so that a library which links it can be exported.
+function(gradus_publish name target)
+  add_library(gradus::${name} INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(gradus::${name} INTERFACE ${target})
+endfunction()
+
 # Defines the library's targets, in a checkout and in an installation alike. A dependency that has no target must have its
 # headers among the folders given.
 function(gradus_define_targets)
   add_library(gradus INTERFACE)
-  add_library(gradus::gradus ALIAS gradus)
+  gradus_publish(gradus gradus)
   target_include_directories(gradus INTERFACE ${ARGN})
   target_compile_features(gradus INTERFACE cxx_std_20)
   target_link_libraries(gradus INTERFACE Threads::Threads)
@@ -39,7 +45,7 @@ function(gradus_define_compiled_target folder)
   target_link_libraries(gradus_derivatives PUBLIC gradus_bf16)
   gradus_silence_intrinsic_warnings(gradus_derivatives INTERFACE)
   add_library(gradus_compiled INTERFACE)
-  add_library(gradus::compiled ALIAS gradus_compiled)
+  gradus_publish(compiled gradus_compiled)
   target_link_libraries(gradus_compiled INTERFACE gradus_derivatives)
   target_precompile_headers(gradus_compiled INTERFACE $<$<COMPILE_LANGUAGE:CXX>:${folder}/compiled.hpp>)
 endfunction()
@@ -47,13 +53,13 @@ endfunction()
 # What gradus/io, gradus/data and gradus/train need beyond the engine.
 function(gradus_define_files_target)
   add_library(gradus_files INTERFACE)
-  add_library(gradus::files ALIAS gradus_files)
+  gradus_publish(files gradus_files)
   target_link_libraries(gradus_files INTERFACE gradus nlohmann_json::nlohmann_json Iconv::Iconv)
 endfunction()
 
 function(gradus_define_cuda_target)
   add_library(gradus_cuda INTERFACE)
-  add_library(gradus::cuda ALIAS gradus_cuda)
+  gradus_publish(cuda gradus_cuda)
   target_link_libraries(gradus_cuda INTERFACE gradus CUDA::cudart_static CUDA::cublas CUDA::cublasLt)
   # Without this, Eigen's host code is scalar under nvcc.
   target_compile_definitions(gradus_cuda INTERFACE EIGEN_NO_CUDA)

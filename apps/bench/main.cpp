@@ -15,15 +15,18 @@ struct Workload {
   Index layers, dim, heads, hidden, vocab, batch, context;
 };
 
+// DSMFN's costliest form, as tests/bench/torch_dsmfn.py has it
+constexpr const char* kLearningDsmfn = "dsmfn:mask=learned:router_stats=input";
+
 // tests/bench/torch_step.py has the same table.
 constexpr std::array kWorkloads{
     Workload{"tiny", "gpt2", "gelu", 4, 128, 4, 512, 65, 12, 64},
     Workload{"small-swiglu", "llama", "swiglu", 6, 256, 4, 768, 8192, 8, 256},
-    Workload{"small-dsmfn", "llama", "dsmfn", 6, 256, 4, 768, 8192, 8, 256},
+    Workload{"small-dsmfn", "llama", kLearningDsmfn, 6, 256, 4, 768, 8192, 8, 256},
     Workload{"long", "llama", "swiglu", 4, 256, 4, 768, 8192, 1, 2048},
     Workload{"gpt2-124m", "gpt2", "gelu", 12, 768, 12, 3072, 50257, 4, 64},
     Workload{"gpu-gpt2-124m", "gpt2", "gelu", 12, 768, 12, 3072, 50257, 64, 1024},
-    Workload{"gpu-dsmfn-124m", "llama", "dsmfn", 12, 768, 12, 2048, 50257, 64, 1024},
+    Workload{"gpu-dsmfn-124m", "llama", kLearningDsmfn, 12, 768, 12, 2048, 50257, 64, 1024},
 };
 
 template <Floating T, Device D>

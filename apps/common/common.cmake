@@ -1,10 +1,10 @@
 # The libraries that the programs share. Each depends only on those above it.
-foreach(library cli11 json mpi toml pcre2 utf8proc compression downloads arrow)
+foreach(library cli11 json mpi toml pcre2 utf8proc compression csv downloads arrow)
   include(${PROJECT_SOURCE_DIR}/third_party/${library}.cmake)
 endforeach()
 find_package(Iconv REQUIRED)
 gradus_define_files_target()
-target_link_libraries(gradus_files INTERFACE gradus_pcre2 gradus_utf8proc gradus_compression)
+target_link_libraries(gradus_files INTERFACE gradus_pcre2 gradus_utf8proc gradus_compression gradus_csv)
 
 set(apps ${PROJECT_SOURCE_DIR}/apps)
 
@@ -74,7 +74,7 @@ foreach(file common/pages/page.html common/pages/page.css common/pages/page.js c
 endforeach()
 
 # cli/. Each library is compiled as one file, which parses and instantiates the headers once.
-add_library(gradus_cli STATIC common/cli/command_line.cpp common/cli/flags.cpp common/cli/program.cpp
+add_library(gradus_cli STATIC common/cli/command_line.cpp common/cli/flags.cpp common/cli/migration.cpp common/cli/program.cpp
                               common/cli/progress.cpp common/cli/stored_config.cpp common/cli/terminal.cpp common/cli/toml.cpp)
 target_include_directories(gradus_cli PUBLIC ${apps})
 target_link_libraries(gradus_cli PUBLIC gradus_files PRIVATE CLI11::CLI11 gradus_toml)

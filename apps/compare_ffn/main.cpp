@@ -47,7 +47,7 @@ Index live_parameters(const nn::Gpt<T, D>& model) {
 template <Floating T, Device D>
 train::Trainer<T, D> make_trainer(const apps::Plan& plan, bool may_record) {
   const data::Loader loader(plan.corpus.train, plan.model.context, Rng{plan.seed}.stream("data"));
-  return {initial_model<T, D>(plan), plan.recipe, loader, may_record};
+  return {initial_model<T, D>(plan), plan.recipe, loader, {.may_record = may_record}};
 }
 
 template <Floating T, Device D>
@@ -101,7 +101,8 @@ apps::Engine engine() {
           },
       .parameters =
           [](const nn::GptConfig& config) { return nn::Gpt<T, D>(config, nn::Init::blank()).parameter_count(); },
-      .memory_need = train::memory_need<T, D>,
+      .memory_need = [](const nn::GptConfig& config,
+                        const train::Recipe& recipe) { return train::memory_need<T, D>(config, recipe); },
       .memory_limit = D::allocator().limit(),
       .seconds_in_update = seconds_in_update<T, D>,
       .run_trial = run_trial<T, D>};

@@ -219,7 +219,7 @@ void publish_report(const Comparison& comparison, const AllRuns& all_runs) {
                                        {"seeds", seeds.html()},
                                        {"search", has_search ? search_section : ""},
                                        {"command", escaped(comparison.command)},
-                                       {"settings", escaped(comparison.to_toml())}});
+                                       {"settings", escaped(comparison.to_shareable_toml())}});
   write_report_file(folder, "report.html", whole_page("Feedforward layers compared", body));
 
   if (comparison.common.json) return print_json(results_json(comparison, all_runs));

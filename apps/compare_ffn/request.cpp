@@ -2,7 +2,6 @@
 
 #include <sstream>
 
-#include "common/cli/toml.hpp"
 #include "compare_ffn/folder.hpp"
 #include "gradus/data/utf8.hpp"
 
@@ -31,7 +30,12 @@ std::string shell_word(const std::string& word) {
 Comparison::Comparison(int count, const char* const* arguments)
     : Setup({"compare_ffn", "Compare feedforward layers fairly, over several seeds.", kComparisonExamples}, 1,
             comparison_presets()) {
-  for (int i = 0; i < count; ++i) command += (i > 0 ? " " : "") + shell_word(data::valid_utf8(arguments[i]));
+  for (int i = 0; i < count; ++i) {
+    const std::string word = arguments[i];
+    const std::size_t value = word.starts_with("--") ? word.find('=') + 1 : 0;  // As in --data=PATH
+    command += (i > 0 ? " " : "") +
+               shell_word(data::valid_utf8(word.substr(0, value) + io::shareable_path(word.substr(value))));
+  }
   declare_comparison_flags();
   parse(count, arguments, ModelFlags::kWithoutFfn);
   require(!out_.empty(), "flags", "name a folder for the results with --out");
@@ -54,10 +58,10 @@ Comparison::Comparison(int count, const char* const* arguments)
   if (jobs > 1) flags_.note_unused({"threads"}, "beside --jobs");
   require_room_for_corpus(out);
   model_flags.gather(flags_);
-  // More runs of an older comparison get the recipe that its other runs had.
-  const bool is_older = holds_comparison && !repeats_runs && !read_toml(folder_.config()).contains("neuron-beta2");
-  if (!is_older) choose_default_recipe();
   read_data();
+  require(!training_examples, "flags", "{} holds prompts and completions, and a comparison trains on plain text",
+          corpus.train.name());
+  fit_steps_to_data();
 }
 
 void Comparison::declare_comparison_flags() {

@@ -54,7 +54,8 @@ std::string digest_of(const Comparison& comparison, const Variant& variant, cons
   append(comparison.common.dtype, comparison.common.tf32);
   if (comparison.common.attention_kernel != "deterministic") append(comparison.common.attention_kernel);
   if (r.document_separator) append(*r.document_separator);
-  if (r.neuron_beta2 > 0) append(r.neuron_beta2);
+  if (r.document_separator && !plan.corpus.train.inner_separators().empty()) append("whole records");
+  if (r.neuron_beta2 > 0 && r.optimizer == "muon") append(r.neuron_beta2);
   if (m.bigrams > 0 || m.value_embeddings) append(r.table_lr_factor);
   if (revision > 0) append("revision", revision);
   detail::Checksum sum;

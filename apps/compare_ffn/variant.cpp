@@ -10,13 +10,15 @@ namespace {
 constexpr Index kWidest = Index{1} << 24;
 constexpr std::size_t kMostVariants = 1000, kLongestEntry = 1000;
 
-std::vector<std::string> fields_of(const std::string& text, char separator) {
+/// If it `escapes`, a doubled separator stands for itself.
+std::vector<std::string> fields_of(const std::string& text, char separator, bool escapes = false) {
   std::vector<std::string> fields(1);
-  for (const char letter : text) {
-    if (letter == separator) {
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const bool is_doubled = escapes && text[i] == separator && text[i + 1] == separator;
+    if (text[i] == separator && !is_doubled) {
       fields.emplace_back();
     } else {
-      fields.back().push_back(letter);
+      fields.back().push_back(text[is_doubled ? ++i : i]);
     }
   }
   for (std::string& field : fields)
@@ -77,7 +79,7 @@ Variant::Variant(const std::string& text) : label(text) {
               std::ranges::none_of(text, is_control),
           "flags", "each of --variants must be 1 to {} bytes of UTF-8 on one line; got '{:.60}'", kLongestEntry,
           text);
-  const std::vector<std::string> fields = fields_of(text, '@');
+  const std::vector<std::string> fields = fields_of(text, '@', true);
   ffn = fields.front();
   std::array settings{Flag{"name", &label, "", ""}, Flag{"hidden", &hidden, "", "", 1, kWidest},
                       Flag{"lr", &lr, "", "", 0, 1e300}, Flag{"steps", &steps, "", "", 1, 999'999'999},

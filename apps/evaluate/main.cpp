@@ -3,6 +3,7 @@
 #include "common/cli/dispatch.hpp"
 #include "common/sources/inputs.hpp"
 #include "common/sources/stored_model.hpp"
+#include "evaluate/run_settings.hpp"
 #include "gradus/io/model_folder.hpp"
 #include "gradus/train/choices.hpp"
 #include "gradus/train/completions.hpp"
@@ -17,11 +18,23 @@ struct Request {
   apps::InputFlags reading;
   std::vector<std::string> data;
   train::EvaluateOptions options;
-  bool masks_documents = false;
+  bool masks_documents = false, truncates = false;
+  Index validation_tokens = 0;
 
   data::Sources sources;
   io::Path folder;
   std::optional<Index> step;
+  Index model_context = 0;
+  bool has_own_window = false;  // From --context
+
+  /// Each question or example is scored apart, so any window that holds it gives the same loss.
+  Index window_for(Index longest, const char* what) const {
+    const Index most = has_own_window || truncates ? options.context : model_context;
+    require(longest <= most || truncates, "flags",
+            "the longest {} needs a context of {}, and {} {}. To cut the long ones, pass --truncate", what, longest,
+            has_own_window ? "--context is" : "the model has", most);
+    return std::min(longest, most);
+  }
 };
 
 void print_result(const Request& request, apps::Json result, const std::string& table) {
@@ -34,9 +47,10 @@ void print_result(const Request& request, apps::Json result, const std::string& 
 }
 
 template <Floating T, Device D>
-void score_choices(const Request& request, const std::optional<data::Tokenizer>& tokenizer) {
+void score_choices(Request& request, const std::optional<data::Tokenizer>& tokenizer) {
   if (!tokenizer) detail::reject_file(request.folder, "the model has no tokenizer.json; name one with --tokenizer");
   const auto questions = train::read_questions(request.choices, *tokenizer, request.reading.encoding());
+  request.options.context = request.window_for(train::longest_question(questions), "question");
   apps::Progress progress("question", 0, std::ssize(questions));
   const train::ChoiceScore score = train::score_choices(
       io::load_model<T, D>(request.folder), questions, request.options.context,
@@ -45,15 +59,18 @@ void score_choices(const Request& request, const std::optional<data::Tokenizer>&
       });
   apps::Progress::clear();
   if (score.cut > 0) apps::note(fmt::format("{} of the questions lost their start, to fit the window", score.cut));
-  print_result(
-      request,
-      {{"accuracy", score.accuracy()}, {"accuracy_norm", score.accuracy_norm()}, {"questions", score.questions}},
-      fmt::format("accuracy       {:.4f}\naccuracy_norm  {:.4f}\nquestions      {}\n", score.accuracy(),
-                  score.accuracy_norm(), score.questions));
+  print_result(request,
+               {{"accuracy", score.accuracy()},
+                {"accuracy_norm", score.accuracy_norm()},
+                {"questions", score.questions},
+                {"truncated_examples", score.cut}},
+               fmt::format("accuracy       {:.4f}\naccuracy_norm  {:.4f}\nquestions      {}\n", score.accuracy(),
+                           score.accuracy_norm(), score.questions));
 }
 
 /// `bytes` is 0 if it is not known.
-void print_score(const Request& request, const train::Score& score, Index bytes) {
+void print_score(const Request& request, const train::Score& score, Index bytes, Index cut = 0,
+                 Index left_out = 0) {
   apps::Progress::clear();
   if (!std::isfinite(score.loss()))
     throw apps::Failure(
@@ -64,7 +81,9 @@ void print_score(const Request& request, const train::Score& score, Index bytes)
       {{"loss", score.loss()},
        {"perplexity", score.perplexity()},
        {"bits_per_byte", bits},
-       {"tokens", score.tokens}},
+       {"tokens", score.tokens},
+       {"truncated_examples", cut},
+       {"dropped_examples", left_out}},
       fmt::format("loss           {:.4f}\nperplexity     {:.3f}\n{}tokens         {}\n", score.loss(),
                   score.perplexity(), bytes > 0 ? fmt::format("bits per byte  {:.4f}\n", bits) : "", score.tokens));
 }
@@ -77,49 +96,77 @@ train::EvaluateOptions with_progress(train::EvaluateOptions options, Index token
 }
 
 template <Floating T, Device D>
-void score_completions(const Request& request, const std::optional<data::Tokenizer>& tokenizer) {
-  if (request.masks_documents)
-    apps::note("--mask-documents has no effect on completions, which are always kept apart");
-  const data::Examples examples = request.reading.read_examples(request.sources.files_to_score(), tokenizer);
-  Index longest = 0, targets = 0;
-  for (const auto& example : examples.list) {
-    longest = std::max(longest, example.size);
-    targets += example.size - example.prompt;
-  }
-  const data::PackedExamples packed(examples, std::min(request.options.context, longest));
-  apps::note_long_examples(examples.tokens.name(), packed.context(), packed.cut, packed.left_out);
-  print_score(
-      request,
-      train::evaluate(io::load_model<T, D>(request.folder), packed, with_progress(request.options, targets)), 0);
+void score_completions(Request& request, const std::optional<data::Tokenizer>& tokenizer) {
+  data::Examples examples = request.reading.read_examples(request.sources.files_to_score(), tokenizer);
+  if (request.validation_tokens > 0) examples = examples.starting_before(request.validation_tokens);
+  Index targets = 0;
+  for (const auto& example : examples.list) targets += example.size - example.prompt;
+  request.options.context = request.window_for(examples.longest_input(), "example");
+  const data::PackedExamples packed(examples, request.options.context, Rng{}, data::TooLong::kTruncate);
+  if (packed.cut + packed.left_out > 0)
+    apps::note(
+        fmt::format("--truncate cuts the end off {} examples, and leaves out {}", packed.cut, packed.left_out));
+  const auto model = io::load_model<T, D>(request.folder);
+  examples.tokens.verify(model.config().vocab);
+  print_score(request, train::evaluate(model, packed, with_progress(request.options, targets)), 0, packed.cut,
+              packed.left_out);
 }
 
 template <Floating T, Device D>
 void score_text(const Request& request, const std::optional<data::Tokenizer>& tokenizer) {
-  auto model = io::load_model<T, D>(request.folder);
-  const data::TokenStream tokens = request.reading.read_tokens(request.sources, tokenizer);
+  const auto model = io::load_model<T, D>(request.folder);
+  data::TokenStream tokens = request.reading.read_tokens(request.sources, tokenizer);
+  if (request.validation_tokens > 0 && request.validation_tokens < tokens.size()) {
+    tokens = tokens.slice(0, request.validation_tokens);
+    apps::note(fmt::format("Scoring the first {} tokens; --val-tokens 0 scores all", tokens.size()));
+  }
   tokens.verify(model.config().vocab);
-  if (request.masks_documents)
+  if (!request.masks_documents) {
+    model.set_document_separator(std::nullopt);
+  } else if (!model.document_separator() || (tokenizer && request.sources.holds_text())) {
     model.set_document_separator(apps::document_separator(tokens, tokenizer, request.sources));
+  }
   print_score(request, train::evaluate(model, tokens, with_progress(request.options, tokens.size() - 1)),
               tokenizer ? train::scored_bytes(tokens, *tokenizer) : 0);
 }
 
-void evaluate(Request& request) {
-  request.sources = request.reading.find(request.data);
-  require(request.model.empty() || request.data.empty() != request.choices.empty(), "flags",
-          "name the text or token files to score with --data, or else the questions with --choices");
+/// Whatever no flag says is as the model was trained.
+void follow_model(Request& request, apps::Flags& flags) {
   request.folder = apps::model_folder(request.model);
   request.step = apps::unfinished_step(request.folder);
-  request.common.dtype = apps::dtype_for(request.folder, request.common.dtype);
-  const Index context = io::load_config(request.folder).context;
+  const apps::ModelUsage usage = apps::ModelUsage::of(request.folder);
+  if (request.common.dtype == "auto")
+    request.common.dtype = usage.dtype.empty() ? apps::dtype_for(request.folder, "auto") : usage.dtype;
+  apps::follow_special_tokens_of(request.folder, flags);
+  apps::follow_run(request.folder, request.data, request.reading, flags);
+  if (detail::stored_separator(request.folder)) flags.apply({{"mask-documents", {"true"}}}, "the model");
+
+  const Index context = request.model_context = io::load_config(request.folder).context;
   require(request.options.context <= context, "flags", "--context must be at most the model's {}; got {}", context,
           request.options.context);
-  if (request.options.context == 0) request.options.context = context;
+  request.has_own_window = request.options.context > 0;
+  if (!request.has_own_window) request.options.context = std::min(usage.window.value_or(context), context);
+}
+
+void evaluate(Request& request, apps::Flags& flags) {
+  require(request.model.empty() || request.data.empty() != request.choices.empty(), "flags",
+          "name the text or token files to score with --data, or else the questions with --choices");
+  for (const std::string& path : request.data) {  // Before any download
+    if (!std::filesystem::exists(path)) detail::reject_file(path, "there is no such file or folder");
+  }
+  follow_model(request, flags);
+  request.sources = request.reading.find(request.data);
   const auto tokenizer =
       request.reading.with_special_tokens(apps::tokenizer_for(request.folder, request.tokenizer), request.sources);
+  const bool holds_examples = request.choices.empty() && request.reading.holds_examples(request.sources);
+  const auto is_typed = [&](const char* name) { return flags.given(name) && flags.find(name).origin.empty(); };
+  if (holds_examples && is_typed("mask-documents"))
+    apps::note("--mask-documents has no effect on completions, which are always kept apart");
+  if (!holds_examples && request.choices.empty() && is_typed("truncate"))
+    apps::note("--truncate has no effect on plain text");
   apps::dispatch(request.common, [&]<Floating T, Device D>() {
     if (!request.choices.empty()) return score_choices<T, D>(request, tokenizer);
-    if (request.reading.holds_examples(request.sources)) return score_completions<T, D>(request, tokenizer);
+    if (holds_examples) return score_completions<T, D>(request, tokenizer);
     score_text<T, D>(request, tokenizer);
   });
 }
@@ -134,20 +181,24 @@ int main(int argc, char** argv) {
     flags.add("MODEL", &request.model, "A model folder, a run or a Hugging Face name");
     request.common.declare(flags);
     flags.group("Data");
-    flags.add("data", &request.data, "Text, JSON Lines, Parquet or token files, or folders");
+    flags.add("data", &request.data, "Text, JSON Lines, CSV, Parquet or token files, or folders");
     flags.add("choices", &request.choices, "In place of --data: JSON Lines with ctx, endings and label");
-    flags.add("context", &request.options.context, "Tokens in a window; by default the model's context");
+    flags.add("context", &request.options.context,
+              "Tokens in a window; by default as in training, or the model's context");
     flags.add("batch", &request.options.batch, "Windows in one pass; by default 4,096 tokens' worth");
     flags.add("mask-documents", &request.masks_documents,
-              "Stop attention at each end of text, as train_gpt's flag does");
+              "Let each document see only itself; by default as in training");
+    flags.add("truncate", &request.truncates, "Cut the examples and questions that are longer than the window");
+    flags.add("val-tokens", &request.validation_tokens, "Score only the first N tokens; 0 for all");
     flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
     request.reading.declare(flags);
-    request.reading.declare_example_flags(flags);
     flags.parse(argc, argv);
     if (!request.choices.empty()) {
-      flags.note_unused({"batch", "mask-documents", "text-field", "token-bits", "prompt-field", "completion-field"},
-                        "with --choices");
+      flags.note_unused({"batch", "mask-documents"}, "with --choices");
+      for (const char* name :
+           {"format", "text-field", "token-bits", "prompt-field", "completion-field", "val-tokens"})
+        require(!flags.given(name), "flags", "--{} does not apply to --choices; leave it out", name);
     }
-    evaluate(request);
+    evaluate(request, flags);
   });
 }

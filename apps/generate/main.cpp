@@ -13,7 +13,7 @@ struct Request {
   std::string model, tokenizer, prompt = "\n";
   Index tokens = 300;
   nn::Sampling sampling{.temperature = 0.8};
-  bool stops = false, adds_special_tokens = false;
+  bool stops = true, adds_special_tokens = true;
 };
 
 template <Floating T, Device D>
@@ -21,7 +21,7 @@ void generate(const Request& request, const io::Path& folder) {
   const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
   if (!tokenizer) detail::reject_file(folder, "the model has no tokenizer.json; name one with --tokenizer");
   const std::vector<Index> prompt =
-      apps::with_special_tokens(*tokenizer, request.adds_special_tokens).encode(request.prompt);
+      (request.adds_special_tokens ? tokenizer->with_special_tokens() : *tokenizer).encode(request.prompt);
   require(!prompt.empty(), "flags", "--prompt must not be empty; leave it out to start after a line break");
 
   apps::note_generation_settings(folder);
@@ -58,6 +58,7 @@ void generate(const Request& request, const io::Path& folder) {
   } else {
     apps::print_json({{"text", text + stream.finish()},
                       {"ids", ids},
+                      {"unseen_prompt_tokens", std::max<Index>(std::ssize(prompt) - model.config().context, 0)},
                       {"step", step ? apps::Json(*step) : apps::Json()},
                       {"tokens_per_s", rate},
                       {"device", D::kName},
@@ -77,16 +78,17 @@ int main(int argc, char** argv) {
     request.common.declare(flags);
     flags.group("Text");
     flags.add("prompt", &request.prompt, "The text to continue");
-    flags.add("tokens", &request.tokens, "How many tokens to add");
+    flags.add("tokens", &request.tokens, "The most tokens to add");
     flags.add("temperature", &request.sampling.temperature, "0 always takes the likeliest token");
     flags.add("top-k", &request.sampling.top_k, "Draw only from the k likeliest tokens");
     flags.add("top-p", &request.sampling.top_p, "Draw only from the likeliest that add up to p").range(1e-9, 1);
-    flags.add("stop", &request.stops, "Stop at the model's eos_token_id, or else at the end-of-text token");
+    flags.add("stop", &request.stops, "Stop at the model's eos_token_id and at the end-of-text token [true]");
     flags.add("special-tokens", &request.adds_special_tokens, apps::kSpecialTokensHelp);
     flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
     flags.parse(argc, argv);
     if (request.sampling.temperature == 0) flags.note_unused({"top-k", "top-p", "seed"}, "at --temperature 0");
     const io::Path folder = apps::model_folder(request.model);
+    apps::follow_special_tokens_of(folder, flags);
     request.common.dtype = apps::dtype_for(folder, request.common.dtype);
     apps::dispatch(request.common, [&]<Floating T, Device D>() { generate<T, D>(request, folder); });
   });

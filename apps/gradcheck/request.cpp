@@ -34,6 +34,8 @@ CheckRequest::CheckRequest(int count, const char* const* arguments)
   require(!given("stage") || model.empty(), "flags",
           "--stage does not apply to a stored MODEL, whose training is over");
 
+  sources = inputs.find(data);
+
   // Weights of this size keep activations near 1, where every op is visibly curved.
   if (!given("init-deviation")) fresh.config.init_deviation = 1 / std::sqrt(static_cast<double>(fresh.config.dim));
   if (!given("dim") && !given("heads")) fresh.config.heads = 4;

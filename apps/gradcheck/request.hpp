@@ -27,6 +27,7 @@ class CheckRequest {
   ModelFlags fresh;  ///< The model, unless a stored one is named
   std::string model, graph, only, tokenizer;
   InputFlags inputs;
+  gradus::data::Sources sources;  ///< Of `data`
   std::vector<std::string> data;
   bool ops = false;
   double tolerance = 1e-5, stage = 0.5;

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "common/cli/program.hpp"
-#include "common/sources/stored_model.hpp"
 
 namespace gradus::apps {
 
@@ -64,7 +63,7 @@ Inspection::Inspection(std::string model_name, nn::GptConfig model_config, const
                        const Question& question)
     : name(std::move(model_name)),
       config(std::move(model_config)),
-      tokenizer(with_special_tokens(model_tokenizer, question.adds_special_tokens)),
+      tokenizer(question.adds_special_tokens ? model_tokenizer.with_special_tokens() : model_tokenizer),
       ids(tokenizer.encode(question.prompt.value_or(kDefaultPrompt))),
       answer(one_token(model_tokenizer, "--answer", question.answer)),
       foil(one_token(model_tokenizer, "--foil", question.foil)),

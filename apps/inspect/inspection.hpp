@@ -26,7 +26,7 @@ double sum_of_squares(std::span<const float> values);
 /// What the flags ask about the prompt.
 struct Question {
   std::optional<std::string> prompt, versus, answer, foil;
-  bool adds_special_tokens = false;
+  bool adds_special_tokens = true;
 };
 
 /// One forward and backward pass on a prompt, and the experiments on it.

@@ -31,7 +31,7 @@ void examine(const nn::Gpt<T, D>& model, apps::Inspection& inspection) {
   if (!inspection.versus.empty()) apps::patch_activations(model, activations, inspection);
 }
 
-void inspect(Request& request) {
+void inspect(Request& request, apps::Flags& flags) {
   require(!request.out.empty(), "flags", "name the page to write with --out FILE.html");
   require(!std::filesystem::is_directory(request.out), "flags", "--out must be a file, and {} is a folder",
           request.out);
@@ -40,7 +40,9 @@ void inspect(Request& request) {
   const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
   if (!tokenizer) detail::reject_file(folder, "the model has no tokenizer.json; name one with --tokenizer");
 
-  apps::Inspection inspection(request.model, io::load_config(folder).with_defaults(), *tokenizer, request.question);
+  apps::follow_special_tokens_of(folder, flags);
+  apps::Inspection inspection(io::shareable_path(request.model), io::load_config(folder).with_defaults(),
+                              *tokenizer, request.question);
   inspection.step = apps::unfinished_step(folder);
   inspection.curves = apps::training_curves(folder);
   if (request.common.dtype == "auto") request.common.dtype = "f32";
@@ -84,6 +86,6 @@ int main(int argc, char** argv) {
     flags.add("out", &request.out, "The HTML file to write");
     flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
     flags.parse(argc, argv);
-    inspect(request);
+    inspect(request, flags);
   });
 }

@@ -38,8 +38,9 @@ struct PlainLayer {
 
 void teach(Lesson& lesson) {
   Rng rng{6};
-  nn::Dsmfn<float> layer({.dim = kDim, .hidden = kBranches * kWidth, .init_deviation = 0.3}, nn::Variant("dsmfn"),
-                         rng);
+  nn::Dsmfn<float> layer(
+      {.dim = kDim, .hidden = kBranches * kWidth, .init_deviation = 0.3},
+      nn::Variant("dsmfn:mask=learned:router_stats=input:router_gain=1:router_lr=0:score_lr=0.01"), rng);
   const PlainLayer plain{layer};
   const auto x = randn<float>({kTokens, kDim}, rng);
   lesson.claim("a new DSMFN is SwiGLU: its mask is full, and its router uniform",

@@ -41,30 +41,10 @@ void report(const Request& request, const data::Prepared& prepared, Index vocab,
   apps::print(fmt::format("To train: train_gpt --data {}\n", request.out));
 }
 
-void prepare(const Request& request) {
-  require(!request.inputs.empty(), "flags", "name the INPUT: text, JSON Lines or Parquet files, or folders");
-  require(!request.out.empty(), "flags", "name the folder for the token files with --out");
-  const data::Sources sources = request.reading.find(request.inputs);
-  require(sources.holds_text(), "flags", "{} holds tokens already; give it to train_gpt --data",
-          request.inputs.front());
-  detail::require_training_files(sources);
-  apps::note_test_split(sources);
-  std::vector<io::Path> held_out = sources.validation_texts;
-  if (!held_out.empty()) {
-    apps::note(fmt::format("{} the validation split: {}",
-                           request.options.validation_fraction ? "--val-fraction replaces" : "Kept apart",
-                           detail::first_and_count(held_out)));
-    if (request.options.validation_fraction) held_out.clear();
-  }
-  const detail::PreparedFolder folder(request.out, request.options.overwrite);
-  const data::Tokenizer tokenizer =
-      request.reading.with_special_tokens(request.reading.tokenizer(request.tokenizer, sources.texts), sources)
-          .value();
-  if (!tokenizer.end_of_text())
-    apps::note("The tokenizer has no end-of-text token, so nothing separates documents");
-
+data::Prepared prepare_text(const Request& request, const detail::PreparedFolder& folder,
+                            const data::Sources& sources, const apps::ChosenTokenizer& chosen) {
   const train::StopRequest stop;
-  data::ReadOptions reading = request.reading.options(tokenizer);
+  data::ReadOptions reading = request.reading.options(chosen.tokenizer);
   reading.on_progress = [show = reading.on_progress](Index done, Index total) {
     show(done, total);
     if (train::StopRequest::signal_number() == 0) return;
@@ -75,10 +55,63 @@ void prepare(const Request& request) {
   reading.on_read = [&](Index /*documents*/, Index records) {
     if (!std::exchange(has_checked_flags, true)) request.reading.check_effect(sources.texts, records);
   };
+  data::Prepared prepared =
+      detail::prepare_into(folder, sources.texts, sources.validation_texts, reading, request.options);
+  data::TokenStream validation;
+  for (const io::Path& file : prepared.files) {
+    if (file.filename().string().starts_with("val_"))
+      validation.append(data::open_token_file(folder.partial() / file.filename()));
+  }
+  chosen.require_unlearned(validation);
+  return prepared;
+}
+
+data::Prepared prepare_examples(const Request& request, const detail::PreparedFolder& folder,
+                                const data::Sources& sources, const data::Tokenizer& tokenizer) {
+  data::Examples training = request.reading.read_examples(sources.texts, tokenizer), validation;
+  if (!sources.validation_texts.empty()) {
+    validation = request.reading.read_examples(sources.validation_texts, tokenizer);
+  } else if (const Index count = apps::validation_examples(training, request.options.validation_fraction);
+             count > 0) {
+    const Index all = std::ssize(training.list);
+    validation = training.slice(all - count, all);
+    training = training.slice(0, all - count);
+  }
+  data::Prepared prepared{{}, validation.tokens.size()};
+  detail::prepare_examples_into(folder, "train", training, tokenizer, request.options.shard_tokens, prepared);
+  detail::prepare_examples_into(folder, "val", validation, tokenizer, request.options.shard_tokens, prepared);
+  return prepared;
+}
+
+void prepare(Request& request) {
+  require(!request.inputs.empty(), "flags", "name the INPUT: text, JSON Lines, CSV or Parquet files, or folders");
+  require(!request.out.empty(), "flags", "name the folder for the token files with --out");
+  data::Sources sources = request.reading.find_for_training(request.inputs);
+  require(sources.holds_text(), "flags", "{} holds tokens already; give it to train_gpt --data",
+          request.inputs.front());
+  detail::require_training_files(sources);
+  apps::note_test_split(sources);
+  std::vector<io::Path>& held_out = sources.validation_texts;
+  if (!held_out.empty()) {
+    apps::note(fmt::format("{} the validation split: {}",
+                           request.options.validation_fraction ? "--val-fraction replaces" : "Kept apart",
+                           detail::first_and_count(held_out)));
+    if (request.options.validation_fraction) held_out.clear();
+  }
+  const detail::PreparedFolder folder(request.out, request.options.overwrite);
+  apps::ChosenTokenizer chosen = request.reading.tokenizer(
+      request.tokenizer, sources, held_out.empty() ? request.options.validation_fraction : 0.0);
+  chosen.tokenizer = request.reading.with_special_tokens(chosen.tokenizer, sources).value();
+  if (!detail::DocumentMarks(chosen.tokenizer).separator())
+    apps::note("The tokenizer has no end-of-text token, so nothing separates documents");
+
   const apps::Stopwatch clock;
-  const data::Prepared prepared = detail::prepare_into(folder, sources.texts, held_out, reading, request.options);
+  const data::Prepared prepared = request.reading.holds_examples(sources)
+                                      ? prepare_examples(request, folder, sources, chosen.tokenizer)
+                                      : prepare_text(request, folder, sources, chosen);
+  folder.commit(chosen.tokenizer);
   apps::Progress::clear();
-  report(request, prepared, tokenizer.size(), clock.seconds());
+  report(request, prepared, chosen.tokenizer.size(), clock.seconds());
 }
 
 }  // namespace
@@ -87,7 +120,7 @@ int main(int argc, char** argv) {
   return apps::guarded("prepare", [&] {
     Request request;
     apps::Flags flags("prepare", "Turn a corpus into token files.", kExamples);
-    flags.add("INPUT", &request.inputs, "Text, JSON Lines (plain, .gz or .zst) or Parquet files, or folders");
+    flags.add("INPUT", &request.inputs, "Text, JSON Lines, CSV (plain, .gz or .zst) or Parquet files, or folders");
     request.common.declare(flags);
     flags.group("Data");
     flags.add("tokenizer", &request.tokenizer, "bytes, bpe:N to learn N ids, a tokenizer.json or a model");

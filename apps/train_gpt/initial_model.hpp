@@ -40,13 +40,17 @@ nn::Gpt<T, D> initial_model(Job& job) {
   job.resolve_config(nn::resolve<T, D>);
   const double memory_limit = job.processes.least(static_cast<double>(D::allocator().limit()));
   const auto plan = [&](double trained) {
-    job.plan_passes(train::memory_need<T, D>(job.model(), job.recipe, trained), static_cast<Index>(memory_limit));
+    train::MemoryNeed need = train::memory_need<T, D>(job.model(), job.recipe, trained);
+    if (job.saves_another_model()) need.fixed += train::memory_need<T, D>(job.model(), job.recipe, 0).fixed;
+    job.plan_passes(need, static_cast<Index>(memory_limit));
   };
   const bool freezes = job.lora || !job.frozen.empty();
   if (!freezes) plan(1);  // Before anything is allocated
 
   const nn::Gpt<T, D> model(job.whole_model(), Rng{static_cast<std::uint64_t>(job.common.seed)});
   if (!job.init.empty() && !job.checkpoint) io::load_weights(model, job.init);
+  model.source().reset();  // The job has its own, which survives a resume.
+  model.set_document_separator(job.recipe.document_separator);
   if (!freezes) return model;
 
   if (job.lora) nn::add_lora(model, io::lora_options_for(model.config(), *job.lora), job.rng("lora"));

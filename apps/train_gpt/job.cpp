@@ -12,10 +12,6 @@ constexpr const char* kExamples = R"(  train_gpt --data book.txt --out runs/book
   train_gpt --data texts/ --ffn swiglu --layers 6 --dim 256 --steps 5000
   train_gpt --out runs/book --resume)";
 
-/// The library's default DSMFN loses to SwiGLU, and this one does not (docs/dsmfn.md).
-constexpr const char* kDefaultLayer =
-    "dsmfn:mask=soft:score_lr=0.003:router_stats=residual:router_gain=8:router_lr=0.003";
-
 io::Path numbered_run(Index number) { return fmt::format("runs/run-{}", number); }
 
 /// The highest N of any runs/run-N, or 0.
@@ -37,7 +33,6 @@ Job::Job(int count, const char* const* arguments, train::Processes& group)
   common.local_count = processes.local_count;
   declare_run_flags();
   declare_tuning_flags();
-  model_flags.config.ffn = kDefaultLayer;
   parse(count, arguments);
   find_folder();
   if (resume_) find_checkpoint();
@@ -46,14 +41,23 @@ Job::Job(int count, const char* const* arguments, train::Processes& group)
   if (!checkpoint && !out_.empty()) require_room_for_corpus(out_);
   if (!init.empty()) find_source();
   model_flags.gather(flags_);
-  if (!checkpoint) choose_default_recipe();
+  // A trained model's residual stream is far larger than a new one's, and the usual router would blow up on it.
+  if (converts)
+    model_flags.config.ffn =
+        nn::Variant(model().ffn).with_defaults("router_stats=input:router_gain=1:router_lr=0").to_string();
   resolve_lora();
+  require_sound_target();
   read_data();
   pack_examples();
+  if (init.empty()) {
+    fit_steps_to_data();
+  } else {
+    fit_steps_to_data(3, 10);
+  }
 }
 
 void Job::declare_run_flags() {
-  input_flags.declare_example_flags(flags_);
+  flags_.add("truncate", &truncates_, "Cut the examples that are longer than --context").omit_default();
   flags_.group("Run");
   flags_.add("out", &out_, "The run's folder; by default the next free runs/run-N");
   flags_.add("resume", &resume_, "Continue the run in --out, or the latest runs/run-N");
@@ -61,8 +65,11 @@ void Job::declare_run_flags() {
   flags_.add("stop-after", &stop_after, "Save and stop at this step, to --resume later");
   flags_.add("sample-tokens", &sample_tokens, "The length of the sample at the end").range(0, 1e7);
   flags_.add("tensorboard", &writes_tensorboard, "Also write the metrics for TensorBoard").omit_default();
-  flags_.add("save-dtype", &save_dtype_, "The type of the saved model; auto is that of --init, or else f32")
+  flags_.add("save-dtype", &save_dtype_, "The type of the saved model; auto rounds nothing")
       .one_of({"auto", "f32", "bf16", "f16"})
+      .omit_default();
+  flags_.add("keep", &keep_, "The model that the run ends with: the one that validated best, or the last")
+      .one_of({"best", "last"})
       .omit_default();
   flags_.add("profile", &profile, "At the end, show the time and GFLOP/s of each op");
 }
@@ -80,6 +87,11 @@ void Job::find_folder() {
   require(!detail::kComparisonConfig(folder.config()), "flags", "{} holds a comparison; choose another --out",
           out_);
   folder.require_no_foreign_files();
+  const bool is_model = exists(folder.path() / "config.json") && (exists(folder.path() / detail::kWeightsFile) ||
+                                                                  exists(folder.path() / detail::kShardIndexFile));
+  require(!is_model || (resume_ && folder.holds_run()), "flags",
+          "{0} is a model, and would still mean that model and not the one in {0}/model; choose another --out",
+          out_);
   if (processes.leads() && (folder.holds_run() || detail::StagedFiles::is_unfinished(out_))) folder.lock();
   processes.least(0);  // The others wait, since the leader may just have finished replacing a run.
   has_found_run_ = folder.holds_run();
@@ -97,16 +109,20 @@ void Job::find_checkpoint() {
           "flags",
           "{0} has no checkpoint to resume from; to train its model further, use --init {0} with another --out",
           out_);
+  // The second release kept the first one's rules for a run that it resumed.
+  if (checkpoint && checkpoint->has_note("reading"))
+    flags_.apply({{"data-rules", {checkpoint->note("reading")}}}, out_);
   if (std::filesystem::exists(folder.config())) apply_stored_config(folder.config());
   if (!checkpoint) {  // A run that was killed before its first checkpoint starts again.
     require(folder.holds_run() || !data_paths.empty(), "flags", "there is no run in {} to resume", out_);
     return note(fmt::format("{} has no checkpoint yet, so the run starts at step 0", out_));
   }
   const std::string origin = checkpoint->path().string();
-  stored_ = follow_move(parse_toml(checkpoint->note("settings"), origin), folder.config(), true);
+  stored_ =
+      follow_move(migrated(parse_toml(checkpoint->note("settings"), origin), origin, true), folder.config(), true);
+  flags_.reopen_preset("context");
   flags_.apply(stored_, origin);
   stored_batching_ = {std::stoll(stored_.at("batch").at(0)), std::stoll(stored_.at("accumulate").at(0)), out_};
-  input_flags.reads_as_first_release = !checkpoint->has_note("reading") || checkpoint->note("reading") == "1";
   require(init.empty() || stored_.contains("init"), "flags",
           "--init conflicts with the run in {}, which started from random weights; leave it out", out_);
   if (init.empty() || !flags_.find("init").origin.empty()) return;
@@ -118,20 +134,24 @@ void Job::find_checkpoint() {
   }
 }
 
-std::optional<data::Tokenizer> Job::choose_tokenizer(const data::Sources& sources) const {
+std::optional<ChosenTokenizer> Job::choose_tokenizer(const data::Sources& sources) const {
   if (checkpoint && !checkpoint->note("tokenizer").empty()) {
     auto kept =
         tokenizer_from_json(checkpoint->note("tokenizer"), checkpoint->path(),
                             checkpoint->has_note("tokenizer_config") ? checkpoint->note("tokenizer_config") : "{}");
     const bool is_as_stored = stored_.contains("tokenizer") && stored_.at("tokenizer").at(0) == tokenizer_name;
-    require(tokenizer_name.empty() || is_as_stored || Setup::choose_tokenizer(sources)->has_tokens_of(kept),
-            "flags", "--tokenizer {} is not the tokenizer of the run in {}; leave it out", tokenizer_name, out_);
-    return kept;
+    require(
+        tokenizer_name.empty() || is_as_stored || Setup::choose_tokenizer(sources)->tokenizer.has_tokens_of(kept),
+        "flags", "--tokenizer {} is not the tokenizer of the run in {}; leave it out", tokenizer_name, out_);
+    return {{kept}};
   }
   if (!init_config_) return Setup::choose_tokenizer(sources);
-  if (tokenizer_name.empty()) return tokenizer_for(init, "");
+  if (tokenizer_name.empty()) {
+    const auto own = tokenizer_for(init, "");
+    return own ? std::optional(ChosenTokenizer{*own}) : std::nullopt;
+  }
   auto named = Setup::choose_tokenizer(sources);
-  require_same_tokens(*named, io::Path(init) / "tokenizer.json");
+  require_same_tokens(named->tokenizer, io::Path(init) / "tokenizer.json");
   return named;
 }
 
@@ -164,8 +184,8 @@ void Job::require_same_data() const {
   if (data_fingerprint == checkpoint->note("data")) return;
   Settings now = parse_toml(to_toml(), "the flags"), before = stored_;
   std::string changed;
-  for (const char* name :
-       {"val", "val-tokens", "encoding", "text-field", "token-bits", "prompt-field", "completion-field"}) {
+  for (const char* name : {"val", "val-tokens", "encoding", "text-field", "token-bits", "prompt-field",
+                           "completion-field", "format", "splits"}) {
     if (now[name] != before[name]) changed += fmt::format(" --{} has changed.", name);
   }
   fail("flags",
@@ -176,10 +196,41 @@ void Job::require_same_data() const {
 }
 
 void Job::pack_examples() {
-  if (!training_examples || !validation_examples) return;
-  for (const auto* rows : {&training_rows.emplace(*training_examples, model().context, rng("data")),
-                           &validation_rows.emplace(*validation_examples, model().context)})
-    note_long_examples(rows->examples().tokens.name(), rows->context(), rows->cut, rows->left_out);
+  if (!training_examples || !validation_examples) {
+    if (truncates_ && flags_.find("truncate").origin.empty()) note("--truncate has no effect on plain text");
+    return;
+  }
+  const Flag& window = flags_.find("context");
+  const Index needed = std::max(training_examples->longest_input(), validation_examples->longest_input());
+  const bool is_open = !window.is_given || window.is_from_preset() || (!init.empty() && window.origin == init);
+  if (needed > model().context && is_open && !truncates_) {
+    const Index most = max_context_ > 0 ? max_context_ : (init_config_ ? init_config_->context : Index{1} << 24);
+    require(
+        needed <= most, "flags",
+        "the longest example needs a context of {}, and the model has {}. To cut the long ones, pass --truncate",
+        needed, most);
+    model_flags.config.context = std::min(detail::round_up(needed, 64), most);
+  }
+  require(needed <= model().context || truncates_, "flags",
+          "the longest example needs --context {}; got {}. To cut the long ones, pass --truncate", needed,
+          model().context);
+  training_rows.emplace(*training_examples, model().context, rng("data"), data::TooLong::kTruncate);
+  validation_rows.emplace(*validation_examples, model().context, Rng{}, data::TooLong::kTruncate);
+  if (needed > model().context) {
+    note(fmt::format("--truncate cuts the end off {} examples, and leaves out {}",
+                     training_rows->cut + validation_rows->cut,
+                     training_rows->left_out + validation_rows->left_out));
+  }
+}
+
+/// A mask that is still thinning is denser than was asked for.
+bool Job::may_keep(Index step) const {
+  if (keep_ != "best" || step == 0) return false;
+  const nn::Variant ffn(model().ffn);
+  if (ffn.name() != "dsmfn" || (!init.empty() && !converts)) return true;
+  const nn::DsmfnConfig dsmfn(ffn);
+  const bool thins = dsmfn.mask == nn::DsmfnConfig::Mask::kLearned || dsmfn.l1 > 0;
+  return !thins || static_cast<double>(step - 1) / static_cast<double>(recipe.steps) >= dsmfn.ramp_end;
 }
 
 /// Making a folder is atomic, so processes that start together each get their own.
@@ -204,7 +255,7 @@ void Job::open_folder() {
   if (!processes.leads()) return;
   folder.lock();
   require(has_found_run_ || overwrite_ || !folder.holds_run(), "flags", "another run has just started in {}", out_);
-  for (const auto& file : detail::files_beside_weights(whole_model(), extras_at(0)))
+  for (const auto& file : detail::files_beside_weights(whole_model(), extras_at(recipe.steps)))
     detail::require_replaceable(folder.model() / file.first, detail::is_model_file);
   for (const char* name : detail::kAdapterFiles) {
     if (lora) detail::require_replaceable(folder.adapter() / name, detail::is_adapter_file);

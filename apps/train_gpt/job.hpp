@@ -39,8 +39,16 @@ class Job final : public Setup {
   /// The folders that may hold the frozen weights of a resumed run.
   std::vector<io::Path> homes_of_frozen_weights() const;
 
-  /// --init as `peft` would take it: a name on the hub, or a path.
+  /// --init as a path, or as a name on the hub with @COMMIT.
   std::string base_name() const;
+
+  /// The type that --save-dtype rounds the weights to, as safetensors spells it; or empty.
+  std::string rounded_dtype() const { return save_dtype_ == "bf16" ? "BF16" : (save_dtype_ == "f16" ? "F16" : ""); }
+  /// Whether the saved model computes otherwise than the one in training. In bf16, merged LoRA is rounded too.
+  bool saves_another_model() const { return !rounded_dtype().empty() || (lora && common.dtype == "bf16"); }
+
+  /// Whether the model after this step may be kept as the best one.
+  bool may_keep(Index step) const;
 
   /// The rows of a run on prompts and completions.
   std::optional<data::PackedExamples> training_rows, validation_rows;
@@ -72,14 +80,16 @@ class Job final : public Setup {
   void find_source();
   void resolve_lora();
   void pack_examples();
-  std::optional<data::Tokenizer> choose_tokenizer(const data::Sources& sources) const override;
+  void require_sound_target() const;
+  void require_own_base() const;
+  std::optional<ChosenTokenizer> choose_tokenizer(const data::Sources& sources) const override;
 
-  std::string out_, save_dtype_ = "auto";
+  std::string out_, save_dtype_ = "auto", keep_ = "best";
   Index max_context_ = 0, lora_rank_ = 0;
   double lora_alpha_ = 0;
   std::vector<std::string> lora_targets_;
-  bool resume_ = false, overwrite_ = false;
-  bool has_found_run_ = false;
+  bool resume_ = false, overwrite_ = false, truncates_ = false;
+  bool has_found_run_ = false, has_own_generation_config_ = true;
   std::optional<detail::StagedFiles> staged_;
   std::optional<nn::GptConfig> init_config_;
   Settings stored_;  // The checkpoint's

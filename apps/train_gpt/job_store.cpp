@@ -13,8 +13,7 @@ std::optional<train::SessionState> JobStore::resume(train::Processes& processes,
   job_.open_folder();
   job_.checkpoint.reset();
   write_to(job_.target().path());
-  notes_ = {{"reading", job_.input_flags.reads_as_first_release ? "1" : "2"},
-            {"settings", job_.to_toml()},
+  notes_ = {{"settings", job_.to_toml()},
             {"tokenizer", job_.tokenizer ? job_.tokenizer->to_json() : ""},
             {"data", job_.data_fingerprint}};
   if (job_.tokenizer) notes_["tokenizer_config"] = job_.tokenizer->model_files().at("tokenizer_config.json");

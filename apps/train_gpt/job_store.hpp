@@ -19,6 +19,8 @@ class JobStore final : public train::RunStore {
   JobStore(Job& job, SaveModel save_model, std::function<void()> on_load)
       : RunStore(job.folder.path()), job_(job), save_model_(std::move(save_model)), on_load_(std::move(on_load)) {}
 
+  void identify(const std::function<io::Metadata()>& /*identity*/) override {
+  }  // The job compares its own settings.
   std::optional<train::SessionState> resume(train::Processes& processes, const LoadTensors& load) override;
   void save(const train::SessionState& state, const SaveTensors& save_tensors) override;
   void log(Index step, const Metrics& values) override;

@@ -52,7 +52,9 @@ void Job::find_initial_model() {
   Settings settings = ModelFlags::settings_of(stored);
   settings["vocab"] = {std::to_string(stored.vocab)};
   settings["context"] = {std::to_string(std::min(stored.context, kLongestDefaultWindow))};
+  if (detail::stored_separator(init)) settings["mask-documents"] = {"true"};
   flags_.apply(settings, init);
+  follow_special_tokens_of(init, flags_);
   if (model().context < stored.context) flags_.apply({{"max-context", {std::to_string(stored.context)}}}, init);
   require(whole_model().context <= stored.context || !stored.is_gpt2(), "flags",
           "--{}context must be at most the {} of {}; got {}", max_context_ > 0 ? "max-" : "", stored.context, init,
@@ -67,10 +69,24 @@ void Job::find_initial_model() {
 
 /// The rates for training from scratch would wreck trained weights.
 void Job::choose_rates_for_tuning() {
-  const bool has_preset_rate = flags_.find("lr").origin.starts_with("the preset");  // It goes with its optimiser.
-  if (!has_preset_rate) flags_.apply({{"optimizer", {"adamw"}}}, "--init");
-  if (recipe.optimizer == "adamw")
-    flags_.apply({{"lr", {lora_rank_ > 0 || !adapter.empty() ? "0.0005" : "0.0001"}}}, "--init");
+  if (!flags_.find("lr").is_from_preset())
+    flags_.apply({{"optimizer", {"adamw"}}}, "--init");  // That rate has its own.
+  const double factor = lora_rank_ > 0 || !adapter.empty() ? 5 : 1, adam = 1e-4;
+  // An optimiser of the user's is slowed as much as AdamW is.
+  const std::map<std::string, double> rates{{"adamw", adam}, {"muon", 1e-3}, {"sgd", 1e-2}};
+  const double own = train::Recipe{.optimizer = recipe.optimizer}.peak_lr() / 30;
+  const auto text = [&](double rate) { return std::vector{fmt::format("{:.6g}", rate * factor)}; };
+  flags_.apply({{"lr", text(rates.contains(recipe.optimizer) ? rates.at(recipe.optimizer) : own)}}, "--init");
+  if (recipe.optimizer == "muon") flags_.apply({{"adam-lr", text(adam)}}, "--init");
+}
+
+/// A run that replaces its own --init holds the only copy of those weights.
+void Job::require_sound_target() const {
+  if (rounded_dtype().empty() || init.empty() || (!is_same_folder(init, folder.model()) && has_model(init))) return;
+  require(checkpoint && frozen.empty(), "flags",
+          "--save-dtype {} would round the only copy of the weights of --init, which this run replaces; choose "
+          "another --out",
+          save_dtype_);
 }
 
 /// A resumed run takes it from its own model, since --init may have changed or gone.
@@ -83,8 +99,25 @@ void Job::find_source() {
   source = io::ModelSource::read(home);
   if (!is_same_folder(home, folder.model())) return;
   // What the user has added or changed there stays as it is.
+  has_own_generation_config_ = detail::may_replace(home / "generation_config.json", detail::is_model_file);
   std::erase_if(source->files,
                 [&](const auto& file) { return !detail::is_own(home / file.first, detail::is_model_file); });
+}
+
+/// An adapter of ours knows its base by a checksum, which loading compares. Any other has only a name and a place.
+void Job::require_own_base() const {
+  if (init.empty() ||
+      io::Safetensors(io::Path(adapter) / detail::kAdapterFiles[1]).metadata().contains(detail::kBaseKey))
+    return;
+  require(
+      !detail::is_run_folder(io::Path(adapter) / "..") || !is_same_folder(init, io::Path(adapter) / ".." / "model"),
+      "flags", "{} has this adapter merged in already; name the model that it was trained on with --init", init);
+  const Json named = detail::json_if_present(io::Path(adapter) / detail::kAdapterFiles[0])
+                         .value("base_model_name_or_path", Json());
+  const std::string theirs = named.is_string() ? named.get<std::string>() : "", ours = base_name();
+  if (ours == init || theirs.empty() || theirs.starts_with('/') || std::filesystem::exists(theirs)) return;
+  require(io::Path(theirs).filename() == io::Path(ours.substr(0, ours.find('@'))).filename(), "flags",
+          "{} was trained on {:.100}, and --init is {}", adapter, theirs, ours);
 }
 
 void Job::resolve_lora() {
@@ -93,6 +126,7 @@ void Job::resolve_lora() {
     const nn::LoraOptions stored = io::load_adapter_config(adapter);
     require(!is_same_folder(adapter, folder.adapter()), "flags",
             "--adapter would be replaced by this run; choose another --out");
+    require_own_base();
     flags_.apply({{"lora", {std::to_string(stored.rank)}},
                   {"lora-alpha", {fmt::format("{}", stored.alpha)}},
                   {"lora-targets", stored.targets}},
@@ -132,6 +166,8 @@ io::ModelExtras Job::extras_at(Index step) const {
   io::ModelExtras extras = model_extras();
   extras.source = source;
   if (source && source->files.contains("tokenizer.json")) extras.files.clear();
+  if (source && (step == 0 || !has_own_generation_config_))
+    extras.end_of_text.reset();  // Nothing has taught it yet.
   if (save_dtype_ != "auto") extras.dtype = save_dtype_ == "bf16" ? "BF16" : "F" + save_dtype_.substr(1);
   if (step < recipe.steps) extras.notes[kStepNote] = std::to_string(step);
   return extras;
@@ -147,7 +183,8 @@ std::string Job::base_name() const {
   const io::Path snapshots = io::Path(init).parent_path();
   const std::string cached = snapshots.parent_path().filename().string();  // models--OWNER--NAME
   const bool is_cached = snapshots.filename() == "snapshots" && cached.starts_with("models--");
-  return is_cached ? detail::replace_all(cached.substr(8), "--", "/") : init;
+  return is_cached ? detail::replace_all(cached.substr(8), "--", "/") + "@" + io::Path(init).filename().string()
+                   : init;
 }
 
 }  // namespace gradus::apps

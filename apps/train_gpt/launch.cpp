@@ -1,5 +1,8 @@
 #include "train_gpt/launch.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
@@ -18,13 +21,28 @@ struct Launch {
   Index count = 0;  // 0 without a launcher
 };
 
-/// srun with one task needs no MPI. Under srun --pty only one task runs, and that is the user's shell.
+std::string variable_or_empty(const char* name) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? "" : text;
+}
+
+/// Whether the user typed this command into the shell of srun --pty or of salloc, which is that step's only task.
+/// The tasks of an srun from that shell inherit SLURM_PTY_PORT, but have a step of their own and no terminal.
+bool is_in_slurm_shell() {
+  if (variable_or_empty("SLURM_PTY_PORT").empty()) return false;
+  const std::string rank = variable_or_empty("SLURM_PROCID");
+  if (rank.empty() || variable_or_empty("SLURM_STEP_ID") == "4294967290") return true;  // SLURM_INTERACTIVE_STEP
+  const detail::File terminal(open("/dev/tty", O_RDONLY | O_CLOEXEC), "/dev/tty");
+  return rank == "0" && terminal.descriptor() >= 0 &&
+         variable_or_empty("SLURM_TASK_PID") != std::to_string(getpid());
+}
+
+/// srun with one task needs no MPI.
 Launch find_launch() {
   for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     const std::string name = variable;
-    const char* text = std::getenv(variable);
-    const Index count = text == nullptr ? 0 : std::strtol(text, nullptr, 10);
-    if (name.starts_with("SLURM") && std::getenv("SLURM_PTY_PORT") != nullptr) continue;
+    const Index count = std::strtol(variable_or_empty(variable).c_str(), nullptr, 10);
+    if (name.starts_with("SLURM") && is_in_slurm_shell()) continue;
     if (count > (name.starts_with("OMPI") ? 0 : 1)) return {name, count};
   }
   return {};

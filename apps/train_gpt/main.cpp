@@ -3,6 +3,7 @@
 #include "common/cli/dispatch.hpp"
 #include "gradus/train/completions.hpp"
 #include "gradus/train/divergence.hpp"
+#include "train_gpt/best_model.hpp"
 #include "train_gpt/initial_model.hpp"
 #include "train_gpt/job_store.hpp"
 #include "train_gpt/launch.hpp"
@@ -30,19 +31,21 @@ std::optional<std::string> sample_text(const apps::Job& job, const nn::Gpt<T, D>
 }
 
 template <Floating T, Device D>
-typename train::Trainer<T, D>::BatchSource batches_of(const apps::Job& job) {
-  if (const auto& rows = job.training_rows)
-    return [&](Index first, Index count) { return rows->batch<D>(first, count, job.recipe.sequences_in_step()); };
-  const data::Loader loader(job.corpus.train, job.model().context, job.rng("data"));
-  return [loader](Index first, Index count) { return loader.batch<D>(first, count); };
+train::Trainer<T, D> trainer_of(const apps::Job& job, const nn::Gpt<T, D>& model) {
+  const train::TrainerOptions options{
+      .may_record = !job.no_graph, .processes = &job.processes, .shards_optimizer = true};
+  if (!job.training_rows)
+    return {model, job.recipe, data::Loader(job.corpus.train, job.model().context, job.rng("data")), options};
+  const auto batches = [&job](Index first, Index count) {
+    return job.training_rows->template batch<D>(first, count, job.recipe.sequences_in_step());
+  };
+  return {model, job.recipe, batches, options};
 }
 
 template <Floating T, Device D>
 void train_gpt(apps::Job& job) {
   const nn::Gpt<T, D> model = apps::initial_model<T, D>(job);
-  train::Trainer<T, D> trainer(
-      model, job.recipe, batches_of<T, D>(job),
-      {.may_record = !job.no_graph, .processes = &job.processes, .shards_optimizer = true});
+  train::Trainer<T, D> trainer = trainer_of(job, model);
   if (job.training_rows) {
     trainer.loss_of = [&](const data::Batch<D>& batch) {
       return train::completion_loss(model, batch) * job.recipe.accumulate;
@@ -50,8 +53,9 @@ void train_gpt(apps::Job& job) {
   }
   const auto validate = [&](train::EvaluateOptions how) {
     how.context = job.model().context;
-    return job.validation_rows ? train::evaluate(model, *job.validation_rows, how)
-                               : train::evaluate(model, job.corpus.validation, how);
+    const nn::Gpt<T, D> saved = job.saves_another_model() ? io::as_saved(model, job.rounded_dtype()) : model;
+    return job.validation_rows ? train::evaluate(saved, *job.validation_rows, how)
+                               : train::evaluate(saved, job.corpus.validation, how);
   };
   const auto save_model = [&](const train::RunFolder& run, Index step) {
     if (job.source && D::kIsHost) D::allocator().empty_cache();  // Converted weights take the activations' place.
@@ -61,12 +65,18 @@ void train_gpt(apps::Job& job) {
 
   apps::JobStore store(job, save_model, [&] { model.on_load(); });
   apps::Reporter reporter(job, apps::count_parameters(model), D::synchronize);
-  const train::SessionOptions options = reporter.with_callbacks({.validate = validate,
-                                                                 .eval_every = job.eval_every,
-                                                                 .eval_tokens = job.eval_tokens,
-                                                                 .save_every = job.save_every,
-                                                                 .stop_after = job.stop_after,
-                                                                 .validates_first = !job.init.empty()});
+  const apps::BestModel<T, D> best(job, model);
+  train::SessionOptions options = reporter.with_callbacks({.validate = validate,
+                                                           .eval_every = job.eval_every,
+                                                           .eval_tokens = job.eval_tokens,
+                                                           .save_every = job.save_every,
+                                                           .stop_after = job.stop_after,
+                                                           .validates_first = !job.init.empty()});
+  options.on_validation = [&, report = options.on_validation](const train::SessionState& state,
+                                                              const train::Score& score) {
+    report(state, score);
+    best.offer(state.step, score);
+  };
 
   const train::StopRequest stop_request;  // Ctrl-C saves before it stops.
   try {
@@ -76,8 +86,16 @@ void train_gpt(apps::Job& job) {
       session.step();
     }
     reporter.after_last_step();
-    const std::optional<train::Score> score = session.finish();
-    reporter.summarize(score, score && job.processes.leads() ? sample_text(job, model) : std::nullopt);
+    std::optional<train::Score> score = session.finish();
+    Index kept_step = session.state().step;
+    if (score && session.is_complete()) {
+      const auto choice =
+          best.choose({kept_step, *score}, [&](Index tokens) { return session.score(tokens).value(); });
+      if (choice.step != kept_step && job.processes.leads()) save_model(job.folder, kept_step);
+      kept_step = choice.step;
+      score = choice.score;
+    }
+    reporter.summarize(kept_step, score, score && job.processes.leads() ? sample_text(job, model) : std::nullopt);
   } catch (const train::Diverged& failure) {
     reporter.fail(failure, [&] { return train::find_cause(failure, trainer, options); });
   }

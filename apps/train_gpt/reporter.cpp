@@ -70,8 +70,9 @@ void Reporter::fail(const train::Diverged& failure, const std::function<std::str
       failure.validation ? "" : " or a longer --warmup", find_cause()));
 }
 
-void Reporter::summarize(const std::optional<train::Score>& score, const std::optional<std::string>& sample) const {
-  if (job_.processes.leads()) print_result(score, sample);
+void Reporter::summarize(Index kept_step, const std::optional<train::Score>& score,
+                         const std::optional<std::string>& sample) const {
+  if (job_.processes.leads()) print_result(kept_step, score, sample);
   if (state_.step < job_.recipe.steps || !score)
     note(fmt::format("Stopped and saved. To go on: train_gpt --resume --out {}", job_.folder.path().string()));
   // The signal may have come to another process.
@@ -82,12 +83,17 @@ double Reporter::tokens_per_second() const {
   return state_.step == first_step_ ? 0 : real((state_.step - first_step_) * tokens_in_step()) / training_seconds_;
 }
 
-void Reporter::print_result(const std::optional<train::Score>& score,
+void Reporter::print_result(Index kept_step, const std::optional<train::Score>& score,
                             const std::optional<std::string>& sample) const {
   const double loss = score ? score->loss() : NAN;
   const double bits = score && job_.tokenizer && !job_.validation_rows
                           ? score->bits_per_byte(train::scored_bytes(job_.corpus.validation, *job_.tokenizer))
                           : NAN;
+  const auto count_of = [&](Index data::PackedExamples::*field) {
+    return job_.training_rows && job_.validation_rows
+               ? (*job_.training_rows).*field + (*job_.validation_rows).*field
+               : 0;
+  };
   if (job_.common.json) {
     print_json({{"steps", state_.step},
                 {"tokens", state_.step * tokens_in_step()},
@@ -95,6 +101,9 @@ void Reporter::print_result(const std::optional<train::Score>& score,
                 {"trained_parameters", parameters_.trained},
                 {"train_loss", state_.step > 0 ? state_.train_loss : NAN},
                 {"val_loss", loss},
+                {"model_step", kept_step},
+                {"truncated_examples", count_of(&data::PackedExamples::cut)},
+                {"dropped_examples", count_of(&data::PackedExamples::left_out)},
                 {"val_bits_per_byte", bits},
                 {"tokens_per_s", tokens_per_second()},
                 {"seconds", job_.clock.seconds()},
@@ -106,9 +115,12 @@ void Reporter::print_result(const std::optional<train::Score>& score,
   } else if (score) {
     if (sample) print(fmt::format("--- sample ---\n{}\n--------------\n", *sample));
     print(fmt::format("Validation loss {:.4f}{} after {} steps, in {} at {} tokens/s\nThe model is in {}\n", loss,
-                      std::isfinite(bits) ? fmt::format(" ({:.3f} bits a byte)", bits) : "", state_.step,
+                      std::isfinite(bits) ? fmt::format(" ({:.3f} bits a byte)", bits) : "", kept_step,
                       duration_text(job_.clock.seconds()), count_text(tokens_per_second()),
                       job_.folder.model().string()));
+    if (kept_step < state_.step)
+      print(fmt::format("The run went on to step {}, but validated worse there; --keep last saves that model\n",
+                        state_.step));
     if (job_.lora) print(fmt::format("Its adapter alone is in {}\n", job_.folder.adapter().string()));
   }
 }

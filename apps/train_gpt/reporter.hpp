@@ -26,14 +26,17 @@ class Reporter {
   void before_step();
   void after_last_step();
 
-  /// Without a score the run was stopped by a signal, and this ends the program.
-  void summarize(const std::optional<train::Score>& score, const std::optional<std::string>& sample) const;
+  /// `kept_step` is that of the saved model. Without a score the run was stopped by a signal, and this ends the
+  /// program.
+  void summarize(Index kept_step, const std::optional<train::Score>& score,
+                 const std::optional<std::string>& sample) const;
 
   [[noreturn]] void fail(const train::Diverged& failure, const std::function<std::string()>& find_cause);
 
  private:
   void print_plan() const;
-  void print_result(const std::optional<train::Score>& score, const std::optional<std::string>& sample) const;
+  void print_result(Index kept_step, const std::optional<train::Score>& score,
+                    const std::optional<std::string>& sample) const;
   Index tokens_in_step() const { return job_.recipe.sequences_in_step() * job_.model().context; }
   double tokens_per_second() const;
 

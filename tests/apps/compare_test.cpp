@@ -42,7 +42,7 @@ TEST_CASE("sizes match, and a run is the one that train_gpt makes") {
   CHECK(sparse["live_parameters"] == sparse["parameters"].get<int>() - 3 * 32 * masked_units);
 
   const std::string same = fmt::format("--density 0.5 --hidden {} --seed 8 --out alone", sparse["hidden"].dump());
-  CHECK(work.run("train_gpt" + kSmall + same).json()["val_loss"] == sparse["losses"][1]);
+  CHECK(work.run("train_gpt" + kSmall + same + " --keep last").json()["val_loss"] == sparse["losses"][1]);
   CHECK(contents(work / sparse["models"][1].get<std::string>() / "model.safetensors") ==
         contents(work / "alone/model/model.safetensors"));
 }
@@ -104,7 +104,7 @@ TEST_CASE("the search for rates never sees the reported split, and flags an edge
 
 TEST_CASE("an interrupted comparison resumes to the same losses") {
   const Workspace work;
-  const std::string command = kCompare + "--steps 150 --dropout 0.1 --seeds 2 --variants dsmfn,swiglu ";
+  const std::string command = kCompare + "--steps 150 --dropout 0.1 --seeds 2 --variants dsmfn:mask=learned,swiglu ";
   const auto wait_for = [&](const std::string& extension) {
     for (int tries = 0; tries < 60000; ++tries, std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
       std::error_code missing;

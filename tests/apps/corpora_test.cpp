@@ -50,16 +50,18 @@ TEST_CASE("SwiGLU becomes DSMFN with the same loss, then learns a mask, and resu
   const std::string convert = "--init swiglu --ffn dsmfn --dtype f32 ";
   CHECK(std::abs(work.train(convert + "--steps 0 --out start").json()["val_loss"].get<double>() - before) < 1e-5);
 
-  work.train(convert + "--steps 10 --out whole").json();
+  work.train(convert + "--steps 10 --out kept").json();
+  CHECK(min(io::Safetensors(work / "kept/model/model.safetensors").read("model.layers.0.mlp.mask")).item() == 1);
+  work.train(convert + "--density 0.75 --steps 10 --out whole").json();
   const auto mask = io::Safetensors(work / "whole/model/model.safetensors").read("model.layers.0.mlp.mask");
   CHECK(mean(mask).item() == 0.75F);
-  work.train("--init swiglu --convert --dtype f32 --steps 10 --out halves --stop-after 3").json();
+  work.train("--init swiglu --convert --density 0.75 --dtype f32 --steps 10 --out halves --stop-after 3").json();
   work.run("train_gpt --resume --out halves --json").json();
   CHECK(work.are_identical("whole", "halves"));
 
   CHECK(work.train(convert + "--mask random").fails_with(2, "a mask that starts as ones"));
   CHECK(work.train(convert + "--ffn dsmfn:active=2").fails_with(2, "all branches active"));
-  CHECK(std::abs(work.train(convert + "--mask soft --steps 0 --out soft").json()["val_loss"].get<double>() -
+  CHECK(std::abs(work.train(convert + "--mask learned --steps 0 --out hard").json()["val_loss"].get<double>() -
                  before) < 1e-5);
   CHECK(work.train("--init whole --convert").fails_with(2, "--convert turns swiglu into dsmfn"));
 }

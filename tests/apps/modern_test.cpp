@@ -39,7 +39,7 @@ TEST_CASE("a new run gets the program's recipe, and a stored config keeps its ow
   CHECK(contents(work / "new/config.toml").find("neuron-beta2 = 0.95") != std::string::npos);
   work.train("--steps 1 --neuron-beta2 0 --out plain").json();
   work.run("train_gpt --config plain/config.toml --out again --json").json();
-  CHECK(contents(work / "again/config.toml").find("neuron-beta2") == std::string::npos);
+  CHECK(contents(work / "again/config.toml").find("neuron-beta2 = 0\n") != std::string::npos);
 }
 
 }  // namespace

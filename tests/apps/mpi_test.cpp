@@ -167,7 +167,7 @@ TEST_CASE("two emulated GPUs, with an emulated NCCL, equal one process" *
   CHECK(work.run(under_mpi(2, "-x GRADUS_EMULATE=gpus=2 " + train + "--batch 1 --out two")).json()["device"] ==
         "cuda");
   check_same_training(work, "two", "one");
-  CHECK(work.run(under_mpi(2, train + "--out shared")).fails_with(1, "ncclCommInitRank failed"));
+  CHECK(work.run(under_mpi(2, train + "--out shared")).fails_with(2, "ranks 0 and 1 are on the same GPU"));
 }
 
 TEST_CASE("a rank that dies or hangs in NCCL's all-reduce ends the job, which then resumes" *

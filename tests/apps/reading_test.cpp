@@ -23,7 +23,7 @@ TEST_CASE("--text-field has effect on a file of any name, or is refused") {
         "gradcheck --data text.txt", "gradcheck"}) {
     CHECK(work.run(command + " --text-field body").fails_with(2, "--text-field chooses a field"));
   }
-  CHECK(work.train("--steps 0 --data piped --text-field body").fails_with(0, "--text-field has no effect"));
+  CHECK(work.train("--steps 0 --data piped --text-field body").fails_with(2, "--text-field chooses a field"));
   CHECK(work.train("--token-bits 32").fails_with(2, "--token-bits is for token files"));
 }
 

@@ -97,7 +97,7 @@ TEST_CASE("token files train with a vocabulary size in place of a tokenizer") {
   CHECK(work.run("generate run").fails_with(2, "--tokenizer"));
 }
 
-TEST_CASE("the program's default layer is stored, and gives way to any flag that names a layer") {
+TEST_CASE("the program's default layer is the library's, and is stored") {
   const Workspace work;
   const auto layer = [&](const std::string& flags) {
     work.train("--steps 1 --overwrite --out run " + flags).json();
@@ -114,7 +114,7 @@ TEST_CASE("the program's default layer is stored, and gives way to any flag that
 
 TEST_CASE("--init starts from a model, and keeps its mask") {
   const Workspace work;
-  const Json first = work.train("--ffn dsmfn --steps 30 --out first").json();
+  const Json first = work.train("--mask learned --steps 30 --out first").json();
   CHECK(
       work.run("train_gpt --data text.txt --init first --batch 8 --steps 0 --out same --json").json()["val_loss"] ==
       first["val_loss"]);
@@ -153,8 +153,8 @@ TEST_CASE("with --mask-documents, a document's loss does not depend on the one b
     };
     return std::abs(loss("first.jsonl") - loss("swapped.jsonl"));
   };
-  CHECK(difference(" --mask-documents") < 1e-5);
-  CHECK(difference("") > 1e-3);
+  CHECK(difference("") < 1e-5);
+  CHECK(difference(" --mask-documents=false") > 1e-3);
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ TEST_CASE("fine-tuning starts with a validation and no checkpoint, with AdamW, a
   CHECK_FALSE(exists(work / "run/checkpoints/step_000000000.safetensors"));
   CHECK(contents(work / "run/config.toml").find("optimizer = \"adamw\"") != std::string::npos);
   const Json scored = work.run("evaluate run --data text.txt --json").json();
-  CHECK((scored["context"] == 16 && scored["step"] == 2));
+  CHECK((scored["context"] == 8 && scored["step"] == 2));
+  CHECK(work.run("evaluate run --data text.txt --context 16").status == 0);
   CHECK(work.run("generate run --tokens 1").fails_with(0, "after step 2"));
   CHECK(work.run("inspect run --out a.html --json").json()["step"] == 2);
   CHECK(work.run("train_gpt --resume --out run --qk-norm").fails_with(2, "--qk-norm true conflicts"));
@@ -88,7 +89,8 @@ TEST_CASE("a step on completions is the same in any passes, and resumes") {
   work.run("train_gpt --resume --out run --json").json();
   CHECK(work.are_identical("run", "calm"));
   CHECK(work.run("evaluate run --data pairs.jsonl --json").json()["tokens"] == 6 * (1 + 2 + 3 + 4 + 5));
-  CHECK(work.run(tune + "--context 4").fails_with(0, "cuts the end off"));
+  CHECK(work.run(tune + "--context 4").fails_with(2, "the longest example needs --context 8"));
+  CHECK(work.run(tune + "--context 4 --truncate").json()["truncated_examples"] > 0);
   CHECK(work.run(tune + "--prompt-field question").fails_with(2, "line 1: there is no field 'question'"));
   work.write("pairs.jsonl", R"({"prompt": "1:", "response": "x"})");
   CHECK(work.run(tune).fails_with(2, "choose one with --completion-field from: prompt, response"));

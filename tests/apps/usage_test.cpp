@@ -22,6 +22,11 @@ TEST_CASE("a launcher's variable stops neither --help nor an interactive shell")
         0);
 }
 
+TEST_CASE("a task of srun does not train alone because its shell had a terminal") {
+  const std::string task = "SLURM_STEP_NUM_TASKS=4 SLURM_PTY_PORT=1 SLURM_STEP_ID=0 SLURM_PROCID=1 ";
+  CHECK(Workspace().run(task + Workspace::kTrain + "--steps 0").status != 0);
+}
+
 TEST_CASE("bad input gives status 2, names its cause, and starts no run") {
   const Workspace work;
   work.write("notes.txt", std::string(41, 'a'));

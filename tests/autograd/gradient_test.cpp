@@ -186,7 +186,7 @@ struct Cube {
     return x * x * x;
   }
   template <Real R>
-  static R slope(R x) {
+  static R derivative(R x) {
     return 3 * x * x;
   }
 };
@@ -199,46 +199,17 @@ TEST_CASE_TEMPLATE("a user's functor is an op in every type", T, float, double, 
   CHECK_VALUES(x.grad(), 3, 24);
 }
 
-/// Each replaces Relu's derivative, under one of its two names.
-struct ReluWithSlope : Relu {
-  template <Real R>
-  static R slope(R /*x*/) {
-    return 5;
-  }
-};
-struct ReluWithDerivative : Relu {
+struct SteepRelu : Relu {
   template <Real R>
   static R derivative(R /*x*/) {
     return 7;
   }
 };
 
-struct ProductWithSlopes {
-  template <Real R>
-  static R value(R a, R b) {
-    return a * b;
-  }
-  template <Real R>
-  static R left_slope(R /*a*/, R b) {
-    return b;
-  }
-  template <Real R>
-  static R right_slope(R a, R /*b*/) {
-    return a;
-  }
-};
-
-TEST_CASE("a functor may say slope or derivative, and its own wins over one that it inherits") {
-  const auto gradient_at_3 = [](auto function) {
-    const auto x = tensor({3}).requires_grad();
-    function(x).backward();
-    return x.grad();
-  };
-  CHECK_VALUES(gradient_at_3([](const auto& x) { return unary<ReluWithSlope>("mine", x); }), 5);
-  CHECK_VALUES(gradient_at_3([](const auto& x) { return unary<ReluWithDerivative>("mine", x); }), 7);
-  CHECK_VALUES(gradient_at_3([](const auto& x) { return binary<ProductWithSlopes>("mine", x, x); }), 6);
-  CHECK_VALUES(gradient_at_3([](const auto& x) { return binary<ProductWithSlopes>("mine", 4, x); }), 4);
-  CHECK(ReluSquared::slope(3.0) == 6);
+TEST_CASE("a functor's own derivative wins over one that it inherits") {
+  const auto x = tensor({3}).requires_grad();
+  unary<SteepRelu>("mine", x).backward();
+  CHECK_VALUES(x.grad(), 7);
 }
 
 TEST_CASE("a user's op with a gradient of the wrong shape is named") {

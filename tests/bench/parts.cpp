@@ -50,7 +50,7 @@ struct Small {
 
 template <Floating T>
 void dsmfn() {
-  Small<T> ours("dsmfn"), plain("swiglu");
+  Small<T> ours("dsmfn:mask=learned:router_stats=input"), plain("swiglu");
   const double learning = time_ratio(
       15, [&] { ours.step(); }, [&] { plain.step(); });
   ours.model.on_step({99, 100});

@@ -26,7 +26,7 @@ TEST_CASE("compare gives the relative error and the cosine") {
 
 TEST_CASE("a GPT's gradients agree with its composed twin's and with float's") {
   const auto ids = random_ids({2, 7}), targets = random_ids({2, 7}, 1);
-  for (const char* ffn : {"dsmfn", "dsmfn:combine=sum:router_stats=residual", "dsmfn:mask=random:router=uniform",
+  for (const char* ffn : {"dsmfn", kLearnedDsmfn, "dsmfn:mask=learned:combine=sum", "dsmfn:mask=random:router=uniform",
                           "swiglu", "gelu", "relu2"}) {
     for (const char* arch : {"llama", "gpt2"}) {
       const nn::Gpt<double> model(tiny_gpt(ffn, arch), Rng{1});

@@ -67,6 +67,13 @@ TEST_CASE("a fault gives the shapes, the worst element and both values") {
   CHECK_CLOSE(fault.numeric, 147.0, 1e-7);
 }
 
+TEST_CASE("a number that item took out of the graph is blamed, and not the op that used it") {
+  const auto x = tensor<double>({0.3, -0.8}).requires_grad();
+  const check::Fault fault = check::gradcheck({[&] { return sum(x * x / max(abs(x)).item()); }, {x}}).fault.value();
+  CHECK(fault.site.op == "max");
+  CHECK(fault.hint.starts_with("a value left the graph"));
+}
+
 TEST_CASE("of two faults, the one that backward meets first is named") {
   const auto x = tensor<double>({0.3, -0.8}).requires_grad();
   const auto halved = [](const char* op, const planted::X& input) {

@@ -13,3 +13,12 @@ list(FILTER commands EXCLUDE REGEX "-mno-avx")
 if(commands)
   message(FATAL_ERROR "These still use AVX: ${commands}")
 endif()
+
+# A GPU that is too old gives a build for the CPU, and the reason.
+file(WRITE ${folder}/nvidia-smi "#!/bin/sh\necho 6.1\n")
+file(CHMOD ${folder}/nvidia-smi PERMISSIONS OWNER_READ OWNER_EXECUTE)
+execute_process(COMMAND ${CMAKE_COMMAND} -S ${CHECKOUT} -B ${folder}/old -DGRADUS_NVIDIA_SMI=${folder}/nvidia-smi -DGRADUS_TESTS=OFF
+                        -DGRADUS_MPI=OFF OUTPUT_VARIABLE output ERROR_VARIABLE output RESULT_VARIABLE status)
+if(NOT status EQUAL 0 OR NOT output MATCHES "for the CPU only, because the GPU is sm_61" OR output MATCHES "building the CUDA")
+  message(FATAL_ERROR "${output}")
+endif()

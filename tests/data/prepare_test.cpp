@@ -30,6 +30,33 @@ TEST_CASE("JSON Lines are read as people save them, and a broken record is named
   CHECK_FAILS(data::read_tokens(data::Sources::find({folder / "long.jsonl"})), "line 1 is longer than the limit");
 }
 
+TEST_CASE("Python's NaN and Infinity may stand in a field that is not used") {
+  const TempFolder folder;
+  const auto read = [&](const std::string& bytes) {
+    return spelled(data::read_tokens(data::Sources::find({folder.write("a.jsonlines", bytes)})));
+  };
+  CHECK(read(R"({"score": NaN, "range": [-Infinity, Infinity], "cut": "\ud83d", "text": "NaN, NaN"})") == "|NaN, NaN");
+  CHECK_FAILS(read(R"({"text": NaN})"), "line 1: 'text' must be a string");
+  CHECK_FAILS(read(R"({"score": Nan, "text": "a"})"), "line 1: parse error");
+}
+
+TEST_CASE("a prepared folder that lacks any of its files, or has a part of one, is refused") {
+  const TempFolder folder;
+  const io::Path out = folder / "out";
+  const auto prepared = data::prepare({folder.write("a.txt", "0123456789abcde")}, out, {},
+                                      {.validation_fraction = 0.25, .shard_tokens = 4});
+  REQUIRE(prepared.files.size() == 4);
+  for (const io::Path& file : prepared.files) {
+    const std::string bytes = contents(file);
+    std::filesystem::remove(file);
+    CHECK_FAILS(data::Sources::find({out}), file.filename().string() + ": manifest.json lists this file");
+    folder.write(file, bytes.substr(0, bytes.size() - 2));
+    CHECK_FAILS(data::Sources::find({out}), "truncated");
+    folder.write(file, bytes);
+  }
+  CHECK(data::read_corpus(data::Sources::find({out})).train.size() == 12);
+}
+
 TEST_CASE("the first fault is the one reported") {
   const TempFolder folder;
   folder.write("a.jsonl", "{}");

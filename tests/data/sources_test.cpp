@@ -6,8 +6,8 @@ namespace gradus::testing {
 namespace {
 
 /// The files that a folder of these names gives, as "training | validation | test".
-std::string splits_of(const std::vector<std::string>& names, std::string* remarks = nullptr) {
-  const TempFolder folder;
+std::string splits_of(const std::vector<std::string>& names) {
+const TempFolder folder;
   for (const std::string& name : names) folder.write(name, "ab");
   const auto sources = data::Sources::find({folder.path()});
   std::string text;
@@ -15,16 +15,7 @@ std::string splits_of(const std::vector<std::string>& names, std::string* remark
     for (const io::Path& file : *files) text += file.lexically_relative(folder.path()).string() + " ";
     text += "| ";
   }
-  for (const std::string& remark : sources.remarks) {
-    if (remarks != nullptr) *remarks += remark + "\n";
-  }
   return text.substr(0, text.size() - 3);
-}
-
-bool remarks_on(const std::vector<std::string>& names, const std::string& part) {
-  std::string remarks;
-  splits_of(names, &remarks);
-  return remarks.find(part) != std::string::npos;
 }
 
 std::string text_of(const io::Path& path, const data::ReadOptions& options = {}) {
@@ -48,18 +39,42 @@ TEST_CASE("the same words in a folder of prose or code divide nothing") {
   CHECK(splits_of({"README.md", "a_test.cpp", "main.cpp", "train.cpp"}) ==
         "README.md a_test.cpp main.cpp train.cpp | |");
   CHECK(splits_of({"The Train.txt", "interval.txt"}) == "The Train.txt interval.txt | |");
-  CHECK(remarks_on({"train.txt", "val.txt", "input.txt"}, "val.txt too, since"));
+  }
+
+TEST_CASE("a held-out name counts without a training name beside it") {
+  CHECK(splits_of({"corpus.jsonl", "test.jsonl"}) == "corpus.jsonl | | test.jsonl");
+  CHECK(splits_of({"book.txt", "val.txt"}) == "book.txt | val.txt |");
 }
 
-TEST_CASE("a file that fits no split and a missing shard are named") {
-  CHECK(splits_of({"train.bin", "val.bin", "extra.bin"}) == "train.bin | val.bin |");
-  CHECK(remarks_on({"train.bin", "val.bin", "extra.bin"}, "extra.bin"));
-  CHECK(remarks_on({"train_000000.bin", "train_000002.bin"}, "train_000001 is missing"));
-  CHECK(remarks_on({"a-00000-of-00003-9f.parquet", "a-00002-of-00003-c1.parquet"}, "a-00001 is missing"));
-  CHECK(remarks_on({"a-00000-of-00003.parquet"}, "Only 1 of the 3 shards"));
-  CHECK(remarks_on({"train_8.jsonl", "train_12.jsonl"}, "train_9 is missing, and so are 2 more"));
-  CHECK(!remarks_on({"web_val_000000.bin", "web_train_000001.bin", "web_train_000002.bin"}, "shard"));
-  CHECK(!remarks_on({"1984.txt", "2001.txt"}, "shard"));
+TEST_CASE("a folder is refused where its splits would be a guess") {
+  CHECK_FAILS(splits_of({"train.txt", "val.txt", "input.txt"}), "input.txt belongs to no split");
+  CHECK_FAILS(splits_of({"train.bin", "val.bin", "extra.bin"}), "extra.bin belongs to no split");
+  CHECK_FAILS(splits_of({"wiki.jsonl", "web.jsonl", "train_extra.jsonl", "dev.jsonl"}), "Name the files, as in");
+  CHECK_FAILS(splits_of({"emma.txt", "the acid test.txt"}), "--splits=false");
+}
+
+TEST_CASE("a missing shard is refused") {
+  CHECK_FAILS(splits_of({"train_000000.bin", "train_000002.bin"}), "train_000001 is missing");
+  CHECK_FAILS(splits_of({"a-00000-of-00003-9f.parquet", "a-00002-of-00003-c1.parquet"}), "a-00001 is missing");
+  CHECK_FAILS(splits_of({"train_8.jsonl", "train_12.jsonl"}), "train_9 is missing, and so are 2 more");
+  CHECK(splits_of({"web_val_000000.bin", "web_train_000001.bin", "web_train_000002.bin"}) ==
+        "web_train_000001.bin web_train_000002.bin | web_val_000000.bin |");
+  CHECK(splits_of({"1984.txt", "2001.txt"}) == "1984.txt 2001.txt | |");
+}
+
+TEST_CASE("a held-out file is known under any spelling, through any link, and as a copy") {
+  const TempFolder folder;
+  folder.write("c/a.txt", "abc");
+  const io::Path held_out = folder.write("c/holdout.txt", "xyz");
+  std::filesystem::create_symlink("c/holdout.txt", folder / "link.txt");
+  std::filesystem::create_hard_link(held_out, folder / "hard.txt");
+  for (const io::Path& name : {held_out, folder / "c/../c/./holdout.txt", folder / "link.txt", folder / "hard.txt",
+                               folder.write("copy.txt", "xyz")}) {
+    const auto corpus = data::read_corpus(data::Sources::find({folder / "c"}), data::Sources::find({name}));
+    CHECK(spelled(corpus.train) + " " + spelled(corpus.validation) == "abc xyz");
+  }
+  CHECK_FAILS(data::read_corpus(data::Sources::find({held_out}), data::Sources::find({folder / "link.txt"})),
+              "there is nothing else to train on");
 }
 
 TEST_CASE("links to folders are followed once, and a loop or a broken link is refused") {

@@ -151,6 +151,11 @@ cudaError_t cudaGetDevice(int* device) {
   return health();
 }
 
+cudaError_t cudaDeviceGetPCIBusId(char* text, int size, int device) {
+  static_cast<void>(std::snprintf(text, static_cast<std::size_t>(size), "0000:%02x:00.0", device));
+  return health();
+}
+
 cudaError_t cudaSetDevice(int device) {
   if (device >= settings().gpus) return cudaErrorInvalidDevice;
   if (machine().has_stream) report_fault("the GPU was changed after its stream was made");

@@ -80,7 +80,7 @@ lacks() {
 # MPI and Arrow are lacking throughout.
 way_optional() {
   new_root
-  as root "sh third_party/install.sh && echo text | tee /tmp/a.gz >/tmp/a.zst"
+  as root "sh third_party/install.sh && echo text | tee /tmp/a.gz /tmp/a.csv >/tmp/a.zst"
   lacks libssl-dev "README.md --tokenizer owner/model" OpenSSL
   lacks libcurl4-openssl-dev "README.md --tokenizer owner/model" libcurl
   lacks libpcre2-dev "README.md --tokenizer bpe:300" PCRE2
@@ -88,6 +88,7 @@ way_optional() {
   lacks libutf8proc-dev "README.md --tokenizer /tmp/nfc.json" libutf8proc-dev
   lacks zlib1g-dev /tmp/a.gz zlib1g-dev
   lacks libzstd-dev /tmp/a.zst libzstd-dev
+  lacks libcsv-dev /tmp/a.csv libcsv-dev
 }
 
 for way in "$@"; do

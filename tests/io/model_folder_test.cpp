@@ -26,7 +26,7 @@ TEST_CASE("every layout loads with the logits that it was saved with") {
   const auto ids = randint(0, 19, {2, 8}, rng);
   for (const char* arch : {"llama", "gpt2"}) {
     for (const char* ffn :
-         {"gelu", "relu2", "swiglu", "dsmfn", "dsmfn:combine=sum:mask=random:branches=3:density=0.5",
+         {"gelu", "relu2", "swiglu", "dsmfn", "dsmfn:mask=learned", "dsmfn:combine=sum:mask=random:branches=3:density=0.5",
           "dsmfn:mask=real:mask_start=2:l1=1", "dsmfn:mask=soft:width=full:active=2:router=both"}) {
       for (const bool is_plain : {true, false}) {
         CAPTURE(fmt::format("{} {} {}", arch, ffn, is_plain));
@@ -113,6 +113,34 @@ TEST_CASE("any mixture of switches comes back from its folder") {
     const nn::Inference inference(model);
     CHECK_SAME(io::load_model(folder / "m")(ids), model(ids));
   }
+}
+
+TEST_CASE("a loaded model is saved with its tokenizer, its template, its end token and its separator") {
+  const TempFolder folder;
+  const nn::Gpt<float> model(stored_config("llama", "swiglu"), Rng{});
+  model.set_document_separator(5);
+  io::save_model(model, folder / "first", {.end_of_text = 7, .files = {{"tokenizer.json", "{}"}}});
+  folder.write("first/chat_template.jinja", "main");
+  folder.write("first/additional_chat_templates/tools.jinja", "other");
+  io::save_model(io::load_model(folder / "first"), folder / "second");
+  for (const char* name : {"tokenizer.json", "chat_template.jinja", "additional_chat_templates/tools.jinja"})
+    CHECK(contents(folder / "second" / name) == contents(folder / "first" / name));
+  CHECK(detail::Json::parse(contents(folder / "second/config.json"))["eos_token_id"] == 7);
+  CHECK(io::load_model(folder / "second").document_separator() == 5);
+}
+
+TEST_CASE("weights keep their narrow type only while that rounds nothing") {
+  const TempFolder folder;
+  io::save_model(nn::Gpt<float>(stored_config("llama", "swiglu"), Rng{}), folder / "narrow", {.dtype = "BF16"});
+  const auto model = io::load_model(folder / "narrow");
+  const auto saved_type = [&] {
+    io::save_model(model, folder / "next");
+    CHECK_SAME(io::load_model(folder / "next").parameter("norm.weight"), model.parameter("norm.weight"));
+    return detail::Json::parse(contents(folder / "next/config.json"))["torch_dtype"];
+  };
+  CHECK(saved_type() == "bfloat16");
+  model.parameter("norm.weight").detach() += 1e-5;
+  CHECK(saved_type() == "float32");
 }
 
 TEST_CASE("every half rounds to itself, and a tie to the even one") {

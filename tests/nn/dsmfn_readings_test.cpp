@@ -150,9 +150,31 @@ TEST_CASE("the L1 penalty zeros planted useless units, which are then compacted 
 }
 
 TEST_CASE("a config lists the later options only where they are set") {
-  CHECK(nn::resolve({.ffn = "dsmfn:active=0"}).ffn.ends_with(":router_gain=1"));
-  CHECK(nn::resolve({.ffn = "dsmfn:active=2"}).ffn.ends_with(":router_gain=1:active=2"));
+  CHECK(nn::resolve({.ffn = "dsmfn:active=0"}).ffn.ends_with(":router_gain=8"));
+  CHECK(nn::resolve({.ffn = "dsmfn:active=2"}).ffn.ends_with(":router_gain=8:active=2"));
   CHECK_FAILS(nn::resolve({.ffn = "dsmfn:top=2"}), ":active=0");
+}
+
+TEST_CASE("the default mask is soft, and an option of pruning implies a learned one") {
+  const auto mask_of = [](const char* ffn) { return nn::Variant(nn::resolve({.ffn = ffn}).ffn).text("mask"); };
+  CHECK(nn::resolve({}).ffn == nn::resolve({.ffn = "dsmfn:branches=4"}).ffn);
+  CHECK(mask_of("dsmfn") == "soft");
+  CHECK(mask_of("dsmfn:density=0.75") == "learned");
+  CHECK(mask_of("dsmfn:ramp_end=0.5") == "learned");
+  CHECK(mask_of("dsmfn:density=0.5:mask=random") == "random");
+}
+
+TEST_CASE("padding counts for nothing in the balancing term") {
+  const nn::Gpt<double> model(tiny_gpt(kTop1Dsmfn), Rng{1});
+  randomise(model);
+  const auto ids = random_ids({1, 9}), is_real = arange<Index>(9).unsqueeze(0) < 5;
+  const auto targets = where(is_real, random_ids({1, 9}, 1), full<Index>({}, CrossEntropyOptions{}.ignore_index));
+  const auto alone = model.loss(ids.slice(1, 0, 5), targets.slice(1, 0, 5));
+  for (const bool recomputes : {false, true}) {
+    model.set_recompute(recomputes);
+    CHECK_CLOSE(model.loss({.ids = ids, .attention_mask = is_real}, targets), alone, 1e-12);
+    CHECK_CLOSE(model.loss({.ids = ids, .document_ids = cast<Index>(is_real) - 1}, targets), alone, 1e-12);
+  }
 }
 
 TEST_CASE("an option that would have no effect is refused") {
@@ -160,7 +182,7 @@ TEST_CASE("an option that would have no effect is refused") {
   CHECK_FAILS(make_dsmfn("mask_start=2"), "mask_start needs mask=real");
   CHECK_FAILS(make_dsmfn("mask=soft:density=0.5"), "density needs a learned or random mask");
   CHECK_FAILS(make_dsmfn("mask=real:ramp_end=0.5"), "ramp_end needs a mask that thins");
-  CHECK_FAILS(make_dsmfn("router=linear:router_gain=8"), "router_gain needs router=mlp");
+  CHECK_FAILS(make_dsmfn("router=linear:router_gain=4"), "router_gain needs router=mlp");
   CHECK_FAILS(make_dsmfn("router=uniform:active=1"), "active needs a router");
   CHECK_FAILS(make_dsmfn("balance=1"), "balance needs active");
   CHECK_FAILS(make_dsmfn("active=5"), "active must be a whole number in [0, 4]");

@@ -8,6 +8,7 @@ std::vector<nn::GptConfig> layouts() {
           tiny_gpt("relu2"),
           tiny_gpt("swiglu"),
           tiny_gpt("dsmfn"),
+ tiny_gpt(kLearnedDsmfn),
           tiny_gpt("dsmfn:combine=sum:mask=random:router_stats=residual", "gpt2"),
           tiny_gpt(kSoftDsmfn),
           tiny_gpt(kTop1Dsmfn),
@@ -23,7 +24,7 @@ TEST_CASE("every parameter's gradient matches a finite difference of the loss") 
     const NoGrad no_grad;
     Rng rng{2};
     for (const auto& parameter : model.parameters()) {
-      if (parameter.name.ends_with("mask_scores") && config.ffn == "dsmfn") continue;  // A surrogate
+      if (parameter.name.ends_with("mask_scores") && config.ffn == kLearnedDsmfn) continue;  // A surrogate
       if (parameter.name.ends_with("k_proj.bias")) continue;  // It moves all of a query's scores alike.
       INFO(config.ffn, " ", parameter.name);
       const auto start = parameter.value.clone(), direction = randn<double>(start.shape(), rng);

@@ -6,7 +6,7 @@ namespace {
 
 TEST_CASE("recomputing the blocks changes no gradient and no later dropout mask") {
   nn::register_variant<Penalised>("penalised");
-  for (const char* ffn : {"gelu", "dsmfn", kTop1Dsmfn, "penalised"}) {
+  for (const char* ffn : {"gelu", "dsmfn", kLearnedDsmfn, kTop1Dsmfn, "penalised"}) {
     for (const bool freezes_embedding : {false, true}) {
       CAPTURE(std::string(ffn));
       nn::GptConfig config = tiny_gpt(ffn);

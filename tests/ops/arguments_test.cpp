@@ -35,6 +35,22 @@ TEST_CASE("indices are checked, and may count from the end where PyTorch's may")
   CHECK_FAILS(rows % 0, "divided by zero");
 }
 
+TEST_CASE("a product overflows only if its result does") {
+  CHECK_VALUES(prod(arange<float>(64)), 0);
+  CHECK_VALUES(prod(flip(arange<float>(64), 0)), 0);
+  CHECK_VALUES(prod(tensor({0x1p100, 0x1p100, 0x1p-100, 0x1p-99})), 2);
+  CHECK_VALUES(cumprod(arange<float>(64), 0)[63], 0);
+}
+
+TEST_CASE("a value that is overwritten gets no gradient") {
+  const auto source = tensor({7, 8, 9}).requires_grad();
+  const auto places = tensor<Index>({1, 1, 0});
+  for (const auto& y : {scatter(zeros({2}), 0, places, source), index_put(zeros({2}), {places}, source)}) {
+    CHECK_VALUES(y, 9, 8);
+    CHECK_VALUES(grad(sum(y), source)[0], 0, 1, 1);
+  }
+}
+
 TEST_CASE("products have exact gradients at zeros") {
   const auto x = tensor({2, 0, 3}).requires_grad();
   CHECK_VALUES(grad(prod(x), x)[0], 0, 6, 0);

@@ -25,7 +25,7 @@ TEST_CASE("reductions over one axis, several and all") {
 
 TEST_CASE("vector_norm takes p where norm takes the axes") {
   const auto x = tensor({2, 2}, {3, -4, 0, 12});
-  CHECK_VALUES(norm(x, 1), 5, 12);
+  CHECK_VALUES(norm(x, {1}), 5, 12);
   CHECK_VALUES(vector_norm(x), 13);
   CHECK_VALUES(vector_norm(x, 1), 19);
   CHECK_VALUES(vector_norm(x, 0), 3);

@@ -32,6 +32,19 @@ TEST_CASE("a second moment for each neuron rescales Muon's steps along the longe
   }
 }
 
+TEST_CASE("Muon takes a convolution's kernel as the matrix of its output channels") {
+  Rng rng{2};
+  const auto gradient = randn<double>({4, 18}, rng);
+  const auto after_step = [&](const Shape& shape) {
+    const auto w = zeros<double>(shape).requires_grad();
+    optim::Muon<double> optimizer({{"w", w}}, {.lr = 0.1});
+    w.backward(gradient.reshape(shape));
+    optimizer.step();
+    return values(w);
+  };
+  CHECK_SAME(after_step({4, 2, 3, 3}), after_step({4, 18}));
+}
+
 TEST_CASE("a recipe moves the rows of a sparse table that were read, at their own rate, and no others") {
   const nn::Parameter<double> table = detail::sparse_table<double, Cpu>("table", 3, 2);
   table.value.requires_grad();

@@ -177,7 +177,7 @@ class Pages(Browser):
         self.assertIn("Token 2 “c” gives token 1 “b”", page.inner_text("#matrix-readout"))
 
     def test_a_run_shows_every_view_and_they_follow_the_keyboard(self):
-        path = self.inspect(self.train("--ffn", "dsmfn"), "--prompt", "const auto y = x + 1;")
+        path = self.inspect(self.train("--mask", "learned"), "--prompt", "const auto y = x + 1;")
         page = self.open(path)
         self.assertEqual(page.locator("nav a").count(), 10)
         for section in page.locator("section").all():

@@ -1,6 +1,8 @@
 """Corpora as Python's libraries write them."""
 
+import csv
 import gzip
+import io
 import json
 import shlex
 import signal
@@ -45,6 +47,23 @@ class Formats(Workspace):
             )
             self.refuses(self.write(f"plain.jsonl.{extension}", LINES), f"plain.jsonl.{extension}")
 
+    def test_tables_as_spreadsheets_save_them(self) -> None:
+        texts = [text for text in DOCUMENTS[:40] if text] + ['a, b; "c"\td', " é\n😀 ", "007"]
+        expected = [id for text in texts for id in [256, *text.encode()]]
+        for name, encoding, title, dialect in [
+            ("a.csv", "utf-8", "", {}),
+            ("a.CSV", "utf-8-sig", "", {"delimiter": ";"}),
+            ("a.csv", "utf-8", "sep=;\r\n", {"delimiter": ";", "quoting": csv.QUOTE_ALL}),
+            ("a.csv", "utf-8", "Table 1,,\n\n", {"lineterminator": "\n"}),
+            ("a.tsv", "utf-16", "", {"delimiter": "\t"}),
+        ]:
+            table = io.StringIO()
+            csv.writer(table, **dialect).writerows([["id", "Text", ""], *([1, text, ""] for text in texts), [""] * 3])
+            self.assert_same_ids(self.prepare(self.write(name, (title + table.getvalue()).encode(encoding))), expected)
+        self.refuses(self.write("a.csv", "id,body\n1,a\n"), "there is no column 'text'")
+        self.refuses(self.write("a.csv", "id,text\n1,a, b\n"), "row 2 has 3 cells")
+        self.refuses(self.write("a.csv", 'id,text\n1,"a\n2,b\n'), "row 2: a cell that starts with a quote")
+
     def test_parquet(self) -> None:
         large = pyarrow.array(DOCUMENTS, pyarrow.large_string())
         for column, options in [
@@ -71,7 +90,7 @@ class Formats(Workspace):
         small = shlex.split("--layers 1 --dim 32 --context 16 --steps 3 --overwrite --out")
         losses = {
             result("train_gpt", "--data", data, *field, *small, self.folder / "run")["val_loss"]
-            for data in (lines, rows, self.folder / "out")
+            for data, field in [(lines, field), (rows, field), (self.folder / "out", [])]
         }
         scores = {result("evaluate", self.folder / "run", "--data", data, *field)["loss"] for data in (lines, rows)}
         self.assertEqual((len(losses), len(scores)), (1, 1))

@@ -23,7 +23,7 @@ from programs import Workspace, own_text, result, run
 FINEWEB = "kjj0/fineweb10B-gpt2"
 VALIDATION = "fineweb_val_000000.bin"
 TINY = shlex.split("--layers 1 --dim 32 --context 16 --steps 2 --batch 2")
-BRIEFLY = ("--tokens", 8, "--threads", 1)
+BRIEFLY = ("--tokens", 8, "--threads", 1, "--stop=false")
 NO_WAIT = {"Retry-After": 0}
 
 

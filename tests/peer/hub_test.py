@@ -167,6 +167,15 @@ class Cache(HubCase):
             with self.subTest(revision):
                 self.assert_same_cache(f"ada/tiny@{revision}")
 
+    def test_a_tuned_model_keeps_its_templates_and_its_adapter_the_commit(self) -> None:
+        self.hub.files["ada/tiny/additional_chat_templates/tools.jinja"] = b"{{ tools }}"
+        self.hub.revisions.add("v2")
+        out, data = self.folder / "run", self.write("a.txt", "the gradient " * 50)
+        result("train_gpt", "--init", "ada/tiny@v2", "--lora", 2, "--steps", 1, "--data", data, "--out", out)
+        self.assertEqual((out / "model/additional_chat_templates/tools.jinja").read_text(), "{{ tools }}")
+        config = json.loads((out / "adapter/adapter_config.json").read_text())
+        self.assertEqual((config["base_model_name_or_path"], config["revision"]), ("ada/tiny", self.hub.commit))
+
     def test_a_repository_in_sha256(self) -> None:
         self.hub.commit = "e2" * 32
         self.assert_same_cache()

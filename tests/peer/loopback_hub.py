@@ -1,6 +1,7 @@
 """A small stand-in for the Hugging Face hub, on loopback, with faults to order."""
 
 import hashlib
+import json
 import ssl
 import threading
 from dataclasses import dataclass
@@ -114,6 +115,8 @@ class Request(BaseHTTPRequestHandler):
         hub.tokens.append(self.headers["Authorization"])
         if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             return self.refuse(401, "RepoNotFound")
+        if path.startswith("/api/models/"):
+            return self.list_folder(*unquote(path).removeprefix("/api/models/").split(f"/tree/{hub.commit}/"))
         repository, _, rest = path.removeprefix("/resolve-cache")[1:].partition("/resolve/")
         if repository in hub.moved:
             return self.answer(307, {"Location": f"{hub.moved[repository]}/resolve/{rest}"})
@@ -127,6 +130,13 @@ class Request(BaseHTTPRequestHandler):
         return self.serve_file(path, f"{repository}/{file}")
 
     do_HEAD = do_GET
+
+    def list_folder(self, repository: str, folder: str) -> None:
+        names = [name for name in self.server.files if name.startswith(f"{repository}/{folder}/")]
+        if not names:
+            return self.refuse(404, "EntryNotFound")
+        entries = [{"type": "file", "path": name.removeprefix(f"{repository}/")} for name in names]
+        return self.answer(200, {}, json.dumps(entries).encode())
 
     def serve_file(self, path: str, name: str) -> None:
         hub = self.server

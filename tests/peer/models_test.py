@@ -132,14 +132,24 @@ class Small(Comparison):
             "--ffn swiglu --qkv-bias --out-bias --head-size 8",
             "--ffn swiglu --rope-scaling llama3:original_max_position_embeddings=24",
             "--ffn swiglu --window 5 --rope-scaling linear:factor=2",
-            "--ffn swiglu --qkv-bias --window 5",
-            "--ffn swiglu --qk-norm --window 5 --window-pattern SL",
+            "--ffn swiglu --qkv-bias --window 5 --tokenizer bpe:500",
+            "--ffn swiglu --window 5 --tokenizer bpe:500",
+            "--ffn swiglu --qk-norm --window 5 --window-pattern SL --tokenizer bpe:500",
         ]:
             ours = result("train_gpt", *data, *common, *flags.split(), "--out", self.folder / "run")["val_loss"]
             folder = self.folder / "run" / "model"
             error = abs(ours - windowed_loss(open_model(folder), encode(folder, text), 32))
             print(f"{flags}: the loss differs by {error:.1e}")
             self.assertLess(error, 1e-4)
+            automatic: Any = transformers.AutoTokenizer.from_pretrained(folder)
+            self.assert_same_ids(automatic(CODE + " 12345")["input_ids"], encode(folder, CODE + " 12345").tolist())
+
+    def test_linear_scaling_lengthens_the_context(self) -> None:
+        scaling = LINEAR | {"factor": 4.0}
+        folder = self.random_model("llama", {"max_position_embeddings": 16, "rope_parameters": scaling})
+        ours = result("evaluate", folder, "--data", self.write("a.txt", CODE))
+        self.assertEqual(ours["context"], 64)
+        self.assertAlmostEqual(ours["loss"], windowed_loss(open_model(folder), encode(folder, CODE), 64), delta=1e-4)
 
     def test_distilgpt2(self) -> None:
         self.compare("distilbert/distilgpt2", "distilgpt2")

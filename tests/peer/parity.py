@@ -20,16 +20,18 @@ MUON_TOLERANCE = 15 * 2**-9
 # A bias on the keys moves all of a query's scores alike. Its gradient is zero, and both sides hold only rounding.
 WITHOUT_GRADIENT = "k_proj.bias"
 
+PLAIN = "score_lr=0.01:router_stats=input:router_lr=0"
 MODELS = {
     "gpt2": Config("gpt2", "gelu", kv_heads=4),
     "llama": Config("llama", "swiglu", kv_heads=2),
     "modern": Config("llama", "swiglu", kv_heads=2, bigrams=301),
-    "dsmfn concat": Config("llama", "dsmfn:combine=concat", kv_heads=2),
-    "dsmfn sum": Config("llama", "dsmfn:combine=sum", kv_heads=4),
-    "dsmfn soft": Config("llama", "dsmfn:mask=soft:width=full:combine=sum:router=both:score_lr=0.003", kv_heads=2),
-    "dsmfn l1": Config("llama", "dsmfn:mask=real:l1=100", kv_heads=2),
-    "dsmfn top 1": Config("llama", "dsmfn:mask=soft:width=full:active=1:router=linear:balance=0.3", kv_heads=2),
-    "dsmfn top 2": Config("llama", "dsmfn:active=2:combine=sum:router=both", kv_heads=2),
+    "dsmfn": Config("llama", "dsmfn", kv_heads=2),
+    "dsmfn concat": Config("llama", f"dsmfn:mask=learned:combine=concat:{PLAIN}", kv_heads=2),
+    "dsmfn sum": Config("llama", f"dsmfn:mask=learned:combine=sum:{PLAIN}", kv_heads=4),
+    "dsmfn soft": Config("llama", "dsmfn:width=full:combine=sum:router=both:router_lr=0", kv_heads=2),
+    "dsmfn l1": Config("llama", f"dsmfn:mask=real:l1=100:{PLAIN}", kv_heads=2),
+    "dsmfn top 1": Config("llama", f"dsmfn:width=full:active=1:router=linear:balance=0.3:{PLAIN}", kv_heads=2),
+    "dsmfn top 2": Config("llama", f"dsmfn:mask=learned:active=2:combine=sum:router=both:{PLAIN}", kv_heads=2),
 }
 
 
@@ -54,10 +56,12 @@ def dsmfn_layers(model: Gpt) -> list[Dsmfn]:
 
 
 def make_optimizers(model: Gpt, *, muon: bool) -> list[torch.optim.Optimizer]:
-    matrices, scores, rest = [], [], []
+    matrices, scores, routers, rest = [], [], [], []
     for name, parameter in model.named_parameters():
         if name.endswith("mask_scores"):
             scores.append(parameter)
+        elif ".router_" in name and dsmfn_layers(model)[0].router_lr:
+            routers.append(parameter)
         elif muon and name.endswith("_proj.weight"):
             matrices.append(parameter)
         else:
@@ -67,6 +71,8 @@ def make_optimizers(model: Gpt, *, muon: bool) -> list[torch.optim.Optimizer]:
     ]
     if scores:
         optimizers.append(torch.optim.Adam(scores, lr=dsmfn_layers(model)[0].score_lr))
+    if routers:
+        optimizers.append(torch.optim.Adam(routers, lr=dsmfn_layers(model)[0].router_lr))
     if matrices:
         optimizers.append(torch.optim.Muon(matrices, lr=RECIPE.muon_lr, weight_decay=RECIPE.weight_decay))
     return optimizers

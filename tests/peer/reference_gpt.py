@@ -53,10 +53,11 @@ class Dsmfn(nn.Module):
         super().__init__()
         options = dict(option.split("=") for option in config.ffn.split(":")[1:])
         branches, width = 4, config.hidden if options.get("width") == "full" else config.hidden // 4
-        self.sums, self.kind = options.get("combine") == "sum", options.get("mask", "learned")
+        self.sums, self.kind = options.get("combine") == "sum", options.get("mask", "soft")
         self.active, self.balance = int(options.get("active", 0)), float(options.get("balance", 0.01))
         self.l1, self.router = float(options.get("l1", 0)), options.get("router", "mlp")
-        self.score_lr = float(options.get("score_lr", 0.01))
+        self.score_lr, self.router_lr = (float(options.get(key, 0.003)) for key in ("score_lr", "router_lr"))
+        self.routes_on_stream = options.get("router_stats", "residual") == "residual"
         self.gate_proj = nn.Linear(config.dim, branches * width, bias=False)
         self.up_proj = nn.Linear(config.dim, branches * width, bias=False)
         self.down_proj = nn.Linear(width if self.sums else branches * width, config.dim, bias=False)
@@ -70,11 +71,11 @@ class Dsmfn(nn.Module):
         self.register_buffer("mask", (torch.rand(branches, width).argsort() >= masked).float())
         self.balance_loss = torch.zeros(())
 
-    def branch_weights(self, x: Tensor) -> Tensor:
+    def branch_weights(self, x: Tensor, stream: Tensor) -> Tensor:
         branches = len(self.mask)
         logits = self.router_linear(x) if self.router != "mlp" else torch.zeros(())
         if self.router != "linear":
-            variance, mean = torch.var_mean(x, dim=-1, correction=0)
+            variance, mean = torch.var_mean(stream if self.routes_on_stream else x, dim=-1, correction=0)
             stats = torch.stack([mean, (variance + 1e-5).sqrt()], dim=-1)
             logits = logits + self.router_out(functional.silu(self.router_in(stats)))
         alpha = logits.softmax(dim=-1)
@@ -89,14 +90,14 @@ class Dsmfn(nn.Module):
             kept = kept / kept.sum(-1, keepdim=True) * (1 if self.sums else self.active)
         return torch.zeros_like(alpha).scatter(-1, chosen, kept)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, stream: Tensor) -> Tensor:
         gate, up = (project(x).unflatten(-1, self.mask.shape) for project in (self.gate_proj, self.up_proj))
         if self.kind == "learned":
             units = functional.silu(gate) * up * (self.mask + (self.mask_scores - self.mask_scores.detach()))
         else:
             mask = self.mask_scores if self.kind == "real" else 2 * self.mask_scores.sigmoid()
             units = functional.silu(gate * mask) * up
-        weighted = units * self.branch_weights(x).unsqueeze(-1)
+        weighted = units * self.branch_weights(x, stream).unsqueeze(-1)
         y: Tensor = self.down_proj(weighted.sum(-2) if self.sums else weighted.flatten(-2))
         return y
 
@@ -184,7 +185,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, ids: Tensor) -> Tensor:
         h = x + self.self_attn(self.input_layernorm(x), ids)
-        y: Tensor = h + self.mlp(self.post_attention_layernorm(h))
+        normed = self.post_attention_layernorm(h)
+        y: Tensor = h + (self.mlp(normed, h) if isinstance(self.mlp, Dsmfn) else self.mlp(normed))
         return y
 
 

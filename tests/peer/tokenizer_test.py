@@ -211,7 +211,8 @@ class Settings(Comparison):
         theirs.decoder = decoders.ByteLevel()
         alphabet = pre_tokenizers.ByteLevel.alphabet()
         theirs.train_from_iterator([text], trainers.BpeTrainer(vocab_size=1999, initial_alphabet=alphabet))
-        ours = result("prepare", self.write("a.txt", text), "--tokenizer", "bpe:2000", "--out", self.folder / "out")
+        flags = ["--tokenizer", "bpe:2000", "--val-fraction", 0, "--out", self.folder / "out"]
+        ours = result("prepare", self.write("a.txt", text), *flags)
         self.assertEqual(ours["vocab"], 2000)
         # Both take the commonest pair, and differ only in ties.
         self.assertAlmostEqual(ours["tokens"] / len(theirs.encode(text).ids), 1, delta=0.002)

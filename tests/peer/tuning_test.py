@@ -9,6 +9,7 @@ from typing import Any
 
 import peft
 import torch
+import transformers
 from model_case import PROMPT, Comparison, encode, open_model, windowed_loss
 from programs import own_text, result, run
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
@@ -50,18 +51,8 @@ class Tuning(Comparison):
             examples = [(q, [*a, 299]) for q, a in zip(ids[::2], ids[1::2], strict=True)]
             self.assertTrue(100 < sum(len(q + a) - 1 for q, a in examples) < 180)
             (base / "generation_config.json").write_text('{"eos_token_id": 299}')
-            flags = [
-                "--init",
-                base,
-                "--data",
-                data,
-                "--val",
-                data,
-                "--prompt-field",
-                "q",
-                "--completion-field",
-                "a",
-            ]
+            flags = ["--init", base, "--data", data, "--val", self.write("copy.jsonl", data.read_bytes())]
+            flags += ["--prompt-field", "q", "--completion-field", "a", "--keep", "last"]
             flags += [*PLAIN, "--batch", 1, "--accumulate", 2, "--overwrite"]
             start, end = self.folder / "start", self.folder / "end"
             result("train_gpt", *flags, "--lora", 3, "--lora-alpha", 7, *targets, "--steps", 0, "--out", start)
@@ -103,23 +94,54 @@ class Tuning(Comparison):
         tokenizer.save(str(folder / "tokenizer.json"))
         model, text = open_model(folder), own_text()[:600]
         data = self.write("a.txt", text)
-        self.assertEqual(run("evaluate", folder, "--data", data).stderr.count("--special-tokens"), 1)
         expected = windowed_loss(model, encode(folder, text), 128)
-        self.assertAlmostEqual(
-            result("evaluate", folder, "--data", data, "--special-tokens")["loss"], expected, delta=1e-4
-        )
-        flags = ["--data", data, "--val", data, "--special-tokens", "--dtype", "f32", "--steps", 0]
+        self.assertAlmostEqual(result("evaluate", folder, "--data", data)["loss"], expected, delta=1e-4)
+        flags = ["--data", data, "--val", self.write("copy.txt", text), "--dtype", "f32", "--steps", 0]
         trained = result("train_gpt", "--init", folder, *flags, "--out", self.folder / "run")
         self.assertAlmostEqual(trained["val_loss"], expected, delta=1e-4)
         records = self.write_lines([{"text": "a"}, {"text": "b"}])
-        self.assertEqual(self.prepare(records, "--tokenizer", folder, "--special-tokens"), [300, 97, 299, 300, 98])
+        self.assertEqual(self.prepare(records, "--tokenizer", folder), [300, 97, 299, 300, 98])
 
         prompt = encode(folder, PROMPT)[None]
         greedy = model.generate(prompt, do_sample=False, max_new_tokens=9)[0, prompt.size(1) :].tolist()
         (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": [300, greedy[-1]]}))
         stopped = open_model(folder).generate(prompt, do_sample=False, max_new_tokens=20)[0, prompt.size(1) : -1]
-        ours = result("generate", folder, "--prompt", PROMPT, "--special-tokens", "--stop", "--temperature", 0)
+        ours = result("generate", folder, "--prompt", PROMPT, "--temperature", 0)
         self.assertEqual(ours["ids"], stopped.tolist())
+
+    def test_a_narrow_model_is_saved_as_it_was_scored(self) -> None:
+        """Steps this small are lost in bf16. `transformers` takes the type from config.json."""
+        base, text = self.random_model("llama", {}, "bfloat16"), own_text()[:900]
+        flags = ["--init", base, "--data", self.write("a.txt", text), "--val", self.write("b.txt", text)]
+        flags += ["--lr", 2e-5, "--steps", 16, "--batch", 2, "--dtype", "f32", "--overwrite", "--out", self.folder / "run"]
+        losses = []
+        for more, dtype in [([], torch.float32), (["--lora", 4], torch.float32), (["--save-dtype", "bf16"], torch.bfloat16)]:
+            losses.append(result("train_gpt", *flags, *more)["val_loss"])
+            model: Any = transformers.AutoModelForCausalLM.from_pretrained(self.folder / "run" / "model")
+            self.assertEqual(model.dtype, dtype)
+            self.assertAlmostEqual(windowed_loss(model.float(), encode(base, text), 128), losses[-1], delta=1e-4)
+        self.assertLess(losses[0], losses[2] - 1e-3)
+
+    def test_a_record_is_one_document_whatever_tokens_it_holds(self) -> None:
+        folder = self.random_model("llama", {})
+        chats = [f"{a}<|endoftext|>{b}<|endoftext|>" for a, b in zip(self.pieces(2), self.pieces(3), strict=False)]
+        data, model = self.write_lines([{"text": chat} for chat in chats]), open_model(folder)
+        first, second = (encode(folder, chat).tolist() for chat in chats)
+        expected = (nats(model, [299], [*first, 299]) + nats(model, [299], second)).item() / (len(first + second) + 1)
+        self.prepare(data, "--tokenizer", folder, "--val-fraction", 0)
+        for source in (data, self.folder / "out"):
+            ours = result("evaluate", folder, "--data", source, "--mask-documents")
+            self.assertAlmostEqual(ours["loss"], expected, delta=1e-4)
+
+    def test_the_end_token_that_training_taught_stops_both_programs(self) -> None:
+        """The config's end token is 0, and the tokenizer's 299."""
+        base, out = self.random_model("llama", {}), self.folder / "run"
+        data = self.write_lines([{"prompt": "a", "completion": "b"}] * 20)
+        result("train_gpt", "--init", base, "--data", data, "--lr", 0.01, "--steps", 40, "--batch", 1, "--out", out)
+        self.assertEqual(result("generate", out, "--prompt", "a", "--temperature", 0)["text"], "b")
+        theirs = open_model(out / "model").generate(encode(base, "a")[None], do_sample=False, max_new_tokens=9)
+        self.assertEqual(theirs[0].tolist(), [97, 98, 299])
+        self.assertEqual(len(result("generate", out, "--prompt", "a", "--stop=false", "--tokens", 9)["ids"]), 9)
 
     def test_choices(self) -> None:
         """The labels are `transformers`' answers by one measure, so the other shows how often the two agree."""

@@ -6,8 +6,8 @@ cd "$(dirname "$0")/../.."
 arch=${GRADUS_ARCH:-native}
 release=.cache/release-$arch
 if [ ! -f "$release/build/CMakeCache.txt" ]; then
-  git cat-file -e 8e731cb 2>/dev/null || { echo "This copy's history lacks the release, 8e731cb." >&2 && exit 0; }
-  mkdir -p "$release" && git archive 8e731cb | tar -x -C "$release"
+  git cat-file -e b0a6d3e 2>/dev/null || { echo "This copy's history lacks the release, b0a6d3e." >&2 && exit 0; }
+  mkdir -p "$release" && git archive b0a6d3e | tar -x -C "$release"
   cmake -S "$release" -B "$release/build" -DGRADUS_CUDA=OFF -DGRADUS_TESTS=OFF -DGRADUS_ARCH="$arch" >&2
 fi
 cmake --build "$release/build" -j "$(sh third_party/jobs.sh)" --target "$@" >&2

@@ -44,14 +44,15 @@ class Promises(unittest.TestCase):
             self.assertLessEqual(old, new, program)
 
     def test_runs_resume_repeat_and_are_overwritten(self):
-        # The release trained on every file of this folder, and its runs must go on doing so.
-        self.write("set/README.md", "About the data\0")
-        for split in ("train", "validation"):
+        # The release left out extra.jsonl and read CSV as text, and its runs must go on doing so.
+        self.write("table.csv", "text\n" + TEXT)
+        for split in ("train", "validation", "extra"):
             self.write(
                 f"set/{split}.jsonl", "".join(json.dumps({"text": line}) + "\n" for line in TEXT.splitlines())
             )
         self.result(RELEASED, "prepare text.txt --tokenizer bpe:300 --out tokens")
         cases = ["", "--data text.txt --tokenizer bpe:280", "--data tokens --arch gpt2 --ffn gelu", "--data set"]
+        cases += ["--data table.csv --ffn dsmfn", "--data set --mask-documents --neuron-beta2 0"]
         for number, flags in enumerate(cases):
             with self.subTest(flags):
                 whole = self.result(RELEASED, f"train_gpt {SMALL} {flags} --out whole{number}")["val_loss"]
@@ -59,9 +60,8 @@ class Promises(unittest.TestCase):
                 self.result(CURRENT, f"train_gpt --resume --out half{number} --stop-after 12")
                 resumed = self.result(CURRENT, f"train_gpt --resume --out half{number}")["val_loss"]
                 self.assertAlmostEqual(resumed, whole, places=5)
-                if flags != "--data set":
-                    repeated = self.result(CURRENT, f"train_gpt --config whole{number}/config.toml")["val_loss"]
-                    self.assertAlmostEqual(repeated, whole, places=5)
+                repeated = self.result(CURRENT, f"train_gpt --config whole{number}/config.toml")["val_loss"]
+                self.assertAlmostEqual(repeated, whole, places=5)
                 old, new = (
                     self.result(apps, f"evaluate whole{number} --data text.txt --dtype f32")
                     for apps in (RELEASED, CURRENT)

@@ -6,8 +6,12 @@
 
 namespace gradus::testing {
 
+/// DSMFN with the most machinery: a hard mask that learns, thins and freezes.
+inline constexpr const char* kLearnedDsmfn =
+    "dsmfn:mask=learned:score_lr=0.01:router_stats=input:router_gain=1:router_lr=0";
+
 /// Its weights are large enough for every layer to matter to the output.
-inline nn::GptConfig tiny_gpt(const std::string& ffn = "dsmfn", const std::string& arch = "llama") {
+inline nn::GptConfig tiny_gpt(const std::string& ffn = kLearnedDsmfn, const std::string& arch = "llama") {
   return {.arch = arch,
           .vocab = 19,
           .context = 12,

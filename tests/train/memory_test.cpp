@@ -7,7 +7,7 @@ namespace {
 
 TEST_CASE_TEMPLATE("the estimate is within a quarter of what a step takes", T, float, bf16) {
   for (const char* ffn :
-       {"gelu", "dsmfn", "dsmfn:mask=soft:width=full:combine=sum", "dsmfn:mask=soft:width=full:active=1"}) {
+       {"gelu", "dsmfn", "dsmfn:mask=learned", "dsmfn:mask=soft:width=full:combine=sum", "dsmfn:mask=soft:width=full:active=1"}) {
     INFO(std::string(ffn));
     const Index before = Cpu::allocator().stats().in_use;
     Cpu::allocator().reset_peak();

@@ -1,5 +1,6 @@
 #include "gradus/train/session.hpp"
 
+#include "gradus/check/gradcheck.hpp"
 #include "gradus/train/divergence.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
@@ -108,6 +109,40 @@ TEST_CASE("a run's folder is not taken over by another run") {
   folder.write("theirs/metrics.jsonl", "{\"step\": 1}\n");
   CHECK_FAILS(start("theirs", ""), "has metrics but no checkpoint");
   CHECK(contents(folder / "theirs/metrics.jsonl") == "{\"step\": 1}\n");
+}
+
+TEST_CASE("a run's folder refuses another rate and other data, with no settings to tell it") {
+  const TempFolder folder;
+  const auto start = [&](train::Recipe recipe, Index shift) {
+    train::Trainer trainer(Slope(0), recipe, [=](Index first, Index count) { return line_examples(first + shift, count); });
+    train::RunStore store(folder / "run");
+    train::Session(trainer, store).step();
+  };
+  start(kPlainSgd, 0);
+  train::Recipe other = kPlainSgd;
+  other.batch = 4;
+  other.accumulate = 1;
+  start(other, 0);  // The same updates
+  other.lr = 0.02;
+  CHECK_FAILS(start(other, 0), "lr was 0.01, and is now 0.02");
+  CHECK_FAILS(start(kPlainSgd, 1), "data was");
+}
+
+/// Its constructor forgets `add(second)`.
+struct Forgetful : nn::Module<double> {
+  Forgetful() { add(first); }
+  Tensor<double> loss(const Tensor<double>& x, const Tensor<double>& y) const { return mse_loss(second(first(x)), y); }
+  nn::Linear<double> first{2, 2, nn::Init(Rng{1}) / "first"}, second{2, 2, nn::Init(Rng{1}) / "second"};
+};
+
+TEST_CASE("a layer that the model does not own is named by the trainer and by gradcheck") {
+  const Forgetful model;
+  const auto x = ones<double>({4, 2});
+  train::Trainer trainer(model, kPlainSgd, [&](Index /*first*/, Index /*count*/) { return data::Batch{x, x}; });
+  CHECK_FAILS(trainer.step(0), "depends on second.");
+  const check::Report report = check::gradcheck({[&] { return model.loss(x, x); }, model});
+  CHECK_FALSE(report.passed());
+  CHECK(std::ranges::count(report.checks, "second.weight", &check::Check::name) == 1);
 }
 
 TEST_CASE("a session that diverges keeps its checkpoint, and the cause can be found") {

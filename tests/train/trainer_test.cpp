@@ -36,8 +36,20 @@ void check_stopping(const char* ffn) {
   }
 }
 
+TEST_CASE("a model in eval mode trains with its auxiliary loss, and its copies learn of the separator") {
+  const auto tokens = data::as_token_stream(random_ids({200}).to_vector());
+  const auto first_loss = [&](bool is_training) {
+    const nn::Gpt<float> model(tiny_gpt(kTop1Dsmfn), Rng{1});
+    model.train(is_training);
+    train::Trainer trainer(model, {.batch = 2, .document_separator = 3}, data::Loader(tokens, 12, Rng{3}));
+    CHECK(model.document_separator() == 3);
+    return trainer.step(0).loss;
+  };
+  CHECK(first_loss(false) == first_loss(true));
+}
+
 TEST_CASE("an update that stops between its passes leaves no trace, in any phase of the mask") {
-  for (const char* ffn : {"dsmfn", kThinnedDsmfn}) check_stopping(ffn);
+  for (const char* ffn : {kLearnedDsmfn, kThinnedDsmfn}) check_stopping(ffn);
 }
 
 }  // namespace

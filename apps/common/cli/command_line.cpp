@@ -71,7 +71,10 @@ void Flags::parse(int count, const char* const* arguments) {
   } catch (const CLI::ParseError& error) {
     fail("flags", "{}; see --help", error.what());
   }
-  if (app.count("--config") > 0) apply(follow_move(read_toml(config), config, false), config);
+  if (app.count("--config") == 0) return;
+  Settings settings = read_config(config, false);
+  if (settings.contains("data-rules") && given("data")) settings.erase("data-rules");  // They were for other data.
+  apply(settings, config);
 }
 
 }  // namespace gradus::apps

@@ -138,9 +138,15 @@ void Flags::apply(const Settings& settings, const std::string& origin) {
 void Flags::note_unused(const std::vector<std::string>& names, const std::string& where) const {
   for (const std::string& name : names) {
     const Flag& flag = find(name);
-    if (flag.is_given && flag.to_toml() != flag.usual && !flag.origin.starts_with("the preset")) {
+    if (flag.is_given && flag.to_toml() != flag.usual && !flag.is_from_preset()) {
       note(fmt::format("--{} has no effect {}", name, where));
     }
+  }
+}
+
+void Flags::reopen_preset(const std::string& name) {
+  for (Flag& flag : flags_) {
+    if (flag.name == name && flag.is_from_preset()) flag.is_given = false;
   }
 }
 

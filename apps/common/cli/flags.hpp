@@ -32,10 +32,12 @@ struct Flag {
   double least = 0, most = 1e15;
   std::vector<std::string> choices{};
   bool takes_auto = false;     // Whether a number may be "auto", which stores 0
-  bool omits_default = false;  // From config.toml, so that a newer flag leaves older runs' settings as they are
+  bool omits_default = false;  // From config.toml
   bool is_given = false;
   std::string origin{};                // The file or preset that gave the value; empty for the command line
   std::optional<std::string> usual{};  // The default, as TOML
+
+  bool is_from_preset() const { return origin.starts_with("the preset"); }
 
   Flag& range(double low, double high = 1e15);
   Flag& omit_default();
@@ -65,6 +67,9 @@ class Flags {
 
   /// Tells the user if any of these flags is off its default, although it has no effect `where`.
   void note_unused(const std::vector<std::string>& names, const std::string& where) const;
+
+  /// Lets a later `apply` set the flag again, if a preset gave its value.
+  void reopen_preset(const std::string& name);
 
   bool given(const std::string& name) const { return find(name).is_given; }
   const Flag& find(const std::string& name) const;

@@ -2,8 +2,10 @@
 
 #include <optional>
 
+#include "common/cli/migration.hpp"
 #include "common/cli/toml.hpp"
 #include "gradus/data/text_reader.hpp"
+#include "gradus/io/own_files.hpp"
 
 namespace gradus::apps {
 
@@ -69,6 +71,11 @@ Settings follow_move(Settings settings, const io::Path& config, bool may_search)
     }
   }
   return settings;
+}
+
+Settings read_config(const io::Path& config, bool may_search) {
+  const bool is_stored = detail::kRunConfig(config) || detail::kComparisonConfig(config);
+  return follow_move(migrated(read_toml(config), config, is_stored), config, may_search);
 }
 
 }  // namespace gradus::apps

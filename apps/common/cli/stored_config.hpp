@@ -20,4 +20,7 @@ std::string config_heading(const std::string& program, const io::Path& folder);
 /// `may_search` allows a look for paths of the same ending in the folders around it.
 Settings follow_move(Settings settings, const io::Path& config, bool may_search);
 
+/// A config file's settings, migrated if an earlier release stored them, and with `follow_move`.
+Settings read_config(const io::Path& config, bool may_search);
+
 }  // namespace gradus::apps

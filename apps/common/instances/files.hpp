@@ -13,6 +13,7 @@
   linkage template void io::save_model(const nn::Gpt<T, D>&, const io::Path&, const io::ModelExtras&);             \
   linkage template void io::load_weights(const nn::Gpt<T, D>&, const io::Path&);                                   \
   linkage template bool detail::read_weights(const nn::Gpt<T, D>&, const io::Path&);                               \
+  linkage template nn::Gpt<T, D> io::as_saved(const nn::Gpt<T, D>&, const std::string&);                           \
   linkage template nn::Gpt<T, D> io::load_model<T, D>(const io::Path&);                                            \
   linkage template train::Score train::evaluate(const nn::Gpt<T, D>&, const data::TokenStream&,                    \
                                                 const train::EvaluateOptions&);

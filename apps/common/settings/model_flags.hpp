@@ -74,7 +74,6 @@ class ModelFlags {
     config.tie_embeddings = ties_ == "true";
     for (Shorthand& shorthand : shorthands_) {
       if (!shorthand.value) continue;
-      flags.apply({{"ffn", {"dsmfn"}}}, "--" + std::string(shorthand.flag));  // The library's, not the program's
       const nn::Variant before(config.ffn);
       config.ffn = before.name();
       for (const nn::Option& option : before.options()) {
@@ -121,12 +120,13 @@ class ModelFlags {
 
   Scope scope_ = kAll;
   std::string ties_ = "true";
-  std::array<Shorthand, 6> shorthands_{{{"branches", "branches", "How many branches share the hidden width [4]"},
-                                        {"density", "density", "The share of units that the mask keeps [0.75]"},
-                                        {"combine", "combine", "concat or sum [concat]"},
-                                        {"mask", "mask", "learned, random, none, real or soft [learned]"},
-                                        {"router", "router", "mlp, uniform, linear or both [mlp]"},
-                                        {"router-stats", "router_stats", "input or residual [input]"}}};
+  std::array<Shorthand, 6> shorthands_{
+      {{"branches", "branches", "How many branches share the hidden width [4]"},
+       {"density", "density", "The share of units that the mask keeps; implies --mask learned [0.75]"},
+       {"combine", "combine", "concat or sum [concat]"},
+       {"mask", "mask", "soft, learned, random, none or real [soft]"},
+       {"router", "router", "mlp, uniform, linear or both [mlp]"},
+       {"router-stats", "router_stats", "input or residual [residual]"}}};
 };
 
 }  // namespace gradus::apps

@@ -101,7 +101,8 @@ inline std::map<std::string, std::string> comparison_presets() {
         optimizer = "adamw"
         lr = 4e-4
         eval-tokens = 8192
-        variants = """swiglu, dsmfn, dsmfn:mask=real:mask_start=2@name=real mask from 2, \
+        variants = """swiglu, dsmfn:mask=learned:score_lr=0.01:router_stats=input:router_gain=1:router_lr=0@name=hard mask, \
+          dsmfn:mask=real:mask_start=2:score_lr=0.01:router_stats=input:router_gain=1:router_lr=0@name=real mask from 2, \
           dsmfn:mask=real:mask_start=2:score_lr=0:router=uniform:branches=1@name=swiglu with its gate doubled"""
       )";
   return all;

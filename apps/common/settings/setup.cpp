@@ -5,6 +5,7 @@
 #include "common/cli/stored_config.hpp"
 #include "common/cli/toml.hpp"
 #include "common/embedded.hpp"
+#include "common/sources/stored_model.hpp"
 #include "gradus/io/own_files.hpp"
 
 namespace gradus::apps {
@@ -27,20 +28,29 @@ bool Setup::may_change(const std::string& name) {
                                "text-field",    "step-tokens",
                                "token-bits",    "adapter",
                                "save-dtype",    "tensorboard",
-                               "prompt-field",  "completion-field"}
+                               "prompt-field",  "completion-field",
+                               "format",        "splits",
+                               "keep",          "data-rules"}
       .contains(name);
 }
 
 io::ModelExtras Setup::model_extras() const {
-  return tokenizer ? io::ModelExtras{tokenizer->end_of_text(), tokenizer->model_files()} : io::ModelExtras{};
+  io::ModelExtras extras =
+      tokenizer ? io::ModelExtras{tokenizer->end_of_text(), tokenizer->model_files()} : io::ModelExtras{};
+  extras.config = ModelUsage{has_start_tokens_, model().context, common.dtype}.to_json();
+  return extras;
 }
 
-void Setup::choose_default_recipe() {
-  const auto is_stored = [](const Flag& flag) {
-    return !flag.origin.empty() && (detail::kRunConfig(flag.origin) || detail::kComparisonConfig(flag.origin));
-  };
-  if (recipe.optimizer != "muon" || std::ranges::any_of(flags_.all(), is_stored)) return;
-  flags_.apply({{"neuron-beta2", {"0.95"}}}, "the default recipe");
+void Setup::fit_steps_to_data(double epochs, Index fewest_steps) {
+  if (flags_.given("steps")) return;
+  const Index sequences =
+      (recipe.batch == 0 ? train::Recipe{}.batch : recipe.batch) * recipe.accumulate * processes_;
+  const double in_step = step_tokens > 0 ? static_cast<double>(step_tokens)
+                                         : static_cast<double>(sequences) * static_cast<double>(model().context);
+  const double fitting = std::ceil(epochs * static_cast<double>(corpus.train.size()) / in_step);
+  if (fitting >= static_cast<double>(recipe.steps)) return;
+  recipe.steps = std::max(static_cast<Index>(fitting), fewest_steps);
+  if (eval_every == 0) eval_every = detail::ceil_div(recipe.steps, 10);
 }
 
 void Setup::resolve_recipe() {
@@ -68,7 +78,7 @@ void Setup::require_same_as(const Settings& stored, const std::string& owner) co
     for (const std::string& value : values) text += (text.empty() ? "" : " ") + value;
     return text.empty() ? "none" : text;
   };
-  Settings current = with_omitted_defaults(parse_toml(to_toml(), "the flags"));
+  Settings current = with_omitted_defaults(migrated(parse_toml(to_toml(), "the flags"), "the flags", false));
   for (const auto& [name, values] : stored) {
     const std::string value = words(current[name]);
     const std::string& origin = flags_.find(name).origin;
@@ -79,11 +89,12 @@ void Setup::require_same_as(const Settings& stored, const std::string& owner) co
 }
 
 void Setup::apply_stored_config(const io::Path& config) {
-  const Settings settings = follow_move(read_toml(config), config, true);
+  const Settings settings = read_config(config, true);
   for (const char* name : {"out", "resume", "overwrite", "preset"}) {
     require(!settings.contains(name), "flags", "{}: '{}' cannot be set here for --resume; remove it",
             config.string(), name);
   }
+  flags_.reopen_preset("context");  // The run may have widened it for its examples.
   flags_.apply(settings, config);
 }
 
@@ -104,7 +115,7 @@ std::string Setup::config_text(const io::Path& folder, const io::Path& staging, 
 }
 
 std::string Setup::to_toml() const {
-  std::string text;
+  std::string text = kSettingsFormatLine;
   for (const Flag& flag : flags_.all()) {
     const auto value = flag.to_toml();
     // It wins over --accumulate, and keeps the update the same on any number of processes.
@@ -113,6 +124,15 @@ std::string Setup::to_toml() const {
     if (flag.omits_default && value == flag.usual) continue;
     if (value && value != "\"\"" && !is_per_invocation(flag.name))
       text += fmt::format("{} = {}\n", flag.name, *value);
+  }
+  return text;
+}
+
+std::string Setup::to_shareable_toml() const {
+  std::string text = to_toml();
+  for (const auto& paths : {data_paths, validation_paths, {tokenizer_name}}) {
+    for (const std::string& path : paths)
+      text = detail::replace_all(text, toml_string(path), toml_string(io::shareable_path(path)));
   }
   return text;
 }

@@ -26,8 +26,10 @@ class Setup : public TrainingSettings {
 
   /// Enough to repeat the work.
   std::string to_toml() const;
+  /// The same without absolute paths, for a page that is shared.
+  std::string to_shareable_toml() const;
 
-  /// The tokenizer, as a saved model holds it.
+  /// The tokenizer and how the model was trained, as a saved model holds them.
   io::ModelExtras model_extras() const;
 
   const nn::GptConfig& model() const { return model_flags.config; }
@@ -46,11 +48,11 @@ class Setup : public TrainingSettings {
   /// Call it after declaring the program's own flags.
   void parse(int count, const char* const* arguments, ModelFlags::Scope scope = ModelFlags::kAll);
 
-  virtual std::optional<data::Tokenizer> choose_tokenizer(const data::Sources& sources) const;
+  virtual std::optional<ChosenTokenizer> choose_tokenizer(const data::Sources& sources) const;
   void read_data();
 
-  /// What programs add to the library's defaults. A stored config that does not name it was trained without it.
-  void choose_default_recipe();
+  /// Without --steps, shortens the run to so many passes over the data, but not below `fewest_steps`.
+  void fit_steps_to_data(double epochs = 8, Index fewest_steps = 50);
 
   /// Fills in the defaults that depend on other settings.
   void resolve_recipe();
@@ -89,10 +91,12 @@ class Setup : public TrainingSettings {
   void declare_training_flags();
   void note_unused_flags() const;
   void resolve_vocabulary();
-  void read_text(const data::Sources& sources, const std::optional<data::Sources>& held_out);
+  void read_text(const data::Sources& sources, const std::optional<data::Sources>& held_out,
+                 const std::optional<ChosenTokenizer>& chosen);
   void read_examples(const data::Sources& sources, const std::optional<data::Sources>& held_out);
 
   Index processes_;
+  bool has_start_tokens_ = false;
   std::map<std::string, std::string> presets_;
 };
 

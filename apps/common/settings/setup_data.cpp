@@ -1,18 +1,17 @@
 // Reading the corpus of a program that trains.
 
-#include "common/embedded.hpp"
 #include "common/settings/setup.hpp"
 #include "common/sources/stored_model.hpp"
+#include "gradus/data/corpus.hpp"
 
 namespace gradus::apps {
 
-std::optional<data::Tokenizer> Setup::choose_tokenizer(const data::Sources& sources) const {
-  if (!tokenizer_name.empty()) {
-    return data_paths.empty() ? InputFlags().tokenizer_for_text(tokenizer_name, embedded::default_corpus())
-                              : input_flags.tokenizer(tokenizer_name, sources.texts);
-  }
-  if (sources.tokenizer) return named_tokenizer(*sources.tokenizer);
-  if (sources.holds_text() || data_paths.empty()) return named_tokenizer("bytes");
+std::optional<ChosenTokenizer> Setup::choose_tokenizer(const data::Sources& sources) const {
+  const bool is_split = validation_paths.empty() && sources.validation_files().empty();
+  if (!tokenizer_name.empty())
+    return input_flags.tokenizer(tokenizer_name, sources, is_split ? std::nullopt : std::optional(0.0));
+  if (sources.tokenizer) return {{named_tokenizer(*sources.tokenizer)}};
+  if (sources.holds_text() || data_paths.empty()) return {{named_tokenizer("bytes")}};
   return std::nullopt;
 }
 
@@ -31,34 +30,44 @@ void Setup::resolve_vocabulary() {
 }
 
 void Setup::read_data() {
-  const data::Sources sources = input_flags.find(data_paths);
   const auto held_out = validation_paths.empty() ? std::nullopt : std::optional(input_flags.find(validation_paths));
-  tokenizer = choose_tokenizer(sources);
+  const data::Sources sources = input_flags.find_for_training(data_paths, held_out);
+  require(data_paths.empty() || !sources.files_to_score().empty(), "flags",
+          "--val holds out all of --data, so there is nothing to train on");
+  const std::optional<ChosenTokenizer> chosen = choose_tokenizer(sources);
+  if (chosen) tokenizer = chosen->tokenizer;
   resolve_vocabulary();
   require(tokenizer || !data_paths.empty(), "flags", "the model has no tokenizer, so --data must name token files");
   tokenizer = input_flags.with_special_tokens(tokenizer, sources);
-  if (input_flags.holds_examples(sources)) return read_examples(sources, held_out);
-  read_text(sources, held_out);
+  if (input_flags.holds_examples(sources)) {
+    read_examples(sources, held_out);
+  } else {
+    read_text(sources, held_out, chosen);
+  }
+  // Token files were given their start tokens, or not, when they were made.
+  const bool are_tokens =
+      !sources.holds_text() && !data_paths.empty() && tokenizer && !tokenizer->start_tokens().empty();
+  has_start_tokens_ = are_tokens ? has_start_tokens(corpus.train, *tokenizer) : input_flags.adds_special_tokens;
+  const Flag& flag = flags_.find("special-tokens");
+  require(!flag.is_given || !flag.origin.empty() || has_start_tokens_ == input_flags.adds_special_tokens, "flags",
+          "--special-tokens cannot change token files, and {} was made with the other setting; give it to prepare",
+          corpus.train.name());
 }
 
 void Setup::read_examples(const data::Sources& sources, const std::optional<data::Sources>& held_out) {
   flags_.note_unused({"mask-documents"}, "on prompts and completions, which are always kept apart");
   note_test_split(sources);
+  if (!data_paths.empty()) detail::require_training_files(sources);
   data::Examples train = input_flags.read_examples(sources.training_files(), tokenizer), validation;
   const bool is_split = !held_out && sources.validation_files().empty();
   if (is_split) {
-    const Index count = std::ssize(train.list), kept = count - std::clamp<Index>(count / 10, 1, 1000);
-    require(kept > 0, "flags",
-            "{} has one example, and validation needs another; add some, or name them with --val",
-            train.tokens.name());
+    const Index count = std::ssize(train.list), kept = count - apps::validation_examples(train);
     validation = train.slice(kept, count);
     train = train.slice(0, kept);
   } else {
     validation = input_flags.read_examples((held_out ? *held_out : sources).files_to_score(), tokenizer);
   }
-  if (const Index most = validation_tokens.value_or(0); most > 0)
-    validation = validation.slice(
-        0, std::ranges::count_if(validation.list, [&](const auto& one) { return one.start < most; }));
+  if (validation_tokens.value_or(0) > 0) validation = validation.starting_before(*validation_tokens);
 
   for (const data::Examples* part : {&train, &validation}) {
     detail::Checksum bounds;
@@ -73,14 +82,19 @@ void Setup::read_examples(const data::Sources& sources, const std::optional<data
   validation_examples = std::move(validation);
 }
 
-void Setup::read_text(const data::Sources& sources, const std::optional<data::Sources>& held_out) {
+void Setup::read_text(const data::Sources& sources, const std::optional<data::Sources>& held_out,
+                      const std::optional<ChosenTokenizer>& chosen) {
   const InputFlags::Reading reading = input_flags.read_corpus(sources, held_out, tokenizer);
   corpus = reading.corpus;
+  if (chosen) chosen->require_unlearned(corpus.validation);
 
   // FineWeb's validation file alone has 100M tokens.
   const Index most = validation_tokens.value_or(held_out ? 0 : Index{1} << 20);
   const bool is_cut = most > 0 && most < corpus.validation.size();
-  if (is_cut) corpus.validation = corpus.validation.slice(0, most);
+  if (is_cut) {
+    corpus.validation = corpus.validation.slice(0, most);
+    validation_tokens = most;  // So that `evaluate` finds it in config.toml
+  }
 
   const data::TokenStream &train = corpus.train, &validation = corpus.validation;
   const bool was_split = !held_out && sources.validation_files().empty();

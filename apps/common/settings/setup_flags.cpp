@@ -15,7 +15,7 @@ Setup::Setup(Flags flags, Index processes, std::map<std::string, std::string> na
 
   flags_.group("Data");
   flags_.add("data", &data_paths,
-             "Text, JSON Lines, Parquet or token files, or folders; by default the sources of Gradus 0.1");
+             "Text, JSON Lines, CSV, Parquet or token files, or folders; by default the sources of Gradus 0.1");
   flags_.add("val", &validation_paths, "Validation data; by default the last tenth of --data");
   flags_.add("val-tokens", &validation_tokens,
              "Validate on only the first N tokens; 0 for all [1048576 without --val]");
@@ -61,7 +61,8 @@ void Setup::note_unused_flags() const {
 void Setup::declare_training_flags() {
   load_extensions(type_name<float>(), Cpu::kName);  // For the names of their optimisers
   flags_.group("Training");
-  flags_.add("steps", &recipe.steps, "Updates in the run").range(0, 999'999'999);
+  flags_.add("steps", &recipe.steps, "Updates in the run; fewer by default if the data is small")
+      .range(0, 999'999'999);
   flags_.add("batch", &recipe.batch, "Sequences in one pass on one process; auto takes what fits, and accumulates")
       .range(1, 1e9)
       .takes_auto = true;
@@ -69,7 +70,8 @@ void Setup::declare_training_flags() {
   flags_.add("step-tokens", &step_tokens, "Tokens in one update over all processes, in place of --accumulate");
   flags_.add("recompute", &recipe.recompute, "Run each block again in backward, to save memory");
   flags_
-      .add("mask-documents", &masks_documents, "Stop attention at each end of text, and count positions from there")
+      .add("mask-documents", &masks_documents,
+           "Let each document see only itself, and count positions from its start")
       .omit_default();
   flags_.add("no-graph", &no_graph, "On a GPU, launch every kernel anew in place of replaying a graph");
   flags_.add("optimizer", &recipe.optimizer, "The update rule").one_of(optim::optimizer_names());
@@ -78,11 +80,8 @@ void Setup::declare_training_flags() {
   flags_.add("momentum", &recipe.momentum, "Of Muon and SGD, and Adam's first beta").range(0, 0.9999);
   flags_.add("beta2", &recipe.beta2, "Adam's second beta").range(0, 0.999999);
   flags_.add("ns-steps", &recipe.ns_steps, "Rounds of Muon's orthogonalisation").range(1, 99);
-  flags_
-      .add("neuron-beta2", &recipe.neuron_beta2,
-           "The decay of Muon's second moment for each neuron; 0 for none, and 0.95 if not given")
-      .range(0, 0.999999)
-      .omit_default();
+  flags_.add("neuron-beta2", &recipe.neuron_beta2, "The decay of Muon's second moment for each neuron; 0 for none")
+      .range(0, 0.999999);
   flags_
       .add("table-lr-factor", &recipe.table_lr_factor,
            "The rate of bigrams and value embeddings, over the embedding's")

@@ -211,6 +211,17 @@ RemoteFile describe_remote(const HubSettings& settings, const std::string& url, 
   return remote_file_in(response);
 }
 
+std::optional<std::string> read_remote(const HubSettings& settings, const std::string& url) {
+  std::string body;
+  const auto append = [&](const HttpResponse& /*response*/, std::string_view bytes) {
+    if ((body += bytes).size() > detail::kMaxJsonBytes) throw Failure(url + " gives more than 100 MB");
+  };
+  const HttpResponse response =
+      follow_redirects(settings, {url, "", settings.lookup_timeout},
+                       [&](const HttpRequest& request) { return http_get(request, append); });
+  return response.is_success() && response.problem.empty() ? std::optional(body) : std::nullopt;
+}
+
 void download_file(const HubSettings& settings, const std::string& url, const RemoteFile& remote,
                    const io::Path& partial, const io::Path& target) {
   const auto file = detail::File::for_writing(partial, O_NOFOLLOW);

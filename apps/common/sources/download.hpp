@@ -2,6 +2,7 @@
 
 // Transfers from the Hugging Face hub: its headers, redirects, retries and resuming.
 
+#include <optional>
 #include <string>
 
 #include "common/sources/hub_settings.hpp"
@@ -32,6 +33,9 @@ enum class Retries {
 };
 
 RemoteFile describe_remote(const HubSettings& settings, const std::string& url, Retries retries);
+
+/// The body of a small answer, or nothing if the request fails.
+std::optional<std::string> read_remote(const HubSettings& settings, const std::string& url);
 
 /// Completes `partial`, verifies it and renames it to `target`. A broken transfer resumes, now or in a later call.
 void download_file(const HubSettings& settings, const std::string& url, const RemoteFile& remote,

@@ -23,10 +23,10 @@ bool is_safe_path(const std::string& text) {
          std::ranges::none_of(text, [](unsigned char letter) { return letter < ' ' || letter == 127; });
 }
 
-std::string percent_encoded(const std::string& text) {
+std::string percent_encoded(const std::string& text, std::string_view also_plain = "") {
   std::string encoded;
   for (const char letter : text) {
-    const bool is_plain = is_alphanumeric_or("._-~", letter);
+    const bool is_plain = is_alphanumeric_or("._-~", letter) || also_plain.find(letter) != std::string_view::npos;
     encoded += is_plain ? std::string(1, letter) : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
   }
   return encoded;
@@ -55,7 +55,7 @@ HubRepository::HubRepository(Kind kind, const std::string& name, HubSettings set
 
 std::string HubRepository::url(const std::string& file) const {
   return fmt::format("{}/resolve/{}/{}", base_url_, percent_encoded(is_pinned_ ? commit_ : revision_),
-                     percent_encoded(file));
+                     percent_encoded(file, "/"));
 }
 
 bool HubRepository::is_cached(const std::string& file) const {
@@ -85,6 +85,19 @@ io::Path HubRepository::fetch(const std::string& file) {
 }
 
 std::optional<io::Path> HubRepository::fetch_if_present(const std::string& file) { return find(file, false); }
+
+void HubRepository::fetch_folder(const std::string& folder) {
+  if (!may_request()) return;
+  const auto listing =
+      read_remote(settings_, fmt::format("{}/api/{}/{}/tree/{}/{}", settings_.endpoint,
+                                         kind_ == kModel ? "models" : "datasets", name_, commit_, folder));
+  if (!listing || detail::nests_too_deeply(*listing)) return;
+  listed_folder_ = folder;
+  for (const Json& entry : Json::parse(*listing, nullptr, false)) {
+    if (entry.is_object() && entry.value("type", Json()) == "file" && entry.value("path", Json()).is_string())
+      fetch(entry.at("path").get<std::string>());
+  }
+}
 
 io::Path HubRepository::fetch_verified(const std::string& file) {
   io::Path path = fetch(file);
@@ -118,8 +131,9 @@ std::string HubRepository::expected_hash(const std::string& file) {
 
 /// A .no_exist entry is trusted only for optional files, so that a wrong one cannot block a model permanently.
 std::optional<io::Path> HubRepository::find(const std::string& file, bool is_required) {
-  require(is_safe_path(file) && file.find('/') == std::string::npos, "hub",
-          "{} lists a file with the unusual name '{:.80}'", name_, file);
+  require(
+      is_safe_path(file) && (file.find('/') == std::string::npos || io::Path(file).parent_path() == listed_folder_),
+      "hub", "{} lists a file with the unusual name '{:.80}'", name_, file);
   const bool is_known = is_pinned_ && (is_cached(file) || (!is_required && cache_.is_marked_absent(commit_, file)));
   if (!is_known && may_request()) {
     const auto remote = look_up(file);

@@ -25,6 +25,10 @@ class HubRepository {
   io::Path fetch(const std::string& file);
   std::optional<io::Path> fetch_if_present(const std::string& file);
 
+  /// Fetches the files directly in a subfolder, if the hub lists any. Call it after another file has set the
+  /// commit.
+  void fetch_folder(const std::string& folder);
+
   /// Like `fetch`, and a cached file is checked against its hash. If it is damaged, a second copy is fetched.
   io::Path fetch_verified(const std::string& file);
 
@@ -53,6 +57,7 @@ class HubRepository {
   HubSettings settings_;
   HubCache cache_;
   std::string name_, revision_, base_url_, commit_;
+  std::string listed_folder_;  // The only subfolder that a file may lie in
   std::string last_download_;  // It has just been verified.
   bool is_pinned_ = false;     // The commit is the one to use, and not just the one that the cache saw last.
   bool has_answered_ = false, has_recorded_ = false;

@@ -115,7 +115,7 @@ void HubCache::add_to_snapshot(const std::string& etag, const io::Path& path, bo
   if (exists(path)) return;
   detail::create_folder(path.parent_path());
   try {
-    if (tries_link) return replace_with_link(io::Path("../../blobs") / etag, path);
+    if (tries_link) return replace_with_link(blob(etag).lexically_relative(path.parent_path()), path);
   } catch (const io::WriteError&) {  // The file system may have no links. Any other fault shows again below.
   }
   if (is_new_blob) return detail::move_into_place(blob(etag), path);

@@ -4,7 +4,7 @@
 
 #include "common/cli/progress.hpp"
 #include "common/embedded.hpp"
-#include "common/sources/first_release_sources.hpp"
+#include "common/sources/earlier_data_rules.hpp"
 #include "common/sources/parquet.hpp"
 #include "common/sources/stored_model.hpp"
 #include "gradus/data/corpus.hpp"
@@ -48,52 +48,141 @@ struct Tally {
   }
 };
 
+/// Another name for an open file, which reads it from its start.
+io::Path path_of(const detail::File& file) {
+  lseek(file.descriptor(), 0, SEEK_SET);
+  return fmt::format("/dev/fd/{}", file.descriptor());
+}
+
+Index examples_held_out(Index count, std::optional<double> share) {
+  if (!share) return detail::default_validation_examples(count);
+  return *share == 0 ? 0 : std::max<Index>(std::llround(*share * static_cast<double>(count)), 1);
+}
+
+/// The prompts and completions that train, as JSON Lines of texts.
+void write_training_texts(const detail::File& out, const std::vector<io::Path>& files,
+                          const data::ExampleOptions& options, std::optional<double> share) {
+  Index count = 0;
+  detail::for_each_example(files, options, [&](const auto&... /*example*/) { ++count; });
+  Index left = count - examples_held_out(count, share);
+  detail::for_each_example(
+      files, options, [&](const std::string& prompt, const std::string& completion, const io::Path& /*place*/) {
+        if (left-- > 0)
+          out.write(detail::Json{{"text", prompt}}.dump() + "\n" + detail::Json{{"text", completion}}.dump() +
+                    "\n");
+      });
+}
+
 }  // namespace
+
+void ChosenTokenizer::require_unlearned(const data::TokenStream& validation) const {
+  if (unlearned_bytes == std::numeric_limits<Index>::max()) return;
+  Index bytes = 0;
+  std::vector<Index> ids;
+  for (Index first = 0; first < validation.size(); first += std::ssize(ids)) {
+    ids.resize(static_cast<std::size_t>(std::min<Index>(65536, validation.size() - first)));
+    validation.read(first, ids);
+    for (const Index id : ids) bytes += id == tokenizer.end_of_text() ? 0 : std::ssize(tokenizer.token_bytes(id));
+  }
+  require(bytes <= unlearned_bytes, "flags",
+          "the end of the data is unlike the rest, so the tokens that validate reach into the text that the "
+          "tokenizer was learned from; put the validation text into a file of its own, called val.txt");
+}
 
 void note_test_split(const data::Sources& sources) {
   if (!sources.test_files.empty()) note("Left out the test split: " + detail::first_and_count(sources.test_files));
 }
 
 void InputFlags::declare(Flags& flags) {
+  flags.add("format", &format_, "What the files hold, if their names do not say, as a pipe's does not")
+      .one_of({"text", "jsonl", "json", "csv", "tsv", "parquet"});
   flags.add("encoding", &encoding_, "The text's encoding, as iconv names it");
-  flags.add(
-      "text-field", &text_field_,
-      "The field of JSON, or the column of Parquet, that has the text [text]. With it, JSON may have any name");
+  flags.add("text-field", &text_field_,
+            "The field or column that has the text [text]. With it, JSON may have any name");
+  flags.add("prompt-field", &prompt_field_, "The field or column with the text that takes no loss [prompt]");
+  flags.add("completion-field", &completion_field_, "The one with the text that follows it [completion]");
   flags.add("token-bits", &token_bits_, "The size of an id in token files with no header [16]")
       .one_of({"16", "32"});
-  flags.add("special-tokens", &adds_special_tokens_, kSpecialTokensHelp).omit_default();
+  flags.add("splits", &splits_, "Hold out the files with names such as val and test [true]").omit_default();
+  flags.add("special-tokens", &adds_special_tokens, kSpecialTokensHelp).omit_default();
+  flags.add("data-rules", &rules_, "").range(kFirstRules, kCurrentRules).omit_default().group = "";  // Hidden
 }
 
-void InputFlags::declare_example_flags(Flags& flags) {
-  takes_examples_ = true;
-  flags.add("prompt-field", &prompt_field_, "The field of JSON with the text that takes no loss [prompt]")
-      .omit_default();
-  flags.add("completion-field", &completion_field_, "The field with the text that follows it [completion]")
-      .omit_default();
+void InputFlags::take_from_run(Flags& flags, const Settings& of_run) {
+  const std::array names{"format",           "encoding",   "text-field", "prompt-field",
+                         "completion-field", "token-bits", "splits",     "data-rules"};
+  if (std::ranges::any_of(names, [&](const char* name) { return flags.given(name); })) return;
+  for (const char* name : names) {
+    if (of_run.contains(name)) flags.apply({{name, of_run.at(name)}}, "the run");
+  }
+  has_flags_of_run_ = true;
 }
 
-std::optional<data::Tokenizer> InputFlags::with_special_tokens(const std::optional<data::Tokenizer>& tokenizer,
+data::Sources InputFlags::find(const std::vector<std::string>& paths) { return find(paths, {}); }
+
+data::Sources InputFlags::find_for_training(const std::vector<std::string>& paths,
+                                            const std::optional<data::Sources>& validation) {
+  return find(paths, {.held_out = validation ? validation->files_to_score() : std::vector<io::Path>{},
+                      .is_for_training = true});
+}
+
+data::Sources InputFlags::find(const std::vector<std::string>& paths, data::FindOptions options) {
+  options.splits = splits_;
+  const std::vector<io::Path> all(paths.begin(), paths.end());
+  data::Sources sources =
+      has_earlier_rules() ? sources_by_earlier_rules(rules_, all) : data::Sources::find(all, options);
+  for (const std::string& remark : sources.remarks) note(remark);
+
+  // The first record shows whether these are texts or examples, and a pipe can be read only once.
+  if (!format_ || format_ == "text" || text_field_ || prompt_field_ || completion_field_) return sources;
+  for (io::Path& file : sources.texts) {
+    if (is_regular_file(file)) continue;
+    const detail::File& spool = spooled_pipes_.emplace_back(detail::File::temporary());
+    detail::ByteReader(file).stream([&](std::string_view piece) { spool.write(piece); });
+    file = path_of(spool);
+  }
+  return sources;
+}
+
+std::optional<data::Tokenizer> InputFlags::with_special_tokens(std::optional<data::Tokenizer> tokenizer,
                                                                const data::Sources& sources) const {
-  if (tokenizer && (sources.holds_text() || sources.files_to_score().empty()))
-    return apps::with_special_tokens(*tokenizer, adds_special_tokens_);
-  if (adds_special_tokens_) note("--special-tokens has no effect on token files; give it to prepare");
-  return tokenizer;
+  const bool are_tokens = !sources.holds_text() && !sources.files_to_score().empty();
+  if (!tokenizer || !adds_special_tokens || are_tokens) return tokenizer;
+  if (has_earlier_rules()) detail::TokenizerInternals::repeat_start_tokens(*tokenizer);
+  return tokenizer->with_special_tokens();
+}
+
+data::FormatOf InputFlags::format_of() const {
+  if (!format_) return has_earlier_rules() ? earlier_format : detail::format_by_name;
+  using enum data::Format;
+  const std::map<std::string, data::Format> formats{{"text", kText}, {"jsonl", kJson}, {"json", kJson},
+                                                    {"csv", kCsv},   {"tsv", kCsv},    {"parquet", kParquet}};
+  return [format = formats.at(*format_)](const io::Path& /*file*/) { return format; };
+}
+
+data::ExampleOptions InputFlags::example_options() const {
+  return {prompt_field_.value_or("prompt"), completion_field_.value_or("completion"), encoding_, format_of()};
 }
 
 bool InputFlags::holds_examples(const data::Sources& sources) const {
   if (prompt_field_ || completion_field_) return true;
-  if (!takes_examples_ || text_field_ || sources.files_to_score().empty()) return false;
+  if (text_field_ || sources.files_to_score().empty()) return false;
   const io::Path& file =
       (sources.training_files().empty() ? sources.files_to_score() : sources.training_files()).front();
-  if (!is_regular_file(file) || detail::text_kind(file) != detail::TextKind::kJsonLines) return false;
+  if (detail::is_token_file(file)) return detail::holds_prepared_examples(file);
+  const std::optional<data::Format> format = format_of()(file);
+  if (!is_regular_file(file) || (format != data::Format::kJson && format != data::Format::kCsv)) return false;
   struct FirstRecord {
     bool is_example;
   };
+  const auto look = [](const detail::Json& record, const io::Path& /*place*/) {
+    // One of the two fields is enough, so that the error names the other.
+    throw FirstRecord{(record.contains("prompt") || record.contains("completion")) && !record.contains("text")};
+  };
+  using Columns = std::vector<std::string>;
   try {
-    detail::for_each_record(file, encoding_, [](const detail::Json& record, const io::Path& /*place*/) {
-      // One of the two fields is enough, so that the error names the other.
-      throw FirstRecord{(record.contains("prompt") || record.contains("completion")) && !record.contains("text")};
-    });
+    detail::for_each_record(file, encoding_, look,
+                            format == data::Format::kCsv ? Columns{"text", "prompt", "completion"} : Columns{});
   } catch (const FirstRecord& first) {
     return first.is_example;
   }
@@ -102,29 +191,25 @@ bool InputFlags::holds_examples(const data::Sources& sources) const {
 
 data::Examples InputFlags::read_examples(const std::vector<io::Path>& files,
                                          const std::optional<data::Tokenizer>& tokenizer) const {
-  require(!text_field_ && !token_bits_, "flags",
-          "--text-field and --token-bits do not apply to prompts and completions");
-  require(!files.empty(), "flags", "name the JSON Lines of prompts and completions with --data");
-  for (const io::Path& file : files) {
-    require(!detail::is_token_file(file) && detail::text_kind(file) != detail::TextKind::kParquet, "flags",
-            "prompts and completions are read from JSON Lines; got {}", file.string());
-  }
+  require(!text_field_ && !token_bits_ && format_ != "text", "flags",
+          "--text-field, --token-bits and --format text do not apply to prompts and completions");
+  require(!files.empty(), "flags", "name the files of prompts and completions with --data");
   if (!tokenizer) fail("flags", "prompts and completions need a tokenizer; name one with --tokenizer");
-  return data::read_examples(
-      files, *tokenizer, {prompt_field_.value_or("prompt"), completion_field_.value_or("completion"), encoding_});
+  if (detail::is_token_file(files.front())) {
+    require(!prompt_field_ && !completion_field_, "flags",
+            "{} holds tokens, which have no fields; leave out --prompt-field and --completion-field",
+            files.front().string());
+    require_same_tokens(*tokenizer, files.front().parent_path() / "tokenizer.json");
+  }
+  return data::read_examples(files, *tokenizer, example_options());
 }
 
-void note_long_examples(const std::string& name, Index context, Index cut, Index left_out) {
-  if (cut + left_out == 0) return;
-  note(fmt::format("--context {} is too short for some of {}: it cuts the end off {}, and leaves out {}", context,
-                   name, counted(cut, "completion"), counted(left_out, "example")));
-}
-
-data::Sources InputFlags::find(const std::vector<std::string>& paths) const {
-  const std::vector<io::Path> all(paths.begin(), paths.end());
-  data::Sources sources = reads_as_first_release ? sources_of_first_release(all) : data::Sources::find(all);
-  for (const std::string& remark : sources.remarks) note(remark);
-  return sources;
+Index validation_examples(const data::Examples& examples, std::optional<double> share) {
+  const Index count = examples_held_out(std::ssize(examples.list), share);
+  require(count < std::ssize(examples.list), "flags",
+          "{} has too few examples to hold out {}; add some, or name those that validate with --val",
+          examples.tokens.name(), count);
+  return count;
 }
 
 data::ReadOptions InputFlags::options(const std::optional<data::Tokenizer>& tokenizer) const {
@@ -133,61 +218,74 @@ data::ReadOptions InputFlags::options(const std::optional<data::Tokenizer>& toke
           .text_field = text_field_.value_or("text"),
           .read_parquet = read_parquet,
           .on_progress = progress_bar("tokenizing"),
-          .detects_json = text_field_ && !reads_as_first_release,
-          .allows_nul = reads_as_first_release,
-          .token_bits = std::stoll(token_bits_.value_or(reads_as_first_release ? "16" : "0"))};
+          .detects_json = text_field_ && !format_ && rules_ != kFirstRules,
+          .allows_nul = rules_ == kFirstRules,
+          .token_bits = std::stoll(token_bits_.value_or(rules_ == kFirstRules ? "16" : "0")),
+          .format_of = format_of()};
 }
 
 void InputFlags::check_effect(const std::vector<io::Path>& files, Index records) const {
-  if (reads_as_first_release) return;
+  if (has_earlier_rules() || has_flags_of_run_) return;
   const std::string data = files.empty() ? "the default data" : detail::first_and_count(files);
-  if (records == 0 && text_field_.value_or("text") != "text") {
-    // Tokens cannot be misread for it, and a script may give them the flags that made them.
-    require(!files.empty() && std::ranges::all_of(files, detail::is_token_file), "flags",
-            "--text-field chooses a field of JSON or a column of Parquet, and there is neither in {}; leave it out",
-            data);
-    note("--text-field has no effect on " + data);
-  }
+  require(records > 0 || !text_field_, "flags",
+          "--text-field chooses a field of records, and there are none in {}; leave it out, or name their format "
+          "with --format",
+          data);
+  require(!format_ || !std::ranges::all_of(files, detail::is_token_file), "flags",
+          "--format does not apply to {}; leave it out", data);
   const auto lacks_header = [](const io::Path& file) {
     return detail::is_token_file(file) && !detail::has_token_header(file);
   };
   require(!token_bits_ || std::ranges::any_of(files, lacks_header), "flags",
           "--token-bits is for token files with no header, and there are none in {}; leave it out", data);
-  const auto is_decoded = [](const io::Path& file) {
-    return !detail::is_token_file(file) && detail::text_kind(file) != detail::TextKind::kParquet;
+  const auto is_decoded = [&](const io::Path& file) {
+    return !detail::is_token_file(file) && format_of()(file) != data::Format::kParquet;
   };
   if (encoding_ != "UTF-8" && std::ranges::none_of(files, is_decoded)) note("--encoding has no effect on " + data);
 }
 
-data::Tokenizer InputFlags::tokenizer(const std::string& argument, const std::vector<io::Path>& texts) const {
-  if (!argument.starts_with("bpe:")) return named_tokenizer(argument);
+ChosenTokenizer InputFlags::tokenizer(const std::string& argument, const data::Sources& sources,
+                                      std::optional<double> validation_share) const {
+  if (!argument.starts_with("bpe:")) return {named_tokenizer(argument)};
   Index size = 0;
   const char* end = argument.data() + argument.size();
   const bool is_number = std::from_chars(argument.data() + 4, end, size).ptr == end;
   require(is_number && size >= 257 && size <= 1'000'000, "flags",
           "--tokenizer bpe:N needs an N from 257 to 1000000; got '{}'", argument);
-  require(!texts.empty(), "flags", "--tokenizer {} learns from text, and these are token files", argument);
+  const bool is_default = sources.files_to_score().empty();
+  if (!is_default) detail::require_training_files(sources);
+  require(is_default || sources.holds_text(), "flags", "--tokenizer {} learns from text, and these are token files",
+          argument);
+  std::vector<io::Path> texts = sources.texts;
   for (const io::Path& file : texts) {
     if (!is_regular_file(file))
       detail::reject_file(file, "{} reads the text twice, so it must be a file", argument);
   }
-  data::ReadOptions reading = options(std::nullopt);
-  reading.on_progress = progress_bar("counting words");
-  data::Tokenizer learned = data::learn_bpe(texts, size, reading);
-  if (learned.size() < size)
-    note(fmt::format("The text has pairs for only {} of the {} ids", learned.size(), size));
-  return learned;
-}
 
-data::Tokenizer InputFlags::tokenizer_for_text(const std::string& argument, std::string_view text) const {
-  const auto file = detail::File::temporary();
-  file.write(text);
-  lseek(file.descriptor(), 0, SEEK_SET);
-  return tokenizer(argument, {fmt::format("/dev/fd/{}", file.descriptor())});
+  data::ReadOptions reading = options(std::nullopt);
+  const auto copy = detail::File::temporary();
+  if (is_default) {
+    copy.write(embedded::default_corpus());
+    reading = {};
+    texts = {path_of(copy)};
+  } else if (holds_examples(sources)) {
+    write_training_texts(copy, texts, example_options(), std::exchange(validation_share, 0));
+    reading = {.detects_json = true};
+    texts = {path_of(copy)};
+  }
+  reading.on_progress = progress_bar("counting words");
+  const auto stop =
+      detail::end_before_validation(texts, reading, has_earlier_rules() ? 0 : validation_share.value_or(0.1));
+  lseek(copy.descriptor(), 0, SEEK_SET);  // On macOS, its other name shares the position.
+  ChosenTokenizer learned{detail::learn_bpe_until(stop, texts, size, reading), stop.bytes_left};
+  if (learned.tokenizer.size() < size)
+    note(fmt::format("The text has pairs for only {} of the {} ids", learned.tokenizer.size(), size));
+  return learned;
 }
 
 data::TokenStream InputFlags::read_tokens(const data::Sources& sources,
                                           const std::optional<data::Tokenizer>& tokenizer) const {
+  if (holds_examples(sources)) return read_examples(sources.files_to_score(), tokenizer).tokens;
   Tally tally;
   const auto [tokens, description] = tally.read(sources, sources.files_to_score(), options(tokenizer));
   check_effect(tally.files, tally.records);
@@ -215,24 +313,32 @@ InputFlags::Reading InputFlags::read_corpus(const data::Sources& sources,
   } else {
     corpus = data::split_corpus(corpus.train);
   }
+  if (has_earlier_rules()) {  // Every separator began a document.
+    corpus.train.set_inner_separators({});
+    corpus.validation.set_inner_separators({});
+  }
   check_effect(tally.files, tally.records);
   return reading;
+}
+
+bool has_start_tokens(const data::TokenStream& tokens, const data::Tokenizer& tokenizer) {
+  Index first = -1;
+  if (tokens.size() > 0) tokens.read(0, {&first, 1});
+  return !tokenizer.start_tokens().empty() && first == tokenizer.start_tokens().front();
 }
 
 Index document_separator(const data::TokenStream& tokens, const std::optional<data::Tokenizer>& tokenizer,
                          const data::Sources& sources) {
   // Token files were marked by the tokenizer beside them.
-  const auto marker = sources.tokenizer ? named_tokenizer(*sources.tokenizer) : tokenizer;
-  std::optional<Index> id = marker ? marker->end_of_text() : std::nullopt;
-  if (Index first = 0; marker && !marker->start_tokens().empty() && tokens.size() > 0) {
-    tokens.read(0, {&first, 1});
-    if (first == marker->start_tokens().front()) id = first;
-  }
+  auto marker = sources.tokenizer ? named_tokenizer(*sources.tokenizer) : tokenizer;
+  if (marker && !sources.holds_text() && has_start_tokens(tokens, *marker)) marker = marker->with_special_tokens();
+  const std::optional<Index> id = marker ? detail::DocumentMarks(*marker).separator() : std::nullopt;
   if (!id)
     fail("flags", "--mask-documents needs a tokenizer that has an end-of-text token; name one with --tokenizer");
   std::vector<Index> ids(static_cast<std::size_t>(std::clamp<Index>(tokens.size() - 1, 0, Index{1} << 20)));
   if (!ids.empty()) tokens.read(1, ids);
-  if (std::ranges::find(ids, *id) == ids.end())
+  if (std::ranges::count(ids, *id) <=
+      std::ssize(detail::positions_within(tokens.inner_separators(), 1, std::ssize(ids) + 1)))
     note(fmt::format("--mask-documents has no effect on the first {} tokens of {}, which are one document",
                      ids.size() + 1, tokens.name()));
   return *id;

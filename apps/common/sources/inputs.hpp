@@ -1,30 +1,45 @@
 #pragma once
 
-// How prepare, train_gpt and evaluate read text. The readers are compiled once, with full optimisation.
+// How the programs read their data. The readers are compiled once, with full optimisation.
 
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "common/cli/flags.hpp"
+#include "common/cli/migration.hpp"
 #include "gradus/data/examples.hpp"
-#include "gradus/data/read_options.hpp"
 #include "gradus/data/sources.hpp"
-#include "gradus/data/token_stream.hpp"
 
 namespace gradus::apps {
 
 /// Tells the user that training leaves the test files out, if there are any.
 void note_test_split(const data::Sources& sources);
 
+/// A tokenizer that may have been learned from the data.
+struct ChosenTokenizer {
+  data::Tokenizer tokenizer;
+  Index unlearned_bytes = std::numeric_limits<Index>::max();  ///< At the end of the text
+
+  /// Throws if the end of the data that validates reaches into the text that the tokenizer was learned from.
+  void require_unlearned(const data::TokenStream& validation) const;
+};
+
 class InputFlags {
  public:
   void declare(Flags& flags);
-  /// For a program that also takes prompts and completions.
-  void declare_example_flags(Flags& flags);
+
+  /// Reads files as a run did, where no flag says otherwise.
+  void take_from_run(Flags& flags, const Settings& of_run);
+
+  /// For scoring: a file that is named is read. It tells the user what it leaves out.
+  data::Sources find(const std::vector<std::string>& paths);
+  /// Held-out files are kept apart, those of `validation` too.
+  data::Sources find_for_training(const std::vector<std::string>& paths,
+                                  const std::optional<data::Sources>& validation = {});
 
   /// The tokenizer as --special-tokens has it, for these sources.
-  std::optional<data::Tokenizer> with_special_tokens(const std::optional<data::Tokenizer>& tokenizer,
+  std::optional<data::Tokenizer> with_special_tokens(std::optional<data::Tokenizer> tokenizer,
                                                      const data::Sources& sources) const;
 
   /// Whether a flag names their fields, or the first record has "prompt" or "completion" and no "text".
@@ -34,17 +49,15 @@ class InputFlags {
 
   const std::string& encoding() const { return encoding_; }
 
-  /// Also tells the user what it leaves out.
-  data::Sources find(const std::vector<std::string>& paths) const;
-
   /// With a progress bar, and with Parquet if this build has it.
   data::ReadOptions options(const std::optional<data::Tokenizer>& tokenizer) const;
 
-  /// What --tokenizer means; bpe:N is learned from `texts`.
-  data::Tokenizer tokenizer(const std::string& argument, const std::vector<io::Path>& texts) const;
-  data::Tokenizer tokenizer_for_text(const std::string& argument, std::string_view text) const;
+  /// What --tokenizer means. bpe:N is learned from the training files, less the last `validation_share` of them; if
+  /// that is unset, less what is held out by default.
+  ChosenTokenizer tokenizer(const std::string& argument, const data::Sources& sources,
+                            std::optional<double> validation_share) const;
 
-  /// The tokens to score. It says in a line what it read.
+  /// The tokens to score, with those of prompts among them. It says in a line what it read.
   data::TokenStream read_tokens(const data::Sources& sources,
                                 const std::optional<data::Tokenizer>& tokenizer) const;
 
@@ -57,22 +70,33 @@ class InputFlags {
   Reading read_corpus(const data::Sources& sources, const std::optional<data::Sources>& held_out,
                       const std::optional<data::Tokenizer>& tokenizer) const;
 
-  /// Speaks up about a flag that had no effect on these files, which held so many records of JSON or Parquet.
+  /// Refuses a flag that had no effect on these files, which held so many records.
   void check_effect(const std::vector<io::Path>& files, Index records) const;
 
-  bool reads_as_first_release = false;  ///< For a run that release 0.1 began
+  bool has_earlier_rules() const { return rules_ < kCurrentRules; }
+
+  bool adds_special_tokens = true;
 
  private:
+  data::Sources find(const std::vector<std::string>& paths, data::FindOptions options);
+  data::FormatOf format_of() const;
+  data::ExampleOptions example_options() const;
+
   std::string encoding_ = "UTF-8";
-  std::optional<std::string> text_field_, token_bits_, prompt_field_, completion_field_;
-  bool adds_special_tokens_ = false, takes_examples_ = false;
+  std::optional<std::string> format_, text_field_, token_bits_, prompt_field_, completion_field_;
+  bool splits_ = true, has_flags_of_run_ = false;
+  Index rules_ = kCurrentRules;
+  std::list<detail::File> spooled_pipes_;
 };
+
+/// How many of the last examples validate, for that share or by default.
+Index validation_examples(const data::Examples& examples, std::optional<double> share = {});
+
+/// Whether the documents of these tokens begin with the tokenizer's start token.
+bool has_start_tokens(const data::TokenStream& tokens, const data::Tokenizer& tokenizer);
 
 /// For --mask-documents: the id that starts each document, with a note if the start of the data has only one.
 Index document_separator(const data::TokenStream& tokens, const std::optional<data::Tokenizer>& tokenizer,
                          const data::Sources& sources);
-
-/// Tells the user of examples that did not fit.
-void note_long_examples(const std::string& name, Index context, Index cut, Index left_out);
 
 }  // namespace gradus::apps

@@ -2,6 +2,7 @@
 
 #include "common/cli/progress.hpp"
 #include "common/sources/hub.hpp"
+#include "gradus/data/document_marks.hpp"
 #include "gradus/io/model_config.hpp"
 #include "gradus/io/own_files.hpp"
 #include "gradus/io/safetensors_format.hpp"
@@ -59,6 +60,7 @@ io::Path download_model(HubRepository& hub, bool is_whole) {
     if (!is_whole && name != "tokenizer.json") continue;
     if (!hub.fetch_if_present(name)) missing += (missing.empty() ? "" : ", ") + name;
   }
+  if (is_whole) hub.fetch_folder("additional_chat_templates");
   if (!missing.empty() && !hub.problem().empty())
     note(fmt::format("Going on without {}: {}", missing, hub.problem()));
   hub.record_revision();
@@ -71,7 +73,7 @@ bool is_published(const detail::Json& config) {
 
 io::Path with_notes(const io::Path& folder) {
   const io::Path path = folder / "config.json";
-  detail::with_json_file(path, [&](const detail::Json& json) {
+  detail::with_json(detail::read_config_json(folder).dump(), path, [&](const detail::Json& json) {
     const detail::ConfigReader reader(json, path);
     reader.read();
     for (const std::string& key : reader.unknown_keys())
@@ -94,19 +96,37 @@ std::optional<Index> unfinished_step(const io::Path& folder) {
                                    : std::nullopt;
 }
 
-data::Tokenizer with_special_tokens(const data::Tokenizer& tokenizer, bool is_given) {
-  const std::vector<Index> ids = tokenizer.start_tokens();
-  if (is_given && ids.empty()) note("--special-tokens has no effect, since this tokenizer adds no start token");
-  if (!is_given && !ids.empty())
-    note(fmt::format("This tokenizer starts a text with {}, which only --special-tokens adds",
-                     tokenizer.decode(ids)));
-  return is_given ? tokenizer.with_special_tokens() : tokenizer;
+ModelUsage ModelUsage::of(const io::Path& folder) {
+  const io::Path path = folder / "config.json";
+  return detail::with_json(detail::read_config_json(folder).dump(), path, [&](const detail::Json& json) {
+    ModelUsage usage{json.value("gradus_special_tokens", true), {}, json.value("gradus_dtype", "")};
+    if (json.contains("gradus_window"))
+      usage.window = detail::json_count(json.at("gradus_window"), "gradus_window", path);
+    if (usage.window == 0 || !(usage.dtype.empty() || usage.dtype == "f32" || usage.dtype == "bf16"))
+      detail::reject_file(path, "gradus_window must be positive, and gradus_dtype f32 or bf16");
+    return usage;
+  });
+}
+
+detail::Json ModelUsage::to_json() const {
+  return {{"gradus_special_tokens", adds_special_tokens},
+          {"gradus_window", window ? detail::Json(*window) : detail::Json()},
+          {"gradus_dtype", dtype}};
+}
+
+void follow_special_tokens_of(const io::Path& folder, Flags& flags) {
+  if (!ModelUsage::of(folder).adds_special_tokens) flags.apply({{"special-tokens", {"false"}}}, folder.string());
 }
 
 io::Path model_folder(const std::string& argument, bool is_whole) {
   require(!argument.empty(), "flags", "name a MODEL: a model folder, a run or a Hugging Face name; see --help");
+  detail::require_whole_model(argument);
+  const bool is_run = detail::is_run_folder(argument) &&
+                      !std::filesystem::exists(io::Path(argument) / detail::kWeightsFile) &&
+                      !std::filesystem::exists(io::Path(argument) / detail::kShardIndexFile);
   for (const io::Path& folder : {io::Path(argument), io::Path(argument) / "model"}) {
-    if (std::filesystem::exists(folder / "config.json")) return with_notes(folder);
+    if (std::filesystem::exists(folder / "config.json") && !(is_run && folder == argument))
+      return with_notes(folder);
   }
   if (auto hub = hub_repository(argument, detail::kWeightsFile)) return with_notes(download_model(*hub, is_whole));
   detail::reject_file(argument,
@@ -165,9 +185,7 @@ std::string dtype_for(const io::Path& folder, const std::string& flag) {
 }
 
 std::vector<Index> stop_ids(const io::Path& folder, const data::Tokenizer& tokenizer) {
-  std::vector<Index> ids = detail::eos_token_ids(folder);
-  if (const auto id = tokenizer.end_of_text(); id && ids.empty()) ids.push_back(*id);
-  return ids;
+  return detail::DocumentMarks(tokenizer).stop_ids(detail::eos_token_ids(folder));
 }
 
 void note_generation_settings(const io::Path& folder) {

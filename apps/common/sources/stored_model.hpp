@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/cli/flags.hpp"
 #include "gradus/data/tokenizer.hpp"
 
 namespace gradus::apps {
@@ -18,9 +19,20 @@ io::Path model_folder(const std::string& argument, bool is_whole = false);
 inline constexpr const char* kStepNote = "gradus.step";
 std::optional<Index> unfinished_step(const io::Path& folder);
 
-inline constexpr const char* kSpecialTokensHelp = "Start each text with the tokenizer's start token, if it has one";
-/// What that flag means, with a note if it is needed and missing, or the reverse.
-data::Tokenizer with_special_tokens(const data::Tokenizer& tokenizer, bool is_given);
+/// How a model was trained and validated, as config.json keeps it. `evaluate` and `generate` follow it.
+struct ModelUsage {
+  bool adds_special_tokens = true;
+  std::optional<Index> window{};  ///< The length of the training sequences
+  std::string dtype{};            ///< That of the computation; empty if it is not known
+
+  static ModelUsage of(const io::Path& folder);
+  detail::Json to_json() const;
+};
+
+inline constexpr const char* kSpecialTokensHelp =
+    "Start each text with the tokenizer's start token, if it has one [true, or as the model was trained]";
+/// Gives --special-tokens the model's value, unless it has one.
+void follow_special_tokens_of(const io::Path& folder, Flags& flags);
 
 /// What --tokenizer means, where there is no text to learn one from.
 data::Tokenizer named_tokenizer(const std::string& argument);
@@ -38,7 +50,7 @@ void require_same_tokens(const data::Tokenizer& tokenizer, const io::Path& other
 /// results do not survive bf16's rounding.
 std::string dtype_for(const io::Path& folder, const std::string& flag);
 
-/// The ids at which `transformers` stops, such as a chat model's end of turn; or else the tokenizer's end of text.
+/// The ids at which `transformers` stops, such as a chat model's end of turn, and the tokenizer's end of text.
 std::vector<Index> stop_ids(const io::Path& folder, const data::Tokenizer& tokenizer);
 
 /// Tells the user of the settings in generation_config.json that `generate` does not apply.

@@ -5,7 +5,8 @@
 namespace gradus::course {
 
 /// The library's DSMFN with the mask of equation 1.
-inline constexpr const char* kRealDsmfn = "dsmfn:mask=real";
+inline constexpr const char* kRealDsmfn =
+    "dsmfn:mask=real:score_lr=0.01:router_stats=input:router_gain=1:router_lr=0";
 
 /// Views of that layer's parameters, through which their gradients flow.
 inline DsmfnWeights weights_of(const nn::Module<float>& layer) {

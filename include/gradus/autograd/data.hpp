@@ -83,6 +83,9 @@ T Tensor<T, D>::item() const {
   require(numel() == 1, "item", "the tensor must have one element; got {}", shape());
   T value{};
   D::download(&value, data(), sizeof value);
+  if constexpr (std::same_as<T, double>) {
+    if (auto* observer = detail::autograd_state().observer) observer->after_read(impl_->storage, value);
+  }
   return value;
 }
 

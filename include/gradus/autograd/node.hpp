@@ -64,7 +64,8 @@ class Node {
   const char* const op;                          // Null for a leaf.
   std::unique_ptr<Record, DeleteRecord> record;  // Null for a leaf, and once backward has freed it.
   const Index created_at = recompute_clock.load(std::memory_order_relaxed);
-  bool is_frozen = false;  // A leaf whose tensor has stopped needing a gradient
+  std::unique_ptr<const std::string> name;  // Of a module's parameter, for messages
+  bool is_frozen = false;                   // A leaf whose tensor has stopped needing a gradient
   bool is_retained = false;
   bool is_skipped = false;  // The running `grad` does not need its gradient.
   int consumers = 0;        // Used only while a graph is being sorted.

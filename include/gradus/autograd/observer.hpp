@@ -61,6 +61,9 @@ class Observer {
   virtual void after_forward(const OpCall& /*call*/, std::span<const ErasedTensor> /*inputs*/,
                              ErasedTensor& /*result*/) {}
 
+  /// After `item` or `at` has read a double out of `source`. It may replace the value.
+  virtual void after_read(const std::shared_ptr<Storage>& /*source*/, double& /*value*/) {}
+
   /// Around the backward function of each op that was observed in forward.
   virtual void before_backward(const OpCall& /*call*/, const Node& /*node*/) {}
   virtual void after_backward(const OpCall& /*call*/, const Node& /*node*/) {}

@@ -247,6 +247,15 @@ inline Report gradcheck(const Subject& subject, const Options& options = {}) {
   if (single_pass_agrees) detail::check_accumulation(report, subject, tape, options.tolerance);
   if (options.locates && !report.fault && report.count(Status::kFailed) > 0)
     report.fault = detail::locate(subject, report, single_pass_agrees, options);
+  for (const auto& [name, is_parameter] : subject.unowned_leaves()) {
+    report.checks.push_back(
+        {name,
+         {},
+         is_parameter ? Status::kFailed : Status::kUntested,
+         detail::kNoValue,
+         detail::kNoValue,
+         fmt::format("the module does not own it, so it would never train; {}", detail::kUnownedAdvice)});
+  }
   subject.rewind();
   return report;
 }

@@ -30,7 +30,9 @@ class Locator {
     }
     for (const std::size_t number : tape_.backward_order) {
       if (auto fault = non_finite_gradient(number)) return fault;
-      if (is_unbalanced(number)) return explain(number);
+      if (!is_unbalanced(number)) continue;
+      if (auto fault = explain_by_read(number)) return fault;
+      return explain(number);
     }
     const auto last = source_of(*tape_.output, tape_.ops.size());
     if (tape_.output->is_recorded() || !last) return std::nullopt;
@@ -57,18 +59,21 @@ class Locator {
     for (const PerturbedVariable& target : targets_)
       perturbations.emplace_back(*target.tensor, target.base, perturbed(target.base, target.direction, distance));
     std::vector<Balance> balances(tape_.ops.size());
-    rerun(subject_, tape_, [&](std::size_t number, std::span<const ErasedTensor> inputs, ErasedTensor& result) {
-      const TapedOp& op = tape_.ops[number];
-      Balance& balance = balances[number];
-      balance.result.add(op.gradient, read_values(result), op.result.values);
-      for (std::size_t i = 0; i < inputs.size(); ++i) {
-        const HostValues values = read_values(inputs[i]);
-        balance.inputs.add(op.inputs[i].contribution, values, op.inputs[i].values);
-        if (!op.inputs[i].is_recorded() || !op.result.is_recorded()) {
-          if (!balance.detached_input && values != op.inputs[i].values) balance.detached_input = i;
-        }
-      }
-    });
+    rerun(
+        subject_, tape_,
+        [&](std::size_t number, std::span<const ErasedTensor> inputs, ErasedTensor& result) {
+          const TapedOp& op = tape_.ops[number];
+          Balance& balance = balances[number];
+          balance.result.add(op.gradient, read_values(result), op.result.values);
+          for (std::size_t i = 0; i < inputs.size(); ++i) {
+            const HostValues values = read_values(inputs[i]);
+            balance.inputs.add(op.inputs[i].contribution, values, op.inputs[i].values);
+            if (!op.inputs[i].is_recorded() || !op.result.is_recorded()) {
+              if (!balance.detached_input && values != op.inputs[i].values) balance.detached_input = i;
+            }
+          }
+        },
+        pinned_reads_);
     return balances_[distance] = std::move(balances);
   }
 
@@ -80,6 +85,30 @@ class Locator {
     const Balance& near = balances_at(kDirectionStep)[number];
     const double scale = std::max(near.result.terms.value(), near.inputs.terms.value()) / kDirectionStep;
     return probe(imbalance, kDirectionStep, 0, scale, tolerance_).verdict == Verdict::kWrong;
+  }
+
+  /// The op is innocent if it balances once the numbers that were read before it are held fixed.
+  std::optional<check::Fault> explain_by_read(std::size_t number) {
+    const auto balances_with = [&, this](std::size_t pinned) {
+      auto unpinned = std::exchange(balances_, {});
+      pinned_reads_ = pinned;
+      const bool balances = !is_unbalanced(number);
+      pinned_reads_ = 0;
+      balances_ = std::move(unpinned);
+      return balances;
+    };
+    std::size_t too_few = 0, enough = 0;
+    while (enough < tape_.reads.size() && tape_.reads[enough].ops_before <= number) ++enough;
+    if (enough == 0 || !balances_with(enough)) return std::nullopt;
+    while (enough - too_few > 1) {
+      const std::size_t middle = (too_few + enough) / 2;
+      (balances_with(middle) ? enough : too_few) = middle;
+    }
+    const auto producer = tape_.reads[enough - 1].producer;
+    return check::Fault{.site = site_of(tape_.ops[producer.value_or(number)], subject_),
+                        .hint = fmt::format("a value left the graph: item() or at() made a plain number of {}, "
+                                            "which gets no gradient; keep it as a tensor",
+                                            producer ? "this op's result" : "a tensor before this op")};
   }
 
   std::string name_of(const TapedOp& op, std::size_t input) const {
@@ -173,6 +202,7 @@ class Locator {
   Rng rng_;
   std::vector<PerturbedVariable> targets_;
   std::map<double, std::vector<Balance>> balances_;  // By distance
+  std::size_t pinned_reads_ = 0;
 };
 
 }  // namespace gradus::detail

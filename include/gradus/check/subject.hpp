@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "gradus/check/host_values.hpp"
-#include "gradus/nn/module.hpp"
+#include "gradus/nn/unowned.hpp"
 
 namespace gradus {
 namespace detail {
@@ -106,6 +106,7 @@ class Subject {
   template <std::invocable Function, std::floating_point P, Device D>
   Subject(Function function, const nn::ModuleOf<P, D>& module) : Subject(std::move(function), module.parameters()) {
     rewind_ = detail::buffer_rewinder(module);
+    owned_leaves_ = [module] { return detail::OwnedLeaves(module); };
   }
 
   const std::vector<detail::Variable>& variables() const { return variables_; }
@@ -117,6 +118,14 @@ class Subject {
 
   void rewind() const { rewind_(); }
 
+  /// The trainable tensors that the function reads and the module lacks. There are none without a module.
+  std::vector<detail::UnownedLeaf> unowned_leaves() const {
+    if (!owned_leaves_) return {};
+    const GradMode recording(true);
+    const detail::OwnedLeaves owned = owned_leaves_();
+    return owned.others_below(run().value.node);
+  }
+
  private:
   template <std::invocable Function>
   static std::function<detail::Output()> erase(Function function) {
@@ -125,6 +134,7 @@ class Subject {
 
   std::function<detail::Output()> function_;
   std::function<void()> rewind_ = [] {};
+  std::function<detail::OwnedLeaves()> owned_leaves_;
   std::vector<detail::Variable> variables_;
 };
 

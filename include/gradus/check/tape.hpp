@@ -50,8 +50,16 @@ struct TapedOp {
   bool is_straight_through() const { return call.op == kStraightThrough && inputs.size() == 1; }
 };
 
+/// A number that `item` or `at` took out of a tensor.
+struct TapedRead {
+  double value;
+  std::optional<std::size_t> producer;
+  std::size_t ops_before;
+};
+
 struct Tape {
   std::vector<TapedOp> ops;
+  std::vector<TapedRead> reads;
   std::map<std::string_view, std::vector<std::size_t>> ops_by_name;
   std::vector<std::size_t> backward_order;
   std::optional<TapedTensor> output;
@@ -89,6 +97,13 @@ class TapeRecorder final : Observer {
     }
     tape_.ops_by_name[call.op].push_back(tape_.ops.size());
     tape_.ops.push_back(std::move(op));
+  }
+
+  void after_read(const std::shared_ptr<Storage>& source, double& value) override {
+    TapedRead& read = tape_.reads.emplace_back(TapedRead{value, {}, tape_.ops.size()});
+    for (std::size_t number = 0; number < read.ops_before && !read.producer; ++number) {
+      if (tape_.ops[number].result.storage.lock() == source) read.producer = number;
+    }
   }
 
   void before_backward(const OpCall& /*call*/, const Node& node) override {
@@ -159,9 +174,15 @@ class Rerun final : Observer {
   using Visitor =
       std::function<void(std::size_t number, std::span<const ErasedTensor> inputs, ErasedTensor& result)>;
 
-  explicit Rerun(const Tape& tape, Visitor visitor = {}) : tape_(tape), visitor_(std::move(visitor)) {}
+  /// The first `pinned_reads` of the tape's reads keep their values.
+  explicit Rerun(const Tape& tape, Visitor visitor = {}, std::size_t pinned_reads = 0)
+      : tape_(tape), visitor_(std::move(visitor)), pinned_reads_(pinned_reads) {}
 
  private:
+  void after_read(const std::shared_ptr<Storage>& /*source*/, double& value) override {
+    if (reads_ < pinned_reads_) value = tape_.reads[reads_++].value;
+  }
+
   void after_forward(const OpCall& call, std::span<const ErasedTensor> inputs, ErasedTensor& result) override {
     if (!visitor_ && call.op != kStraightThrough) return;
     const auto same_name = tape_.ops_by_name.find(call.op);
@@ -182,13 +203,15 @@ class Rerun final : Observer {
 
   const Tape& tape_;
   Visitor visitor_;
+  std::size_t pinned_reads_, reads_ = 0;
   std::map<std::string_view, std::size_t> seen_;
 };
 
 /// Runs the subject again, and shows `visitor` each op that is on the tape.
-inline void rerun(const check::Subject& subject, const Tape& tape, Rerun::Visitor visitor) {
+inline void rerun(const check::Subject& subject, const Tape& tape, Rerun::Visitor visitor,
+                  std::size_t pinned_reads = 0) {
   const GradMode recording(true);  // As on the tape, so that the same ops run.
-  const Rerun observer(tape, std::move(visitor));
+  const Rerun observer(tape, std::move(visitor), pinned_reads);
   subject.run();
 }
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#define GRADUS_VERSION "0.1.0"
+#define GRADUS_VERSION "0.2.0"
 
 /// Marks a function that kernels call, so that every device compiles it.
 #ifdef __CUDACC__

@@ -90,15 +90,21 @@ class Shape {
 /// The distance in elements between neighbours along each axis.
 using Strides = Shape;
 
+namespace detail {
+/// C++ would silently convert these to an axis or a count.
+template <class Number>
+concept NotWhole = std::floating_point<Number> || std::same_as<Number, bool>;
+}  // namespace detail
+
 /// A list of axes; one number converts to it.
 struct Axes : Shape {
   using Shape::Shape;
   Axes(Index axis) : Shape{axis} {}
-  template <std::floating_point Number>
-  Axes(Number axis) {
-    require(axis > -100 && axis < 100 && axis == static_cast<Number>(static_cast<Index>(axis)), "axes",
-            "an axis must be a whole number; got {}. For a p-norm, call vector_norm", axis);
-    push_back(static_cast<Index>(axis));
+  template <detail::NotWhole Number>
+  Axes(Number /*axis*/) {
+    static_assert(!detail::NotWhole<Number>,
+                  "this argument is the axes, as in sum(x, 1, true) or var(x, {}, {.correction = 0}); to compare "
+                  "with a number, write maximum or minimum");
   }
 };
 

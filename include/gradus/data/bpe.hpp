@@ -56,9 +56,11 @@ struct BpeModel {
   Normalizer normalizer;
   std::optional<PieceRules> pieces;  // Unset in byte-level BPE
   std::optional<TokenId> end_of_text;
-  std::vector<TokenId> start_tokens, end_tokens;  // What the post-processor puts around a text
+  std::vector<TokenId> start_tokens;  // What the post-processor puts before a text
   std::string json;
-  std::string later_tokens;    // The added tokens that only tokenizer_config.json has, as its added_tokens_decoder
+  std::string later_tokens;  // The added tokens that only tokenizer_config.json has, as its added_tokens_decoder
+  bool ends_turns =
+      false;  // Whether `end_of_text` is a chat's end of turn, beside another token for the end of a text
   bool is_as_its_json = true;  // Whether tokenizer.json alone gives the same
 
   bool is_bytes() const { return !pieces && splitters.empty(); }

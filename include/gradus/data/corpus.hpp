@@ -17,9 +17,12 @@ namespace detail {
 inline data::TokenStream tokenize_files(const std::vector<io::Path>& files, const data::ReadOptions& options) {
   if (!options.tokenizer) reject_file(files.front(), "text needs a tokenizer, and there is none; give token files");
   TokenSpool spool(options.tokenizer->size());
-  tokenize_documents(files, options, files.size() > 1, [&](std::span<const TokenId> ids) { spool.append(ids); });
+  auto tokenized = tokenize_documents(files, options, files.size() > 1,
+                                      [&](std::span<const TokenId> ids) { spool.append(ids); });
   if (spool.size() == 0) reject_file(files.front(), "the file is empty: it has 0 tokens");
-  return spool.finish(files.front().string() + (files.size() > 1 ? " and the rest" : ""));
+  data::TokenStream tokens = spool.finish(files.front().string() + (files.size() > 1 ? " and the rest" : ""));
+  tokens.set_inner_separators(std::move(tokenized.inner_separators));
+  return tokens;
 }
 
 /// `files` are some of those in `sources`.
@@ -34,7 +37,9 @@ inline data::TokenStream read_files(const data::Sources& sources, const std::vec
 inline void require_training_files(const data::Sources& sources) {
   const std::vector<io::Path>& other = sources.files_to_score();
   require(!sources.training_files().empty(), "read", "there are no training files{}",
-          other.empty() ? "" : " beside " + other.front().string());
+          other.empty()
+              ? ""
+              : " beside " + other.front().string() + ", which is held out; to train on it, name it alone");
 }
 
 }  // namespace detail
@@ -55,8 +60,9 @@ inline TokenStream read_tokens(const Sources& sources, const ReadOptions& option
 }
 
 /// Validation is `held_out` if given, else the sources' own validation files, else the end of the data.
-inline Corpus read_corpus(const Sources& sources, const std::optional<Sources>& held_out = {},
+inline Corpus read_corpus(Sources sources, const std::optional<Sources>& held_out = {},
                           const ReadOptions& options = {}) {
+  sources.keep_apart(held_out ? held_out->files_to_score() : std::vector<io::Path>{});
   detail::require_training_files(sources);
   const TokenStream tokens = detail::read_files(sources, sources.training_files(), options);
   if (!held_out && sources.validation_files().empty()) return split_corpus(tokens);

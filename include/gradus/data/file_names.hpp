@@ -13,24 +13,41 @@
 
 #include "gradus/data/byte_reader.hpp"
 
-namespace gradus::detail {
+namespace gradus::data {
+enum class Format { kText, kJson, kCsv, kParquet };  ///< kCsv has any delimiter, so it is TSV too.
+}
 
-enum class TextKind { kPlain, kJsonLines, kParquet };
+namespace gradus::detail {
 
 /// The extension that is left after decompression.
 inline std::string content_extension(const io::Path& path) {
   return lowercase_extension(is_gzip(path) || is_zstd(path) ? path.stem() : path);
 }
 
-inline TextKind text_kind(const io::Path& path) {
+inline bool is_among(const std::string& name, std::initializer_list<const char*> names) {
+  return std::ranges::any_of(names, [&](const char* known) { return name == known; });
+}
+
+/// Nothing if the name has no extension, as a pipe's has none.
+inline std::optional<data::Format> format_by_name(const io::Path& path) {
   const std::string extension = content_extension(path);
-  if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return TextKind::kJsonLines;
-  return extension == ".parquet" ? TextKind::kParquet : TextKind::kPlain;
+  if (extension.empty()) return std::nullopt;
+  if (is_among(extension, {".jsonl", ".jsonlines", ".ndjson", ".ldjson", ".json"})) return data::Format::kJson;
+  if (is_among(extension, {".csv", ".tsv"})) return data::Format::kCsv;
+  return extension == ".parquet" ? data::Format::kParquet : data::Format::kText;
 }
 
 inline bool is_token_file(const io::Path& path) { return lowercase_extension(path) == ".bin"; }
 inline bool is_plain_text(const io::Path& path) {
-  return !is_token_file(path) && text_kind(path) == TextKind::kPlain;
+  return !is_token_file(path) && format_by_name(path).value_or(data::Format::kText) == data::Format::kText;
+}
+
+/// Plain text under an extension that data sets do not use.
+inline bool is_source_code(const io::Path& path) {
+  const std::string extension = content_extension(path);
+  return is_plain_text(path) && extension.find_first_not_of(".0123456789") != std::string::npos &&
+         !is_among(extension,
+                   {".txt", ".text", ".md", ".raw", ".tokens", ".train", ".valid", ".val", ".dev", ".test"});
 }
 
 /// The runs of ASCII letters in a name, in lower case.
@@ -50,12 +67,9 @@ inline std::vector<std::string> words_of(const io::Path& name) {
 /// A file that describes a data set, and is no part of it.
 inline bool is_metadata(const io::Path& path) {
   const std::vector<std::string> words = words_of(path.stem());
-  const auto is_any = [](const auto& name, std::initializer_list<const char*> names) {
-    return std::ranges::any_of(names, [&](const char* known) { return name == known; });
-  };
-  return (words.size() == 1 && is_any(words[0], {"readme", "license", "licence"})) ||
-         is_any(path.filename(),
-                {"dataset_info.json", "dataset_infos.json", "tokenizer.json", "tokenizer_config.json"});
+  return (words.size() == 1 && is_among(words[0], {"readme", "license", "licence"})) ||
+         is_among(path.filename(),
+                  {"dataset_info.json", "dataset_infos.json", "tokenizer.json", "tokenizer_config.json"});
 }
 
 enum class Split { kTrain, kValidation, kTest, kNone };
@@ -85,6 +99,14 @@ inline Split split_of(const io::Path& name) {
   return own != Split::kNone ? own : split_among(words_of(name.parent_path()));
 }
 
+/// Whether a split's word is all of the file's name or of a subfolder's, so that it cannot be chance.
+inline bool is_just_split(const io::Path& name) {
+  const io::Path stem = (is_gzip(name) || is_zstd(name) ? name.stem() : name).stem();
+  return std::ranges::any_of(name.parent_path() / stem, [](const io::Path& part) {
+    return words_of(part).size() == 1 && split_among(words_of(part)) != Split::kNone;
+  });
+}
+
 /// A name such as train-00002-of-00004.parquet or web_000017.bin.
 struct ShardName {
   std::string prefix;  // With the folder
@@ -108,29 +130,28 @@ struct ShardName {
   bool is_padded() const { return digits > std::to_string(number).size(); }
 };
 
-/// A warning for each series of numbered files that has gaps. A series needs leading zeros, a total or a split's
-/// name, so that years are not taken for shard numbers.
-inline std::vector<std::string> missing_shards(const std::vector<io::Path>& files) {
+/// The first gap in a series of numbered files, in words. Dates and chapters are no shards: a series has a total,
+/// or a split's name and numbers that are padded or start at 0 or 1.
+inline std::optional<std::string> missing_shard(const std::vector<io::Path>& files) {
   std::map<std::string, std::map<Index, ShardName>> all_series;
   for (const io::Path& file : files) {
     if (const auto shard = ShardName::of(file)) all_series[shard->prefix].emplace(shard->number, *shard);
   }
-  std::vector<std::string> remarks;
   for (const auto& [prefix, shards] : all_series) {
     const ShardName& first = shards.begin()->second;
-    const bool is_split = split_among(words_of(io::Path(prefix).filename())) != Split::kNone;
-    if (!first.is_padded() && first.total == 0 && !is_split) continue;
-    const Index span = shards.rbegin()->first - first.number + 1, count = std::ssize(shards);
-    Index gap = first.number;
-    while (gap - first.number < count && shards.contains(gap)) ++gap;
-    if (count < span) {
-      remarks.push_back(fmt::format("The shard {}{:0{}} is missing{}", prefix, gap, first.digits,
-                                    span - count > 1 ? fmt::format(", and so are {} more", span - count - 1) : ""));
-    } else if (count < first.total) {
-      remarks.push_back(fmt::format("Only {} of the {} shards {}* are there", count, first.total, prefix));
-    }
+    const io::Path start = prefix;
+    const bool is_split = split_among(words_of(start.filename())) != Split::kNone;
+    if (first.total == 0 && !(is_split && (first.is_padded() || first.number <= 1))) continue;
+    const bool is_prepared = is_among(start.filename(), {"train_", "val_"}) && first.digits == 6 &&
+                             exists(start.parent_path() / "tokenizer.json");
+    Index gap = is_prepared ? 0 : first.number;
+    while (shards.contains(gap)) ++gap;
+    if (gap < shards.rbegin()->first)
+      return fmt::format("the shard {}{:0{}} is missing", prefix, gap, first.digits);
+    if (std::ssize(shards) < first.total)
+      return fmt::format("only {} of the {} shards {}* are there", shards.size(), first.total, prefix);
   }
-  return remarks;
+  return std::nullopt;
 }
 
 }  // namespace gradus::detail

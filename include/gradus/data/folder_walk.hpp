@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "gradus/io/own_files.hpp"
+#include "gradus/data/manifest.hpp"
 #include "gradus/io/staged_files.hpp"
 
 namespace gradus::detail {
@@ -21,11 +21,21 @@ inline void require_finished(const io::Path& folder) {
   if (exists(folder / kUnfinishedMark) || (StagedFiles::is_unfinished(folder) && !is_run_folder(folder))) {
     reject_file(folder, "`prepare` did not finish here; run it again with --overwrite");
   }
+  require_listed_files(folder);
 }
 
 class FolderWalk {
  public:
   explicit FolderWalk(const io::Path& root) {
+    require_finished(root);
+    if (kComparisonConfig(root / "config.toml"))
+      reject_file(root, "the folder holds a comparison, which is no data; name the data's own files");
+    // Token files for training or validation make all else irrelevant, such as the text that they came from.
+    files = entries_of(root);
+    std::erase_if(files, [](const io::Path& file) { return !is_token_file(file) || is_hidden(file); });
+    if (std::ranges::any_of(files, [](const io::Path& file) { return split_of(file.filename()) < Split::kTest; }))
+      return;
+    files.clear();
     for (visit(root, {}); !pending_.empty();) {
       const PendingFolder next = std::move(pending_.back());
       pending_.pop_back();
@@ -71,8 +81,9 @@ class FolderWalk {
     require_finished(folder);
     ancestors.push_back(real);
     const std::vector<io::Path> entries = entries_of(folder);
+    const bool is_prepared = kManifest(folder / kManifestFile);
     for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
-      if (is_hidden(*entry)) continue;
+      if (is_hidden(*entry) || (is_prepared && !is_token_file(*entry))) continue;
       if (!exists(*entry)) reject_file(*entry, "this link leads to nothing; restore its target, or remove it");
       if (is_output(*entry) || is_part_of_run(*entry)) {
         outputs.push_back(*entry);

@@ -93,14 +93,21 @@ class Loader {
     return offset + context_ * detail::shuffled(sequence % count, count, epoch.split().key());
   }
 
+  std::vector<Index> starts(Index first, Index count) const {
+    require(first >= 0 && count >= 0, "loader", "the range must not be negative; got {} from {}", count, first);
+    std::vector<Index> all;
+    for (Index sequence = first; sequence < first + count; ++sequence) all.push_back(start(sequence));
+    return all;
+  }
+
   /// The sequences [first, first + count).
   template <Device D = Cpu>
   Batch<D> batch(Index first, Index count) const {
-    require(first >= 0 && count >= 0, "loader", "the range must not be negative; got {} from {}", count, first);
-    std::vector<Index> starts;
-    for (Index sequence = first; sequence < first + count; ++sequence) starts.push_back(start(sequence));
-    return Batch<D>::read(tokens_, starts, context_);
+    return Batch<D>::read(tokens_, starts(first, count), context_);
   }
+
+  const TokenStream& tokens() const { return tokens_; }
+  Index context() const { return context_; }
 
  private:
   TokenStream tokens_;

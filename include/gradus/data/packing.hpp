@@ -11,14 +11,22 @@
 
 namespace gradus::data {
 
+enum class TooLong {
+  kRefuse,
+  kTruncate  ///< An example that does not fit a row loses its end, and is left out if no target remains.
+};
+
 /// A batch's targets are [rows, time], and ignored except in completions. Its inputs are [rows, 3, time]: the ids,
 /// the number of each id's example in its row, and throughout the count of targets in the batch's whole step.
 class PackedExamples {
  public:
-  /// An example that does not fit a row loses its end, and is left out if no target remains.
-  PackedExamples(Examples examples, Index context, const Rng& rng = Rng{})
+  PackedExamples(Examples examples, Index context, const Rng& rng = Rng{}, TooLong too_long = TooLong::kRefuse)
       : examples_(std::move(examples)), context_(context), key_(rng.key()) {
     require(context > 0, "examples", "the context must be positive; got {}", context);
+    require(too_long == TooLong::kTruncate || examples_.list.empty() || examples_.longest_input() <= context,
+            "examples",
+            "{} needs --context {} for its longest example; got {}. To cut the long ones, pass --truncate",
+            examples_.tokens.name(), examples_.list.empty() ? 0 : examples_.longest_input(), context);
     std::multimap<Index, std::size_t> rows_by_room;
     const Index count = std::ssize(examples_.list);
     for (Index i = 0; i < count; ++i) {  // Each goes into the fullest row that has room for it.
@@ -55,7 +63,8 @@ class PackedExamples {
     std::vector<Index> targets(inputs.size() / 3, CrossEntropyOptions{}.ignore_index);
     for (Index i = 0; i < count; ++i) {
       Index *const in = inputs.data() + 3 * i * context_, *const out = targets.data() + i * context_;
-      Index at = 0, number = 0;  // The padding at the end keeps the number 0.
+      Index at = 0, number = 0;
+      std::fill_n(in + context_, context_, -1);  // Padding
       for (const auto& example : row(first + i)) {
         ids.resize(static_cast<std::size_t>(example.size));
         examples_.tokens.read(example.start, ids);

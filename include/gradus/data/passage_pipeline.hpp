@@ -35,8 +35,8 @@ class PassagePipeline {
   /// One reader cannot feed more than 32 workers, and each worker has a cache.
   static std::size_t workers() { return static_cast<std::size_t>(std::min(cpu::threads(), 32)); }
 
-  /// Stops after the passage that reaches `max_bytes`.
-  void run(const std::vector<io::Path>& files, const data::Tokenizer& tokenizer,
+  /// Stops after the passage that reaches `max_bytes`, and then returns false.
+  bool run(const std::vector<io::Path>& files, const data::Tokenizer& tokenizer,
            Index max_bytes = std::numeric_limits<Index>::max()) {
     struct LimitReached {};
     Index total = 0, done = 0;
@@ -55,17 +55,20 @@ class PassagePipeline {
         done += size;
       }
     } catch (const LimitReached&) {
-      return drain();
+      drain();
+      return false;
     } catch (const Error&) {
       if (!is_finishing_) drain();  // An earlier passage's error comes first.
       throw;
     }
     drain();
+    return true;
   }
 
  private:
   /// Returns true if that filled a batch.
   bool add(Passage&& passage) {
+    passage.number = passages_++;
     if (next_.empty() || next_.back().weight >= kPassageBytes) next_.emplace_back();
     const std::size_t weight = passage.text.size() + sizeof passage;
     next_.back().weight += weight;
@@ -115,6 +118,7 @@ class PassagePipeline {
     } catch (const Error& error) {
       reject_file(passage.place(), "{}", error.reason());
     }
+    passage.ids_end = ids.size();
   }
 
   const data::ReadOptions& options_;
@@ -122,6 +126,7 @@ class PassagePipeline {
   Finish finish_;
   std::vector<Chunk> next_, current_;
   std::size_t next_weight_ = 0;
+  Index passages_ = 0;
   bool is_finishing_ = false;
   std::future<void> running_;  // Last, so that it is waited for before the rest is destroyed.
 };

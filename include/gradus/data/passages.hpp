@@ -20,10 +20,11 @@ struct Passage {
   std::string text;
   const io::Path* file;
   bool starts_document;
-  Index record = 0;       // From 1; 0 in a text file
-  const char* unit = "";  // What `record` counts
-  bool is_json = false;   // The text is still a JSON object.
-  bool is_first_in_file = false;
+  Index record = 0;         // From 1; 0 in a text file
+  const char* unit = "";    // What `record` counts
+  bool is_json = false;     // The text is still a JSON object.
+  Index number = 0;         // Among the passages of all files, from 0
+  std::size_t ids_end = 0;  // Of its ids, among those of its chunk
 
   std::string place() const {
     return record == 0 ? file->string() : fmt::format("{}, {} {}", file->string(), unit, record);
@@ -32,8 +33,12 @@ struct Passage {
   /// Replaces a JSON object with one of its fields.
   void take_field(const std::string& field) {
     const io::Path location = place();
-    text = with_json(text, location, [&](const Json& object) {
-      return text_of(field_of(object, field, location, "choose one with --text-field from"), field, location);
+    with_record(std::exchange(text, {}), location, [&](const Json& object) {
+      const bool is_example = object.contains("prompt") && object.contains("completion");
+      const char* advice = is_example ? "prompts and completions cannot be mixed with text, and --prompt-field "
+                                        "prompt asks for them. The fields are"
+                                      : "choose one with --text-field from";
+      text = text_of(field_of(object, field, location, advice), field, location);
     });
   }
 };
@@ -47,26 +52,36 @@ class PassageReader {
       : options_(options), cutter_(TokenizerInternals::model(tokenizer), 1) {}
 
   void read(const io::Path& file, Consume consume) {
-    const TextKind kind = text_kind(file);
-    if (kind == TextKind::kParquet) return read_rows(file, consume);
+    const std::optional<data::Format> format = options_.format_of(file);
+    if (format == data::Format::kParquet) return read_rows(file, consume);
     ByteReader bytes(file);
     const auto size = static_cast<double>(std::max<Index>(stored_size(file), 1));
-    bool is_first = true;
     const auto emit = [&](Passage passage) {
-      passage.is_first_in_file = std::exchange(is_first, false);
       consume(passage, std::min(1.0, static_cast<double>(bytes.position()) / size));
     };
     const auto emit_record = [&](std::string& text, Index number, const char* unit) {
       emit(Passage{std::move(text), &file, true, number, unit, true});
     };
 
+    if (format == data::Format::kCsv) {
+      CsvRecords rows(file, {options_.text_field}, emit_record);
+      decode_stream(bytes, file, options_.encoding, [&](std::string_view piece) { rows.push(piece); });
+      return rows.finish();
+    }
+
     JsonRecords records(file, emit_record);
     PlainText plain{file};
     std::optional<bool> is_json;
     std::string start;  // What is held back until it shows the file's form
     const auto take = [&](std::string_view piece) {
-      if (!is_json)
-        is_json = kind == TextKind::kJsonLines || (options_.detects_json && JsonRecords::starts_like_json(piece));
+      if (!is_json) {
+        const bool looks_so = JsonRecords::starts_like_json(piece);
+        is_json = format == data::Format::kJson || (options_.detects_json && looks_so);
+        if (looks_so && !*is_json && !format)
+          reject_file(
+              file,
+              "it starts like JSON, and its name does not say what it is; pass --format jsonl or --format text");
+      }
       if (*is_json) return records.push(piece);
       add_plain(plain, piece, emit);
     };
@@ -117,7 +132,7 @@ class PassageReader {
       ++row;
       if (text.size() > kMaxUncutBytes) reject_file(file, "row {} is longer than the limit of 32 MB", row);
       if (valid_utf8_length(text) < text.size()) reject_file(file, "row {} is not valid UTF-8", row);
-      Passage passage{std::string(text), &file, true, row, "row", false, row == 1};
+      Passage passage{std::string(text), &file, true, row, "row"};
       consume(passage, share);
     });
   }

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "gradus/data/examples.hpp"
 #include "gradus/data/shard_writer.hpp"
 #include "gradus/data/tokenize.hpp"
 #include "gradus/io/staged_files.hpp"
@@ -44,10 +45,19 @@ class PreparedFolder {
     require(flock(lock_->descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK, "prepare",
             "another process is writing to {}", path_.string());
     StagedFiles::finish(path_);
+    const Json listed = listed_files(path_);
     for (const io::Path& file : entries_of(path_)) {
-      if (!is_token_file(file) && file.filename() != "tokenizer.json" && file.filename() != "tokenizer_config.json")
+      const std::string name = file.filename().string();
+      const bool is_sidecar = is_among(file.extension(), {kInnerSeparators, kExampleSizes});
+      if (!is_token_file(file) && !is_sidecar &&
+          !is_among(name, {"tokenizer.json", "tokenizer_config.json", kManifestFile}))
         continue;
-      require(is_own(file, is_prepared_file), "prepare",
+      const auto is_listed = [&](const io::Path& path) {
+        return kManifest(path) ||
+               (listed.contains(name) &&
+                (is_token_file(path) ? has_token_header(path) : listed.at(name) == file_size(path)));
+      };
+      require(is_own(file, listed.empty() ? Proof(is_prepared_file) : Proof(is_listed)), "prepare",
               "{} was not written by prepare, and training could mix it with the new files; choose another --out",
               file.string());
       require(overwrite, "prepare", "{} already holds {}; replace it with --overwrite, or choose another --out",
@@ -60,14 +70,20 @@ class PreparedFolder {
   const io::Path& path() const { return path_; }
   io::Path partial() const { return staged_->path(); }
 
-  void commit() const {
+  /// Adds the tokenizer and the manifest to the token files, and puts them all in place.
+  void commit(const data::Tokenizer& tokenizer) const {
+    for (const auto& [name, text] : tokenizer.model_files()) {
+      if (name == "tokenizer.json" || !TokenizerInternals::model(tokenizer)->is_as_its_json)
+        io::write_file(partial() / name, text);
+    }
+    write_manifest(partial());
     staged_->commit(earlier_);
     remove_if_own(path_ / kUnfinishedMark, [](const io::Path& mark) { return is_empty(mark); });
   }
 
  private:
-  /// Shards have llm.c's header and no Gradus signature, so they are recognised by their names and the
-  /// tokenizer.json beside them.
+  /// A folder of 0.1 has no manifest, so its shards are recognised by their names and the tokenizer.json beside
+  /// them.
   static bool is_prepared_file(const io::Path& file) {
     const auto is_shard = [](const io::Path& path) {
       const std::string name = path.filename().string();
@@ -99,43 +115,72 @@ inline data::Prepared prepare_into(const PreparedFolder& folder, const std::vect
   ShardWriter train(folder.partial(), "train", reading.tokenizer->size(), options.shard_tokens);
   ShardWriter validation(folder.partial(), "val", reading.tokenizer->size(), options.shard_tokens);
 
-  data::Prepared prepared{
-      tokenize_documents(files, reading, true, [&](std::span<const TokenId> ids) { train.append(ids); })};
+  const Tokenized first =
+      tokenize_documents(files, reading, true, [&](std::span<const TokenId> ids) { train.append(ids); });
+  data::Prepared prepared{first.counts};
   const Index tokens = prepared.counts.tokens;
   if (prepared.counts.bytes == 0 || tokens == 0) reject_file(files.front(), "there is no text: it has 0 tokens");
+  Index boundary = tokens;
+  Tokenized held_out;
   if (validation_files.empty()) {
     prepared.validation_tokens =
         fraction ? std::min<Index>(std::llround(*fraction * static_cast<double>(tokens)), tokens - 1)
                  : default_validation_size(tokens);
     train.move_tail(prepared.validation_tokens, validation);
+    boundary -= prepared.validation_tokens;
+    held_out.inner_separators = positions_within(first.inner_separators, boundary, tokens);
   } else {
-    const data::TextCounts more = tokenize_documents(validation_files, reading, true,
-                                                     [&](std::span<const TokenId> ids) { validation.append(ids); });
+    held_out = tokenize_documents(validation_files, reading, true,
+                                  [&](std::span<const TokenId> ids) { validation.append(ids); });
+    const data::TextCounts more = held_out.counts;
     prepared.validation_tokens = more.tokens;
     prepared.counts = {prepared.counts.documents + more.documents, tokens + more.tokens,
                        prepared.counts.bytes + more.bytes};
   }
 
-  std::vector<std::string> names = train.finish();
-  for (const std::string& name : validation.finish()) names.push_back(name);
+  std::vector<std::string> names = train.finish(positions_within(first.inner_separators, 0, boundary));
+  for (const std::string& name : validation.finish(held_out.inner_separators)) names.push_back(name);
   for (const std::string& name : names) prepared.files.push_back(folder.path() / name);
-  for (const auto& [name, text] : reading.tokenizer->model_files()) {
-    if (name == "tokenizer.json" || !TokenizerInternals::model(*reading.tokenizer)->is_as_its_json)
-      io::write_file(folder.partial() / name, text);
-  }
-  folder.commit();
   return prepared;
+}
+
+/// A shard ends with an example, so it may be longer than `shard_tokens` if it has only one.
+inline void prepare_examples_into(const PreparedFolder& folder, const char* split, const data::Examples& examples,
+                                  const data::Tokenizer& tokenizer, Index shard_tokens, data::Prepared& prepared) {
+  std::vector<Index> ids;
+  auto next = examples.list.begin();
+  for (Index number = 0; next != examples.list.end(); ++number) {
+    ShardWriter shard(folder.partial(), split, tokenizer.size(), std::max(shard_tokens, next->size), number);
+    std::vector<Index> sizes;
+    for (const Index start = next->start; next != examples.list.end(); ++next) {
+      if (!sizes.empty() && next->start + next->size - start > shard_tokens) break;
+      ids.resize(static_cast<std::size_t>(next->size));
+      examples.tokens.read(next->start, ids);
+      shard.append<Index>(ids);
+      sizes.insert(sizes.end(), {next->prompt, next->size});
+      for (const Index id : std::span(ids).first(ids.size() - 1))
+        prepared.counts.bytes += std::ssize(tokenizer.token_bytes(id));
+    }
+    const std::string name = shard.finish().front();
+    write_sidecar(folder.partial() / name, kExampleSizes, sizes);
+    prepared.files.push_back(folder.path() / name);
+  }
+  prepared.counts.documents += std::ssize(examples.list);
+  prepared.counts.tokens += examples.tokens.size();
 }
 
 }  // namespace detail
 
 namespace data {
 
-/// Writes train_000000.bin, ..., val_000000.bin, ... and tokenizer.json. Each document follows an end-of-text id,
-/// and the last tokens are for validation.
+/// Writes train_000000.bin, ..., val_000000.bin, ..., tokenizer.json and manifest.json. Each document follows an
+/// end-of-text id, and the last tokens are for validation.
 inline Prepared prepare(const std::vector<io::Path>& files, const io::Path& folder, const ReadOptions& reading = {},
                         const PrepareOptions& options = {}) {
-  return detail::prepare_into(detail::PreparedFolder(folder, options.overwrite), files, {}, reading, options);
+  const detail::PreparedFolder target(folder, options.overwrite);
+  Prepared prepared = detail::prepare_into(target, files, {}, reading, options);
+  target.commit(*reading.tokenizer);
+  return prepared;
 }
 
 }  // namespace data

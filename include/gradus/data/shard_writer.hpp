@@ -9,17 +9,26 @@
 #include <vector>
 
 #include "gradus/data/token_file.hpp"
+#include "gradus/io/atomic_file.hpp"
 
 namespace gradus::detail {
+
+/// An empty list needs no file.
+inline void write_sidecar(const io::Path& token_file, const char* extension, std::span<const Index> numbers) {
+  if (!numbers.empty())
+    io::write_file(sidecar_of(token_file, extension),
+                   {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()});
+}
 
 /// Writes ids as PREFIX_000000.bin, PREFIX_000001.bin, ... in llm.c's format.
 class ShardWriter {
  public:
-  ShardWriter(io::Path folder, std::string prefix, Index vocab, Index shard_tokens)
+  ShardWriter(io::Path folder, std::string prefix, Index vocab, Index shard_tokens, Index first_number = 0)
       : folder_(std::move(folder)),
         prefix_(std::move(prefix)),
         format_(token_format(vocab)),
-        shard_tokens_(shard_tokens) {}
+        shard_tokens_(shard_tokens),
+        first_number_(first_number) {}
 
   template <std::integral Id>
   void append(std::span<const Id> ids) {
@@ -53,7 +62,7 @@ class ShardWriter {
   }
 
   /// Writes the headers, and returns the files' names.
-  std::vector<std::string> finish() const {
+  std::vector<std::string> finish(std::span<const Index> inner_separators = {}) const {
     std::vector<std::string> names;
     for (Index shard = 0; shard < shards(); ++shard) {
       const File file = File::for_writing(path(shard), 0);
@@ -62,20 +71,22 @@ class ShardWriter {
       if (ftruncate(file.descriptor(), kTokenHeaderBytes + header[2] * format_.width) != 0)
         fail_to_write(file.path());
       file.sync();
+      write_sidecar(file.path(), kInnerSeparators,
+                    positions_within(inner_separators, shard * shard_tokens_, (shard + 1) * shard_tokens_));
       names.push_back(file.path().filename().string());
     }
     return names;
   }
 
  private:
-  io::Path path(Index shard) const { return folder_ / fmt::format("{}_{:06}.bin", prefix_, shard); }
+  io::Path path(Index shard) const { return folder_ / fmt::format("{}_{:06}.bin", prefix_, first_number_ + shard); }
   Index shards() const { return ceil_div(size_, shard_tokens_); }
   Index tokens_in(Index shard) const { return std::min(shard_tokens_, size_ - shard * shard_tokens_); }
 
   io::Path folder_;
   std::string prefix_;
   TokenFormat format_;
-  Index shard_tokens_, size_ = 0;
+  Index shard_tokens_, first_number_, size_ = 0;
   std::optional<File> file_;
 };
 

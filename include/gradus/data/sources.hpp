@@ -3,13 +3,14 @@
 // From the paths that a user gave to the files that train, validate and test.
 
 #include <algorithm>
-#include <array>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "gradus/data/file_names.hpp"
 #include "gradus/data/folder_walk.hpp"
+#include "gradus/data/splits.hpp"
 
 namespace gradus::detail {
 
@@ -29,6 +30,13 @@ inline std::string first_and_count(const std::vector<io::Path>& files) {
 
 namespace gradus::data {
 
+struct FindOptions {
+  std::vector<io::Path> held_out{};  ///< Files that validate, and that the paths may lead to as well
+  bool splits = true;                ///< Whether a name such as test.jsonl holds a file out
+  /// Then names count among the paths themselves too, and `keep_apart` is called. Otherwise a named file is read.
+  bool is_for_training = false;
+};
+
 /// The files behind the paths that a user gave: either text, or token files.
 struct Sources {
   std::vector<io::Path> texts;  ///< Plain text, JSON or Parquet
@@ -37,27 +45,60 @@ struct Sources {
   std::optional<io::Path> tokenizer;  ///< The tokenizer.json beside the token files
   std::vector<io::Path> validation_texts{};
   std::vector<io::Path> test_files{};  ///< Of either kind. They are never trained on.
-  std::vector<std::string> remarks{};  ///< For the user: what was left out, and what seems to be missing
+  std::vector<std::string> remarks{};  ///< For the user: what was left out
 
-  /// A file that is named directly is training data. A folder stands for the files below it, sorted by name and
-  /// assigned to splits by name; docs/data.md has the rules.
-  static Sources find(const std::vector<io::Path>& paths) {
+  /// A folder stands for the files below it, sorted by name and assigned to splits by name; docs/data.md has the
+  /// rule.
+  static Sources find(const std::vector<io::Path>& paths, const FindOptions& options = {}) {
     Sources sources;
-    std::vector<io::Path> named;
-    for (const io::Path& path : paths) {
+    const auto splits = options.splits && options.is_for_training ? detail::splits_of_named(paths)
+                                                                  : std::vector(paths.size(), Split::kTrain);
+    for (std::size_t i = 0; i < paths.size(); ++i) {
       try {
-        if (is_directory(path)) {
-          sources.add_folder(path);
+        if (is_directory(paths[i])) {
+          sources.add_folder(paths[i], splits[i], options);
         } else {
-          sources.add_file(named.emplace_back(path), Split::kTrain);
+          sources.add_file(paths[i], splits[i]);
         }
       } catch (const std::filesystem::filesystem_error& error) {
-        detail::reject_file(error.path1().empty() ? path : error.path1(), "{}", error.code().message());
+        detail::reject_file(error.path1().empty() ? paths[i] : error.path1(), "{}", error.code().message());
       }
     }
-    sources.remark_on_held_out_names(named);
     sources.finish();
+    if (options.is_for_training) sources.keep_apart(options.held_out);
     return sources;
+  }
+
+  /// Leaves out the training files that are held out under another name, and repeats, which would put the validated
+  /// end of the data into training. A copy of a held-out file stays only if nothing else is there to train on.
+  void keep_apart(std::vector<io::Path> held_out) {
+    Paths& training = texts.empty() ? token_files : texts;
+    held_out.insert(held_out.end(), validation_files().begin(), validation_files().end());
+    held_out.insert(held_out.end(), test_files.begin(), test_files.end());
+    std::multimap<Index, io::Path> by_size;
+    for (const io::Path& file : held_out) by_size.emplace(detail::stored_size(file), file);
+    const auto matches = [&](const io::Path& file, auto compare) {
+      const auto [first, last] = by_size.equal_range(detail::stored_size(file));
+      return std::any_of(first, last, [&](const auto& other) { return compare(file, other.second); });
+    };
+    const auto remove_if = [&](const char* what, auto is_unwanted) {
+      Paths kept, unwanted;
+      for (const io::Path& file : training) (is_unwanted(file) ? unwanted : kept).push_back(file);
+      leave_out(unwanted, what);
+      training = kept;
+    };
+    const io::Path first = training.empty() ? io::Path() : training.front();
+    remove_if("of training what is held out",
+              [&](const io::Path& file) { return matches(file, detail::is_same_file); });
+    if (training.empty() && !first.empty())
+      detail::reject_file(first,
+                          "it is held out, and there is nothing else to train on. To fit and score the same text, "
+                          "validate on a copy");
+    const auto is_copy = [&](const io::Path& file) { return matches(file, detail::is_copy_of); };
+    if (!std::ranges::all_of(training, is_copy)) remove_if("of training the copies of what is held out", is_copy);
+    std::set<io::Path> seen;
+    remove_if("what was named twice",
+              [&](const io::Path& file) { return is_regular_file(file) && !seen.insert(canonical(file)).second; });
   }
 
   bool holds_text() const {
@@ -98,17 +139,6 @@ struct Sources {
   }
 
   Paths files_in(const io::Path& folder) {
-    detail::require_finished(folder);
-    if (detail::kComparisonConfig(folder / "config.toml")) {
-      detail::reject_file(folder, "the folder holds a comparison, which is no data; name the data's own files");
-    }
-    // Token files for training or validation make all else irrelevant, such as the text that they came from.
-    Paths files = detail::entries_of(folder);
-    std::erase_if(files,
-                  [](const io::Path& file) { return !detail::is_token_file(file) || detail::is_hidden(file); });
-    const auto has_split = [](const io::Path& file) { return detail::split_of(file.filename()) < Split::kTest; };
-    if (std::ranges::any_of(files, has_split)) return files;
-
     detail::FolderWalk walk(folder);
     leave_out(walk.outputs, "what Gradus wrote");
     leave_out(walk.repeats, "links to folders that are read anyway");
@@ -116,61 +146,38 @@ struct Sources {
     return std::move(walk.files);
   }
 
-  void add_folder(const io::Path& folder) {
+  /// `split` is that of the folder's own name.
+  void add_folder(const io::Path& folder, Split split, const FindOptions& options) {
     const Paths files = files_in(folder);
-    Paths data, metadata;
-    std::array<Paths, 4> by_split;
-    const auto in = [&](Split split) -> Paths& { return by_split.at(static_cast<std::size_t>(split)); };
-    for (const io::Path& file : files) {
-      if (detail::is_metadata(file)) {
-        metadata.push_back(file);
-      } else {
-        data.push_back(file);
-        in(detail::split_of(file.lexically_relative(folder))).push_back(file);
-      }
-    }
-    if (!tokenizer && std::ranges::any_of(data, detail::is_token_file) && exists(folder / "tokenizer.json")) {
+    if (const auto problem = options.splits ? detail::missing_shard(files) : std::nullopt)
+      detail::reject_file(folder, "{}. Restore the rest, or name the files to read", *problem);
+    if (!tokenizer && std::ranges::any_of(files, detail::is_token_file) && exists(folder / "tokenizer.json"))
       tokenizer = folder / "tokenizer.json";
-    }
 
-    Paths with_split;
-    int splits = 0;
-    for (const Split split : {Split::kTrain, Split::kValidation, Split::kTest}) {
-      with_split.insert(with_split.end(), in(split).begin(), in(split).end());
-      splits += in(split).empty() ? 0 : 1;
+    Paths data, metadata, validating;
+    for (const io::Path& file : files) {
+      const bool validates = std::ranges::any_of(
+          options.held_out, [&](const io::Path& other) { return detail::is_same_file(file, other); });
+      (validates ? validating : (detail::is_metadata(file) ? metadata : data)).push_back(file);
     }
-    // Words such as "test" are common in the names of plain text files, as in a program's sources. There they mark
-    // splits only if every file has one.
-    const bool is_prose = std::ranges::all_of(data, detail::is_plain_text);
-    const bool has_tokens =
-        std::ranges::any_of(with_split, detail::is_token_file) && in(Split::kTest) != with_split;
-    const bool has_records = !std::ranges::all_of(with_split, detail::is_plain_text);
-    const bool has_splits = has_tokens || (splits > 1 && (has_records || in(Split::kNone).empty()));
-    if (has_splits || !is_prose) leave_out(metadata, "what describes the data");
-    if (!has_splits) {
-      if (splits > 1 && !in(Split::kTrain).empty() && !in(Split::kValidation).empty()) {
-        remarks.push_back(fmt::format("All of {} is read, and {} too, since {} belongs to no split",
-                                      folder.string(), in(Split::kValidation).front().string(),
-                                      in(Split::kNone).front().string()));
+    leave_out(validating, "of training what is held out");
+    const auto splits = options.splits && split == Split::kTrain ? detail::splits_in_folder(folder, data)
+                                                                 : std::vector(data.size(), split);
+    if (split == Split::kTrain && std::ranges::all_of(data, detail::is_plain_text) &&
+        std::ranges::none_of(splits, detail::is_held_out)) {
+      for (const io::Path& file : files) {  // Among prose or code, a README is one more text.
+        if (std::ranges::count(validating, file) == 0) add_file(file, split);
       }
-      for (const io::Path& file : is_prose ? files : data) add_file(file, Split::kTrain);
       return;
     }
-    leave_out(in(Split::kNone), "files that belong to no split");
-    for (const Split split : {Split::kTrain, Split::kValidation, Split::kTest}) {
-      for (const io::Path& file : in(split)) add_file(file, split);
+    for (std::size_t i = 0; i < data.size(); ++i) {
+      if (splits[i] == Split::kNone) {
+        metadata.push_back(data[i]);
+      } else {
+        add_file(data[i], splits[i]);
+      }
     }
-  }
-
-  /// A pattern such as data/*.bin names the validation files too.
-  void remark_on_held_out_names(const Paths& named) {
-    const auto first_of = [&](Split split) {
-      return std::ranges::find(named, split,
-                               [](const io::Path& file) { return detail::split_of(file.filename()); });
-    };
-    if (first_of(Split::kTrain) == named.end() || first_of(Split::kValidation) == named.end()) return;
-    remarks.push_back(fmt::format("{} was named, so it is read like the rest; to hold it out, name its folder",
-                                  first_of(Split::kValidation)->string()));
+    leave_out(metadata, "what describes the data");
   }
 
   void finish() {
@@ -178,7 +185,6 @@ struct Sources {
     for (const Paths* files : {&texts, &token_files, &validation_texts, &validation_token_files, &test_files}) {
       all.insert(all.end(), files->begin(), files->end());
     }
-    for (std::string& remark : detail::missing_shards(all)) remarks.push_back(std::move(remark));
     const auto tokens = std::ranges::find_if(all, detail::is_token_file);
     const auto text = std::ranges::find_if_not(all, detail::is_token_file);
     if (tokens == all.end()) return;

@@ -85,6 +85,25 @@ class TokenSpool {
   Index width_, size_ = 0;
 };
 
+// What llm.c's format has no place for stands beside a token file, under its name, as a list of int64.
+inline constexpr const char* kInnerSeparators = ".inner";  // See TokenStream.
+inline constexpr const char* kExampleSizes = ".examples";  // For each example, its tokens in the prompt and in all
+
+inline io::Path sidecar_of(io::Path token_file, const char* extension) {
+  return token_file.replace_extension(extension);
+}
+
+/// Empty if there is no such file.
+inline std::vector<Index> read_sidecar(const io::Path& token_file, const char* extension) {
+  const io::Path path = sidecar_of(token_file, extension);
+  if (!exists(path)) return {};
+  const MappedFile file(path);
+  if (file.bytes().empty() || file.bytes().size() % sizeof(Index) != 0) reject_file(path, "the file is truncated");
+  std::vector<Index> numbers(file.bytes().size() / sizeof(Index));
+  std::memcpy(numbers.data(), file.bytes().data(), file.bytes().size());
+  return numbers;
+}
+
 inline bool has_token_header(const io::Path& path) {
   return std::ranges::any_of(kTokenFormats, [&](const TokenFormat& format) {
     return MappedFile(path).bytes().starts_with(
@@ -119,7 +138,12 @@ inline TokenStream open_token_file(const io::Path& path, Index bits = 0) {
     }
     if (header[1] != format.version)
       detail::reject_file(path, "version {} of llm.c's format is not supported", header[1]);
-    return {path.string(), {file, bytes.data() + detail::kTokenHeaderBytes, count, format.width}};
+    TokenStream tokens(path.string(), {file, bytes.data() + detail::kTokenHeaderBytes, count, format.width});
+    std::vector<Index> inner = detail::read_sidecar(path, detail::kInnerSeparators);
+    if (!std::ranges::is_sorted(inner) || (!inner.empty() && (inner.front() < 0 || inner.back() >= count)))
+      detail::reject_file(detail::sidecar_of(path, detail::kInnerSeparators), "it does not belong to these tokens");
+    tokens.set_inner_separators(std::move(inner));
+    return tokens;
   }
   const Index width = bits == 32 ? 4 : 2;
   if (std::ssize(bytes) % width != 0) {

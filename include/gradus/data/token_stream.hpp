@@ -35,6 +35,13 @@ struct TokenRun {
   }
 };
 
+/// Those of the sorted positions that lie in [first, last), counted from `first`.
+inline std::vector<Index> positions_within(std::span<const Index> positions, Index first, Index last) {
+  std::vector<Index> part(std::ranges::lower_bound(positions, first), std::ranges::lower_bound(positions, last));
+  for (Index& position : part) position -= first;
+  return part;
+}
+
 inline Index default_validation_size(Index tokens) { return std::min(tokens - tokens * 9 / 10, Index{1} << 20); }
 
 }  // namespace detail
@@ -52,7 +59,19 @@ class TokenStream {
   const std::string& name() const { return name_; }
   Index size() const { return size_; }
 
+  /// The sorted positions of the separator tokens that lie inside a document and do not begin one, as the end of
+  /// each turn of a chat does.
+  std::span<const Index> inner_separators() const { return *inner_separators_; }
+  void set_inner_separators(std::vector<Index> positions) {
+    inner_separators_ = std::make_shared<const std::vector<Index>>(std::move(positions));
+  }
+
   void append(const TokenStream& other) {
+    if (!other.inner_separators().empty()) {
+      std::vector<Index> positions = *inner_separators_;
+      for (const Index position : other.inner_separators()) positions.push_back(size_ + position);
+      set_inner_separators(std::move(positions));
+    }
     if (runs_.size() == 1) name_ += " and the rest";
     if (runs_.empty()) name_ = other.name_;
     size_ += other.size_;
@@ -65,6 +84,7 @@ class TokenStream {
     part.name_ = name_;
     part.size_ = last - first;
     for_each_run(first, last - first, [&](const detail::TokenRun& run) { part.runs_.push_back(run); });
+    part.set_inner_separators(detail::positions_within(inner_separators(), first, last));
     return part;
   }
 
@@ -113,6 +133,7 @@ class TokenStream {
   std::string name_;
   Index size_ = 0;
   std::vector<detail::TokenRun> runs_;
+  std::shared_ptr<const std::vector<Index>> inner_separators_ = std::make_shared<const std::vector<Index>>();
 };
 
 struct Corpus {

@@ -12,12 +12,14 @@
 #include "gradus/data/encoder.hpp"
 #include "gradus/data/learned_tokens.hpp"
 #include "gradus/data/tokenizer_config.hpp"
+#include "gradus/io/staged_files.hpp"
 
 namespace gradus {
 
 namespace detail {
 struct TokenizerInternals;
-}
+class DocumentMarks;
+}  // namespace detail
 
 namespace data {
 
@@ -30,6 +32,7 @@ class Tokenizer {
   /// From a tokenizer.json, or from a folder that has one. The files beside it name the token that ends a text.
   static Tokenizer load(const io::Path& place) {
     const io::Path path = std::filesystem::is_directory(place) ? place / "tokenizer.json" : place;
+    detail::require_whole_model(path.parent_path());
     const detail::MappedFile file(path);
     file.reject_lfs_pointer();
     return from_json(file.bytes(), path,
@@ -52,10 +55,8 @@ class Tokenizer {
   /// What the post-processor of `tokenizers` puts before a text, such as <s>.
   std::vector<Index> start_tokens() const { return {model_->start_tokens.begin(), model_->start_tokens.end()}; }
 
-  /// A copy that starts each text with them, as add_special_tokens=True does.
+  /// A copy that starts each text with them, once.
   Tokenizer with_special_tokens() const {
-    require(model_->end_tokens.empty(), "tokenizer",
-            "its post_processor also puts a token after each text, which is not supported");
     Tokenizer copy = *this;
     copy.adds_start_ = true;
     return copy;
@@ -103,22 +104,32 @@ class Tokenizer {
 
  private:
   friend detail::TokenizerInternals;
+  friend detail::DocumentMarks;
   explicit Tokenizer(std::shared_ptr<const detail::BpeModel> model) : model_(std::move(model)) {}
 
   std::vector<Index> encode(std::string_view text, bool continues) const {
-    auto ids = adds_start_ && !continues ? model_->start_tokens : std::vector<detail::TokenId>{};
+    std::vector<detail::TokenId> ids;
     detail::Encoder(model_, text.size() / 8).append(text, ids, continues);
+    if (!continues && lacks_start(ids))
+      ids.insert(ids.begin(), model_->start_tokens.begin(), model_->start_tokens.end());
     return {ids.begin(), ids.end()};
   }
 
+  bool lacks_start(std::span<const detail::TokenId> ids) const {
+    const auto& start = model_->start_tokens;
+    return adds_start_ && (repeats_start_ || std::ranges::mismatch(start, ids).in1 != start.end());
+  }
+
   std::shared_ptr<const detail::BpeModel> model_;
-  bool adds_start_ = false;
+  bool adds_start_ = false, repeats_start_ = false;
 };
 
 }  // namespace data
 
 struct detail::TokenizerInternals {
   static const std::shared_ptr<const BpeModel>& model(const data::Tokenizer& tokenizer) { return tokenizer.model_; }
+  /// For the runs of 0.1, where a text that had its start token got a second.
+  static void repeat_start_tokens(data::Tokenizer& tokenizer) { tokenizer.repeats_start_ = true; }
 };
 
 }  // namespace gradus

@@ -9,11 +9,6 @@
 
 namespace gradus::detail {
 
-/// An empty object if there is no such file.
-inline Json json_if_present(const io::Path& path) {
-  return exists(path) ? with_json_file(path, [](const Json& json) { return json; }) : Json::object();
-}
-
 /// The ids at which `transformers` stops generating: those of generation_config.json, or else of config.json.
 inline std::vector<Index> eos_token_ids(const io::Path& folder) {
   std::vector<Index> ids;

@@ -93,6 +93,7 @@ class TokenizerReader : StepReader {
       if (end == id) model_.end_of_text = id;
     }
     if (!later.empty()) model_.later_tokens = later.dump();
+    model_.ends_turns = guessed_end && model_.end_of_text != guessed_end;
     model_.is_as_its_json = later.empty() && model_.end_of_text == guessed_end;
   }
 

@@ -114,14 +114,12 @@ class StepReader {
                   "post_processor.");
       std::vector<TokenId> before;
       if (step.contains("cls")) add(before, step.at("cls").at(1));
-      if (step.contains("sep")) add(model.end_tokens, step.at("sep").at(1));
-      bool is_after = false;
       for (const Json& piece : member(step, "single")) {
-        is_after |= piece.contains("Sequence");
+        if (piece.contains("Sequence")) break;  // DocumentMarks places the end tokens.
         if (!piece.contains("SpecialToken")) continue;
         for (const Json& id :
              step.at("special_tokens").at(piece.at("SpecialToken").at("id").get<std::string>()).at("ids"))
-          add(is_after ? model.end_tokens : before, id);
+          add(before, id);
       }
       model.start_tokens.insert(model.start_tokens.begin(), before.begin(), before.end());
     }

@@ -39,6 +39,20 @@ std::map<std::string, StoredAdapter<Wide<T>, D>> stored_adapters(const nn::Gpt<T
   return all;
 }
 
+inline constexpr const char* kBaseKey = "gradus.base";
+
+/// Identifies the weights that an adapter adds to, whatever the model's type and context.
+template <Floating T, Device D>
+std::string base_checksum(const nn::Gpt<T, D>& model) {
+  Checksum sum;
+  for (const auto& parameter : model.parameters()) {
+    if (!parameter.name.starts_with("layers.") || parameter.name.find(".lora_") != std::string::npos) continue;
+    const auto host = dense(to_device<Cpu>(cast<float>(parameter.value.detach())));
+    sum.add({reinterpret_cast<const char*>(host.data()), host.span().size_bytes()});
+  }
+  return sum.to_string();
+}
+
 inline std::string peft_name(const std::string& layer, const char* matrix) {
   return "base_model.model." + layer + ".lora_" + matrix + ".weight";
 }
@@ -67,9 +81,11 @@ inline nn::LoraOptions lora_options_for(const nn::GptConfig& config, nn::LoraOpt
   return options;
 }
 
-/// `base` names the model that the adapter belongs to, as a path or a name on the hub.
+/// `base` names the model that the adapter belongs to, as a path, or as a name on the hub with an optional
+/// @REVISION.
 template <Floating T, Device D>
 void save_adapter(const nn::Gpt<T, D>& model, const Path& folder, const std::string& base) {
+  const std::size_t at = std::filesystem::exists(base) ? std::string::npos : base.find('@');
   const NoGrad no_grad;
   SafetensorsWriter writer;
   std::vector<std::string> targets;
@@ -82,21 +98,25 @@ void save_adapter(const nn::Gpt<T, D>& model, const Path& folder, const std::str
     targets.push_back(layer);
   }
   const auto first = detail::adapters_of(model).begin()->second;
-  const detail::Json config{{"peft_type", "LORA"},
-                            {"task_type", "CAUSAL_LM"},
-                            {"base_model_name_or_path", base},
-                            {"r", first.a.size(0)},
-                            {"lora_alpha", first.scale * static_cast<double>(first.a.size(0))},
-                            {"target_modules", targets},
-                            {"fan_in_fan_out", detail::model_type(model.config()) == "gpt2"}};
+  const detail::Json config{
+      {"peft_type", "LORA"},
+      {"task_type", "CAUSAL_LM"},
+      {"base_model_name_or_path", shareable_path(base.substr(0, at))},
+      {"revision", at == std::string::npos ? detail::Json() : detail::Json(base.substr(at + 1))},
+      {"r", first.a.size(0)},
+      {"lora_alpha", first.scale * static_cast<double>(first.a.size(0))},
+      {"target_modules", targets},
+      {"fan_in_fan_out", detail::model_type(model.config()) == "gpt2"}};
   const std::string text = config.dump(2, ' ', false, detail::Json::error_handler_t::replace) + "\n";
   detail::create_folder(folder);
-  writer.save(folder / detail::kAdapterFiles[1], {{"gradus.config", detail::mark_of_copy(text)}});
+  writer.save(folder / detail::kAdapterFiles[1],
+              {{"gradus.config", detail::mark_of_copy(text)}, {detail::kBaseKey, detail::base_checksum(model)}});
   write_file(folder / detail::kAdapterFiles[0], text);
 }
 
 /// The rank, alpha and layers of a stored adapter. Anything but plain LoRA is refused by name.
 inline nn::LoraOptions load_adapter_config(const Path& folder) {
+  detail::require_whole_model(folder);
   const Path path = folder / detail::kAdapterFiles[0];
   nn::LoraOptions options = detail::with_json_file(path, [&](const detail::Json& json) {
     const auto refuse = [&](const std::string& key) {
@@ -124,11 +144,20 @@ inline nn::LoraOptions load_adapter_config(const Path& folder) {
   return options;
 }
 
-/// Sets the adapter of a model that has one on the same layers.
+/// Sets the adapter of a model that has one on the same layers. An adapter of ours fits only its own base.
 template <Floating T, Device D>
 void load_adapter(const nn::Gpt<T, D>& model, const Path& folder) {
+  detail::require_whole_model(folder);
   const Safetensors file(folder / detail::kAdapterFiles[1]);
   file.verify_checksum_if_any();
+  if (const auto base = file.metadata().find(detail::kBaseKey);
+      base != file.metadata().end() && base->second != detail::base_checksum(model)) {
+    detail::reject_file(
+        folder, "this adapter was trained on other weights: those of {}. A run's model/ has it merged in already",
+        detail::json_if_present(folder / detail::kAdapterFiles[0])
+            .value("base_model_name_or_path", detail::Json())
+            .dump());
+  }
   std::set<std::string> used;
   for (const auto& [layer, stored] : detail::stored_adapters(model)) {
     const std::string a = detail::peft_name(layer, "A"), b = detail::peft_name(layer, "B");

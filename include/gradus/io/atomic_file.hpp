@@ -56,6 +56,15 @@ class AtomicFile {
   bool is_committed_ = false;
 };
 
+/// A path for a file that people share. An absolute one becomes relative if it lies below the current folder, and
+/// otherwise only its last name.
+inline std::string shareable_path(const Path& path) {
+  if (!path.is_absolute()) return path.string();
+  const Path whole = (path / "").lexically_normal().parent_path(), here = std::filesystem::current_path();
+  const Path below = whole.lexically_relative(here);
+  return (here.has_relative_path() && *below.begin() != ".." ? below : whole.filename()).string();
+}
+
 inline void write_file(const Path& path, std::string_view bytes) {
   AtomicFile file(path);
   file.write(bytes);

@@ -16,6 +16,7 @@ inline Json switches_to_json(const nn::GptConfig& config, const Family* family) 
   if (config.head_size > 0 || (family != nullptr && family->head_size > 0)) json["head_dim"] = config.head_dim();
   if (const nn::Variant scaling(config.rope_scaling); !scaling.name().empty()) {
     json["rope_scaling"]["rope_type"] = scaling.name();
+    if (scaling.name() == "linear") json["gradus_context"] = config.context;
     for (const nn::Option& option : scaling.options()) {
       const bool is_size = option.name.starts_with("original");
       json["rope_scaling"][option.name] = Json::parse(option.value);

@@ -62,6 +62,11 @@ auto with_json_file(const io::Path& path, Interpret interpret) {
   return with_json(file.bytes(), path, interpret);
 }
 
+/// An empty object if there is no such file.
+inline Json json_if_present(const io::Path& path) {
+  return exists(path) ? with_json_file(path, [](const Json& json) { return json; }) : Json::object();
+}
+
 /// A size or an id. The library would also take a fraction or a negative number, and convert it.
 inline Index json_count(const Json& value, std::string_view what, const io::Path& path) {
   if (!value.is_number_unsigned() || value.get<std::uint64_t>() > std::uint64_t{1} << 56) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "gradus/io/json.hpp"
+#include "gradus/io/config_migration.hpp"
 #include "gradus/io/model_families.hpp"
 #include "gradus/nn/rope_scaling.hpp"
 
@@ -161,6 +161,9 @@ class ConfigReader {
       if (!rope.has(name)) reject_file(path_, "{}.{} is missing", key, name);
       config.rope_scaling += fmt::format(":{}={}", name, rope.number(name.c_str(), 0));
     }
+    // A linear factor stretches max_position_embeddings. A model of ours knows the context that it was made for.
+    const double stretched = static_cast<double>(config.context) * std::max(rope.number("factor", 1), 1.0);
+    if (!is_llama3) config.context = count("gradus_context", static_cast<Index>(std::min(stretched, 0x1p24)));
     const char* original = "original_max_position_embeddings";
     if (is_llama3)
       config.rope_scaling += fmt::format(":{}={}", original, count(original, rope.count(original, config.context)));
@@ -242,8 +245,8 @@ namespace gradus::io {
 
 inline nn::GptConfig load_config(const Path& folder) {
   const Path path = folder / "config.json";
-  return detail::with_json_file(path,
-                                [&](const detail::Json& json) { return detail::ConfigReader(json, path).read(); });
+  return detail::with_json(detail::read_config_json(folder).dump(), path,
+                           [&](const detail::Json& json) { return detail::ConfigReader(json, path).read(); });
 }
 
 }  // namespace gradus::io

@@ -7,27 +7,21 @@
 #include <set>
 #include <string>
 
-#include "gradus/io/model_source.hpp"
+#include "gradus/io/model_files.hpp"
 #include "gradus/nn/ffn/dsmfn_config.hpp"
 #include "gradus/nn/gpt.hpp"
 #include "gradus/nn/lora.hpp"
 
 namespace gradus {
 
-namespace io {
-
-struct ModelExtras {
-  std::optional<Index> end_of_text{};          ///< Goes into config.json, unless the source's is kept.
-  std::map<std::string, std::string> files{};  ///< More files by name, such as tokenizer.json.
-  /// The folder that the model was loaded from. Its config, its files and the types of its weights are kept.
-  std::optional<ModelSource> source{};
-  std::string dtype{};  ///< "F32", "BF16" or "F16" for all weights. By default the source's, or the model's own.
-  Metadata notes{};     ///< For model.safetensors
-};
-
-}  // namespace io
-
 namespace detail {
+
+inline constexpr const char* kSeparatorKey = "gradus_document_separator";
+
+inline std::optional<Index> stored_separator(const io::Path& folder) {
+  const Json id = read_config_json(folder).value(kSeparatorKey, Json());
+  return id.is_null() ? std::nullopt : std::optional(json_count(id, kSeparatorKey, folder / "config.json"));
+}
 
 /// What a finished model consists of: its state without dropout's counters, adapters and the vocabulary's padding.
 template <Floating T, Device D>
@@ -47,32 +41,53 @@ nn::State<Wide<T>, D> stored_state(const nn::Gpt<T, D>& model) {
   return kept;
 }
 
-/// The type to store a tensor in, by its name in the file.
-inline std::string dtype_to_save(const io::ModelExtras& extras, const std::string& name, const char* own) {
-  if (!extras.dtype.empty()) return extras.dtype;
-  if (!extras.source) return own;
+/// x as it comes back from a file that holds it in `dtype`.
+template <std::floating_point P>
+P rounded_to(std::string_view dtype, P x) {
+  if (dtype == "BF16") return static_cast<float>(bf16(static_cast<float>(x)));
+  if (dtype == "F16") return half_to_float(float_to_half(static_cast<float>(x)));
+  return dtype == "F32" ? static_cast<float>(x) : x;
+}
+
+/// The type that the source has for a tensor, by its name in the file; or empty.
+inline std::string source_dtype(const io::ModelExtras& extras, const std::string& name) {
+  if (!extras.source) return "";
   const auto& dtypes = extras.source->dtypes;
   const bool is_table =
       name == "embed_tokens.weight" || name == "wte.weight";  // If tied, it may be stored as the head.
   const auto found = dtypes.find(is_table && !dtypes.contains(name) ? "lm_head.weight" : name);
-  return found == dtypes.end() ? own : found->second;
+  return found == dtypes.end() ? "" : found->second;
 }
 
-/// Adapters are merged into their layers' weights, one tensor at a time.
+template <std::floating_point P, Device D>
+bool is_exact_in(const std::string& dtype, const Tensor<P, D>& weights) {
+  if (dtype == stored_dtype<P>() || dtype == "F64") return true;
+  const auto host = dense(to_device<Cpu>(weights));
+  return std::ranges::all_of(host.span(), [&](P x) { return rounded_to(dtype, x) == x; });
+}
+
+/// The entry with its layer's adapter added, if there is one.
+template <std::floating_point P, Device D>
+nn::StateEntry<P, D> with_adapter(nn::StateEntry<P, D> entry,
+                                  const std::map<std::string, nn::Adapter<P, D>>& adapters) {
+  const auto found = adapters.find(entry.name.substr(0, entry.name.rfind(".weight")));
+  if (found == adapters.end()) return entry;
+  const NoGrad no_grad;
+  const auto& [a, b, scale] = found->second;
+  entry.value = linear(b * scale, a.transpose(), {}, std::get<0>(entry.value));
+  return entry;
+}
+
+/// Returns the type that all weights are exact in, unless that is the source's.
 template <Floating T, Device D>
-void save_weights(const nn::Gpt<T, D>& model, const io::Path& path, const io::ModelExtras& extras) {
+std::string save_weights(const nn::Gpt<T, D>& model, const io::Path& path, const io::ModelExtras& extras) {
   const std::string type = model_type(model.config());
   const auto adapters = adapters_of(model);
   const NoGrad no_grad;
   io::SafetensorsWriter writer;
   const auto state = stored_state(model);
-  const auto merged = [&](nn::StateEntry<Wide<T>, D> entry) {
-    const auto found = adapters.find(entry.name.substr(0, entry.name.rfind(".weight")));
-    if (found == adapters.end()) return entry;
-    const auto& [a, b, scale] = found->second;
-    entry.value = linear(b * scale, a.transpose(), {}, std::get<0>(entry.value));
-    return entry;
-  };
+  const auto merged = [&](const auto& entry) { return with_adapter(entry, adapters); };
+  std::string widest = extras.dtype;
   for (const auto& entry : state) {
     const WeightPlace place = weight_place(entry.name, type);
     const std::string name = (place.name.starts_with("lm_head") ? "" : weight_prefix(type)) + place.name;
@@ -85,31 +100,26 @@ void save_weights(const nn::Gpt<T, D>& model, const io::Path& path, const io::Mo
     }
     const auto weights =
         place.third == 0 ? cat_view(qkv_parts(parts, place.name)) : std::get<0>(parts.front().value);
-    writer.add(name, place.is_transposed ? weights.transpose() : weights,
-               dtype_to_save(extras, place.name, stored_dtype<Wide<T>>()));
+    std::string dtype = extras.dtype.empty() ? source_dtype(extras, place.name) : extras.dtype;
+    if (extras.dtype.empty() && (dtype.empty() || !is_exact_in(dtype, weights)))
+      widest = dtype = stored_dtype<Wide<T>>();
+    writer.add(name, place.is_transposed ? weights.transpose() : weights, dtype);
   }
   writer.save(path, extras.notes);
+  return widest;
 }
 
-/// The text of config.json, and the other files.
-inline std::map<std::string, std::string> files_beside_weights(const nn::GptConfig& model,
-                                                               const io::ModelExtras& extras) {
-  Json config = extras.source ? config_after(*extras.source, model) : config_to_json(model);
-  auto files = extras.source ? extras.source->files : std::map<std::string, std::string>{};
-  files.insert(extras.files.begin(), extras.files.end());
-  if (extras.source) {
-    config["gradus_files"] = Json::object();
-    for (const auto& [name, bytes] : files) config["gradus_files"][name] = mark_of_copy(bytes);
-  } else {
-    config["bos_token_id"] = config["eos_token_id"] = extras.end_of_text ? Json(*extras.end_of_text) : Json();
+/// Puts the files of `staged` in place of those in `folder`. If only the weights differ, one rename does it.
+inline void replace_model(const StagedFiles& staged, const io::Path& folder, const ModelFiles& files) {
+  std::vector<io::Path> replaced{folder / kWeightsFile};
+  for (const auto& [name, bytes] : files) {
+    if (is_regular_file(folder / name) && MappedFile(folder / name).bytes() == bytes) continue;
+    create_folder((staged.path() / name).parent_path());
+    io::write_file(staged.path() / name, bytes);
+    replaced.push_back(folder / name);
   }
-  const std::map<std::string, std::string> names{
-      {"F64", "float64"}, {"F32", "float32"}, {"BF16", "bfloat16"}, {"F16", "float16"}};
-  for (const char* key : {"torch_dtype", "dtype"}) {
-    if (config.contains(key) && names.contains(extras.dtype)) config[key] = names.at(extras.dtype);
-  }
-  files.emplace("config.json", config.dump(2) + "\n");
-  return files;
+  if (replaced.size() > 1) return staged.commit(replaced);
+  move_into_place(staged.path() / kWeightsFile, folder / kWeightsFile);
 }
 
 /// Whether `stored` has SwiGLU and `wanted` has DSMFN. Throws if that DSMFN would not start with the same outputs.
@@ -169,21 +179,47 @@ bool read_weights(const nn::Gpt<T, D>& model, const io::Path& folder) {
 
 namespace io {
 
-/// A new folder is created atomically. In an existing one, each file is replaced atomically. LoRA is merged in.
+/// LoRA is merged in. A loaded model keeps the tokenizer, the templates and the end tokens of its folder. After a
+/// kill, readers find the old model or the new one, or refuse the folder.
 template <Floating T, Device D>
 void save_model(const nn::Gpt<T, D>& model, const Path& folder, const ModelExtras& extras = {}) {
+  ModelExtras all = extras;
+  if (!all.source && model.source()) all.source = *model.source();
+  const std::optional<Index> separator = model.document_separator();
+  all.config[detail::kSeparatorKey] = separator ? detail::Json(*separator) : detail::Json();
+
   const Path target = folder.has_filename() ? folder : folder.parent_path();
   const bool is_new = !std::filesystem::exists(target);
   const Path place = is_new ? detail::partial_path(target) : target;
   if (is_new) std::filesystem::remove_all(place);
-  detail::create_folder(place);
-
-  detail::save_weights(model, place / "model.safetensors", extras);
-  for (const auto& [name, bytes] : detail::files_beside_weights(model.config(), extras)) {
-    detail::create_folder((place / name).parent_path());
-    write_file(place / name, bytes);
+  detail::StagedFiles::finish(place);
+  {
+    const detail::StagedFiles staged(place);
+    all.dtype = detail::save_weights(model, staged.path() / detail::kWeightsFile, all);
+    detail::replace_model(staged, place, detail::files_beside_weights(model.config(), all));
   }
   if (is_new) detail::move_into_place(place, target);
+}
+
+/// A second model with the weights that `save_model` would store in `dtype`: rounded, and with LoRA merged in.
+template <Floating T, Device D>
+nn::Gpt<T, D> as_saved(const nn::Gpt<T, D>& model, const std::string& dtype) {
+  nn::Gpt<T, D> copy(model.config(), nn::Init::blank());
+  const auto adapters = detail::adapters_of(model);
+  const auto from = detail::stored_state(model), to = detail::stored_state(copy);
+  for (std::size_t i = 0; i < to.size(); ++i) {
+    if (to[i].value.index() == 1) {
+      std::get<1>(to[i].value).copy_(std::get<1>(from[i].value));
+      continue;
+    }
+    auto values = std::get<0>(detail::with_adapter(from[i], adapters).value).to_vector();
+    for (auto& value : values) value = detail::rounded_to(dtype, value);
+    const auto& target = std::get<0>(to[i].value);
+    target.copy_(Tensor<Wide<T>, D>::from(target.shape(), values));
+  }
+  copy.on_load();
+  copy.set_document_separator(model.document_separator());
+  return copy;
 }
 
 /// Sets a model's weights from a folder. The model may differ from the stored one in dropout, in padding, and in
@@ -191,6 +227,8 @@ void save_model(const nn::Gpt<T, D>& model, const Path& folder, const ModelExtra
 template <Floating T, Device D>
 void load_weights(const nn::Gpt<T, D>& model, const Path& folder) {
   if (!detail::read_weights(model, folder)) model.on_load();  // A new mask has yet to be learned.
+  model.source() = std::make_shared<const ModelSource>(ModelSource::read(folder));
+  if (const auto separator = detail::stored_separator(folder)) model.set_document_separator(separator);
 }
 
 /// The stored model, in eval mode.

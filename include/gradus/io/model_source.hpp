@@ -21,9 +21,8 @@ struct ModelSource {
 
   static ModelSource read(const Path& folder) {
     const std::string prefix = detail::weight_prefix(detail::model_type(load_config(folder)));
-    ModelSource source{std::string(detail::MappedFile(folder / "config.json").bytes()),
-                       {},
-                       detail::WeightFiles(folder, false).dtypes(prefix)};
+    ModelSource source{
+        detail::read_config_json(folder).dump(), {}, detail::WeightFiles(folder, false).dtypes(prefix)};
     for (const std::string& name : detail::companion_files(folder))
       source.files[name] = detail::MappedFile(folder / name).bytes();
     return source;
@@ -35,7 +34,7 @@ struct ModelSource {
 namespace detail {
 
 /// The source's config.json, if `config` is still that model but for its context. Otherwise our own, with the
-/// source's token ids.
+/// source's token ids and our own keys.
 inline Json config_after(const io::ModelSource& source, const nn::GptConfig& config) {
   return with_json(source.config, "config.json", [&](const Json& stored) {
     const io::Path path = "config.json";
@@ -46,13 +45,15 @@ inline Json config_after(const io::ModelSource& source, const nn::GptConfig& con
     Json own = config_to_json(config), kept = stored;
     if (stored.at("model_type") == "gradus" || config_to_json(before) != own) {
       for (const auto& [key, value] : stored.items()) {
-        if (key.ends_with("_token_id")) own[key] = value;
+        const bool is_ours = key.starts_with("gradus_") && key != "gradus_format" && key != "gradus_context";
+        if (key.ends_with("_token_id") || is_ours) own[key] = value;
       }
       kept = own;
     } else if (has_new_context) {
       kept[config.is_gpt2() && !stored.contains("max_position_embeddings") ? "n_positions"
                                                                            : "max_position_embeddings"] =
           config.context;
+      if (own.contains("gradus_context")) kept["gradus_context"] = config.context;
       if (own.contains("rope_scaling") && !stored.contains("original_max_position_embeddings")) {
         for (const char* key : {"rope_scaling", "rope_parameters"}) {  // Its default was the old context.
           if (kept.value(key, Json()).is_object() && !kept[key].empty()) kept[key].update(own["rope_scaling"]);

@@ -100,6 +100,9 @@ inline bool is_event_file(const io::Path& path) {
   return path.filename().string().starts_with("events.out.tfevents.") && Signature{"", "Gradus", 128}(path);
 }
 
+/// In a run: the weights that have validated best so far.
+inline constexpr const char* kBestWeights = "checkpoints/.best.safetensors";
+
 inline bool has_checkpoint_name(const io::Path& path) {
   return is_numbered(path.filename().string(), "step_", 9, ".safetensors");
 }
@@ -128,6 +131,7 @@ inline std::vector<io::Path> own_files_of_run(const io::Path& folder) {
   if (!is_run_folder(folder)) return files;
   add(folder / "config.toml", kRunConfig);
   add(folder / "metrics.jsonl", kMetrics);
+  add(folder / kBestWeights, kOwnWeights);
   for (const char* name : {"config.json", "model.safetensors"}) add(folder / "model" / name, is_model_file);
   for (const std::string& name : companion_files(folder / "model")) add(folder / "model" / name, is_model_file);
   for (const char* name : kAdapterFiles) add(folder / "adapter" / name, is_adapter_file);

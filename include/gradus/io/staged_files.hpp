@@ -92,4 +92,18 @@ class StagedFiles {
   io::Path folder_;
 };
 
+/// Throws if a kill interrupted the replacement of this model or adapter, or of the run around it.
+inline void require_whole_model(const io::Path& folder) {
+  std::error_code missing;
+  const io::Path named = (absolute(folder.empty() ? "." : folder) / "").lexically_normal().parent_path();
+  for (const io::Path& place : {named, canonical(named, missing)}) {
+    const bool is_in_run = place.filename() == "model" || place.filename() == "adapter";
+    if (!place.empty() &&
+        (StagedFiles::is_unfinished(place) || (is_in_run && StagedFiles::is_unfinished(place.parent_path()))))
+      reject_file(folder,
+                  "its replacement did not finish, so old and new files are mixed; finish it with train_gpt "
+                  "--resume, or save the model again");
+  }
+}
+
 }  // namespace gradus::detail

@@ -2,12 +2,12 @@
 
 // Activations, shared by their plain ops and by the gated kernels.
 
-#include "gradus/kernels/derivative.hpp"
+#include "gradus/kernels/real.hpp"
 
 namespace gradus {
 
 /// relu(x) = max(x, 0)
-struct Relu : detail::SlopeAlias<Relu> {
+struct Relu {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
     return select(x < R(0), R(0), x);
@@ -25,7 +25,7 @@ struct Relu : detail::SlopeAlias<Relu> {
 };
 
 /// relu²(x) = max(x, 0)²
-struct ReluSquared : detail::SlopeAlias<ReluSquared> {
+struct ReluSquared {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
     return select(x < R(0), R(0), x * x);
@@ -43,7 +43,7 @@ struct ReluSquared : detail::SlopeAlias<ReluSquared> {
 };
 
 /// silu(x) = x·σ(x)
-struct Silu : detail::SlopeAlias<Silu> {
+struct Silu {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
     return x * sigmoid(x);
@@ -57,7 +57,7 @@ struct Silu : detail::SlopeAlias<Silu> {
 };
 
 /// gelu(x) = x·Φ(x), with Φ the normal distribution function.
-struct Gelu : detail::SlopeAlias<Gelu> {
+struct Gelu {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
     return x * cumulative(x);
@@ -76,7 +76,7 @@ struct Gelu : detail::SlopeAlias<Gelu> {
 };
 
 /// GPT-2's GELU: x/2·(1 + tanh(u)) = x·σ(2u), with u = √(2/π)·(x + 0.044715·x³).
-struct GeluTanh : detail::SlopeAlias<GeluTanh> {
+struct GeluTanh {
   template <Real R>
   GRADUS_HOST_DEVICE static R value(R x) {
     return x * gate(x);

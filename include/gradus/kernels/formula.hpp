@@ -61,14 +61,6 @@ GRADUS_HOST_DEVICE int emit([[maybe_unused]] Formula::Step step) {
 #endif
 }
 
-/// A functor that was written for double alone may ask for a plain value. It still compiles, and throws if traced.
-GRADUS_HOST_DEVICE bool reject_plain_value() {
-#ifndef __CUDA_ARCH__
-  fail_to_trace(Formula::traced()->op_name);
-#endif
-  return false;
-}
-
 struct Symbol {
   static constexpr bool kIsPack = true;
   int step = -1;
@@ -78,7 +70,6 @@ struct Symbol {
       : step(emit({op, a, b, c, number})) {}
   template <Scalar Number>
   GRADUS_HOST_DEVICE Symbol(Number number) : Symbol(Formula::kConstant, -1, -1, -1, static_cast<double>(number)) {}
-  GRADUS_HOST_DEVICE operator double() const { return reject_plain_value() ? 1 : 0; }
 
   static Symbol input(int position) { return {Formula::kInput, -1, -1, -1, static_cast<double>(position)}; }
 };
@@ -87,7 +78,6 @@ struct Condition {
   Symbol flag;
 
   GRADUS_HOST_DEVICE explicit Condition(Symbol one_or_zero) : flag(one_or_zero) {}
-  GRADUS_HOST_DEVICE explicit operator bool() const { return reject_plain_value(); }
 };
 
 template <class... X>

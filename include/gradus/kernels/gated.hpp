@@ -7,27 +7,6 @@
 
 namespace gradus::detail {
 
-/// A GPU's packs reach an activation in fours, so that it has only cuda::Quad to support.
-template <class Function, Real R, class... More>
-GRADUS_HOST_DEVICE R call_in_quads(Function function, R x, More... more) {
-  if constexpr (requires { R::by_quads(function, x, more...); }) {
-    return R::by_quads(function, x, more...);
-  } else {
-    return function(x, more...);
-  }
-}
-
-template <class Activation, Real R>
-GRADUS_HOST_DEVICE R activate(R x) {
-  return call_in_quads([](auto part) { return Activation::value(part); }, x);
-}
-
-template <class Activation, Real R>
-GRADUS_HOST_DEVICE R activate_backward(R dy, R x) {
-  return call_in_quads([](auto dy_part, auto part) { return times_derivative(Activation{}, dy_part, part); }, dy,
-                       x);
-}
-
 /// A row of gate and up values, [2, branches, width], becomes act(gate)·up·mask·weight for each branch.
 /// A plain gated activation is one branch with no weights and no mask.
 template <Floating T>
@@ -68,7 +47,7 @@ struct Gated {
         for (Index branch = first; branch < first + summed; ++branch) {
           const T* gate = in.gate_up + in.gate_offset(row, branch);
           const auto g = at.load(gate), up = at.load(gate + in.hidden());
-          const auto unit = opaque(activate<Activation>(g)) * up;
+          const auto unit = opaque(Activation::value(g)) * up;
           total += in.masked(at, branch, unit) * in.weight(row, branch);
         }
         at.store(y + in.out_offset(row, first), total);
@@ -94,10 +73,10 @@ struct GatedBackward {
       const A weight = in.weight(row, branch);
       const A dweight = part.sum(in.width, [&](auto at) {
         const auto g = at.load(gate), up = at.load(gate + in.hidden()), grad_output = at.load(dy_row);
-        const auto activation = opaque(activate<Activation>(g));
+        const auto activation = opaque(Activation::value(g));
         const auto masked_grad = in.masked(at, branch, grad_output), dunit = masked_grad * weight;
         if (dgate_up.data != nullptr) {
-          dgate_up.write(at, offset, activate_backward<Activation>(dunit * up, g));
+          dgate_up.write(at, offset, times_derivative(Activation{}, dunit * up, g));
           dgate_up.write(at, offset + in.hidden(), dunit * activation);
         }
         if (dmask != nullptr) {

@@ -38,9 +38,12 @@ class Block : public Module<T, D> {
     return tap("output", add_ffn(ffn_norm(h), h));
   }
 
-  /// The sublayers' auxiliary losses from the latest pass, added up; or undefined.
-  Tensor<Wide<T>, D> take_auxiliary_loss() const {
-    const auto first = attention->take_auxiliary_loss(), second = ffn->take_auxiliary_loss();
+  /// The sublayers' auxiliary losses from the latest pass, added up; or undefined. `is_real` is false at padding.
+  Tensor<Wide<T>, D> take_auxiliary_loss(const Tensor<bool, D>& is_real = {}) const {
+    const auto take = [&](Sublayer<T, D>& sublayer) {
+      return is_real.defined() ? sublayer.take_auxiliary_loss_over(is_real) : sublayer.take_auxiliary_loss();
+    };
+    const auto first = take(*attention), second = take(*ffn);
     if (first.defined() && second.defined()) return first.reshape({}) + second.reshape({});
     const auto& loss = first.defined() ? first : second;
     return loss.defined() ? loss.reshape({}) : loss;
@@ -54,8 +57,9 @@ class Block : public Module<T, D> {
       if (entry.value.index() == 1) counters.push_back(std::get<1>(entry.value));
     }
     const auto run = [block = *this, positions, takes_loss](const Tensor<T, D>& input) {
-      return detail::WithExtra<T, D>{block(input, positions),
-                                     takes_loss ? block.take_auxiliary_loss() : Tensor<Wide<T>, D>{}};
+      return detail::WithExtra<T, D>{block(input, positions), takes_loss
+                                                                  ? block.take_auxiliary_loss(positions.is_real)
+                                                                  : Tensor<Wide<T>, D>{}};
     };
     return detail::recompute_with_extra<T, D>(run, x, counters);
   }

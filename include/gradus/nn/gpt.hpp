@@ -10,12 +10,16 @@
 #include "gradus/nn/gpt_inputs.hpp"
 #include "gradus/ops/linear_cross_entropy.hpp"
 
+namespace gradus::io {
+struct ModelSource;
+}
+
 namespace gradus::nn {
 
 /// A decoder-only transformer. Ids and targets are [batch, time]. A training loop reads:
 ///
 ///   for (Index step = 0; step < steps; ++step) {
-///     model.on_step({step, steps});  // Without it, the default layer, DSMFN, never becomes sparse.
+///     model.on_step({step, steps});  // Moves the layers' schedules, if they have any.
 ///     model.loss(ids, targets).backward();
 ///     optimizer.step();
 ///     optimizer.zero_grad();
@@ -69,14 +73,18 @@ class Gpt : public Module<T, D> {
 
   /// Activation checkpointing: keeps only each block's input, and reruns the block in backward. It saves most of
   /// the memory, for a third more compute.
-  void set_recompute(bool enabled) { recomputes_ = enabled; }
+  void set_recompute(bool enabled) const { settings_->recomputes = enabled; }
 
   /// Has `loss` start a new document at each occurrence of this token, unless it is given `document_ids`.
-  void set_document_separator(std::optional<Index> id) {
+  void set_document_separator(std::optional<Index> id) const {
     require(!id || (*id >= 0 && *id < config_.vocab), "gpt", "the separator must be in [0, {}); got {}",
             config_.vocab, id.value_or(0));
-    separator_ = id.value_or(-1);
+    settings_->separator = id;
   }
+  std::optional<Index> document_separator() const { return settings_->separator; }
+
+  /// The folder that the weights came from, whose tokenizer and templates `io::save_model` keeps; or null.
+  std::shared_ptr<const io::ModelSource>& source() const { return settings_->source; }
 
   const GptConfig& config() const& { return config_; }
   const std::vector<Block<T, D>>& blocks() const& { return blocks_; }
@@ -107,8 +115,13 @@ class Gpt : public Module<T, D> {
   std::vector<Block<T, D>> blocks_;
   Norm<T, D> norm_;
   Embedding<T, D> head_;  // `tokens_` itself, if they are tied
-  bool recomputes_ = false;
-  Index separator_ = -1;
+
+  struct Settings {
+    bool recomputes = false;
+    std::optional<Index> separator;
+    std::shared_ptr<const io::ModelSource> source;
+  };
+  std::shared_ptr<Settings> settings_ = std::make_shared<Settings>();  // Copies share them.
 };
 
 template <Floating T, Device D>
@@ -144,12 +157,12 @@ template <Floating T, Device D>
 Tensor<T, D> Gpt<T, D>::run(const Inputs& inputs, KvCache<T, D>* cache,
                             std::vector<Tensor<Wide<T>, D>>* auxiliary_losses) const {
   const Index start = cache == nullptr ? 0 : cache->length;
-  const auto [end, position_ids, masks] =
-      detail::lay_out(inputs, config_, start, auxiliary_losses == nullptr ? -1 : separator_);
+  const auto [end, position_ids, masks, is_real] =
+      detail::lay_out(inputs, config_, start, auxiliary_losses == nullptr ? -1 : document_separator().value_or(-1));
   if (cache != nullptr) cache->layers.resize(blocks_.size());
 
   auto x = inputs.ids.defined() ? embed(inputs.ids) : inputs.embeddings;
-  Positions<T, D> positions{.masks = masks, .ids = inputs.ids};
+  Positions<T, D> positions{.masks = masks, .ids = inputs.ids, .is_real = is_real};
   if (masks && config_.looks_back())
     positions.follows = detail::has_predecessor(masks->attention_mask, masks->document_starts, x.size(1));
   x = mixer_(x, inputs.ids, positions.follows, cache);
@@ -163,7 +176,8 @@ Tensor<T, D> Gpt<T, D>::run(const Inputs& inputs, KvCache<T, D>* cache,
   }
   x = dropout_(tap("embeddings", x));
   // No recomputation under nn::Activations: the rerun would miss the replaced activations.
-  const bool recomputes = recomputes_ && is_grad_enabled() && detail::Taps<Wide<T>, D>::current() == nullptr;
+  const bool recomputes =
+      settings_->recomputes && is_grad_enabled() && detail::Taps<Wide<T>, D>::current() == nullptr;
   for (std::size_t layer = 0; layer < blocks_.size(); ++layer) {
     if (cache != nullptr) positions.cache = &cache->layers[layer];
     const Block<T, D>& block = blocks_[layer];
@@ -173,7 +187,7 @@ Tensor<T, D> Gpt<T, D>::run(const Inputs& inputs, KvCache<T, D>* cache,
       if (auxiliary_losses != nullptr) auxiliary_losses->push_back(result.extra);
     } else {
       x = block(x, positions);
-      if (auxiliary_losses != nullptr) auxiliary_losses->push_back(block.take_auxiliary_loss());
+      if (auxiliary_losses != nullptr) auxiliary_losses->push_back(block.take_auxiliary_loss(is_real));
     }
     if (masks) masks->require_read_by(config_.attention);
   }

@@ -16,7 +16,7 @@ struct GptInputs {
   /// Broadcasts to [batch, time]. By default they count up, from 0 in each document.
   Tensor<Index, D> position_ids{};
   Tensor<bool, D> attention_mask{};  ///< [batch, cached tokens + time], false at padding
-  /// [batch, time]. A new number starts a document, which sees nothing before it.
+  /// [batch, time]. A new number starts a document, which sees nothing before it. A negative one is padding.
   Tensor<Index, D> document_ids{};
 };
 
@@ -45,6 +45,7 @@ struct TokenLayout {
   Index end;                               // Cached and new tokens
   Tensor<Index, D> position_ids{};         // [batch, time]; undefined if they just count up
   std::shared_ptr<TokenMasks<D>> masks{};  // Null if there are none
+  Tensor<bool, D> is_real{};               // [batch, time], false at padding; or undefined
 };
 
 /// Checks the inputs, which follow `start` cached tokens. `separator` is negative unless a token starts documents.
@@ -89,6 +90,11 @@ TokenLayout<D> lay_out(const nn::GptInputs<T, D>& inputs, const nn::GptConfig& c
             shape.with(1, layout.end), attention_mask.shape());
   if (attention_mask.defined() || starts.defined())
     layout.masks = std::make_shared<TokenMasks<D>>(TokenMasks<D>{attention_mask, starts});
+  if (document_ids.defined()) layout.is_real = document_ids >= 0;
+  if (attention_mask.defined()) {
+    const auto is_seen = attention_mask.slice(1, start, layout.end);
+    layout.is_real = document_ids.defined() ? layout.is_real & is_seen : is_seen;
+  }
   return layout;
 }
 

@@ -31,6 +31,8 @@ class ModuleOf {
 
   /// The name from its Init.
   const std::string& name() const { return name_; }
+  /// The same with the names above it, as "layers.0.mlp".
+  const std::string& path() const { return path_; }
 
   /// With dotted names, such as "layers.0.mlp.up_proj.weight". A shared one appears once, under its first name.
   Parameters<P, D> parameters() const {
@@ -83,7 +85,9 @@ class ModuleOf {
   /// Registers a parameter, marks it as needing a gradient, and returns it.
   Tensor<P, D> add_parameter(Parameter<P, D> parameter) {
     reserve_name(parameter.name);
-    return members_->parameters.emplace_back(std::move(parameter)).value.requires_grad();
+    auto& name = detail::Internals::node(parameter.value.requires_grad())->name;
+    if (!name) name = std::make_unique<std::string>(path_ + (path_.empty() ? "" : ".") + parameter.name);
+    return members_->parameters.emplace_back(std::move(parameter)).value;
   }
 
   /// Registers a tensor that is saved and not trained.

@@ -13,17 +13,22 @@ namespace gradus::nn {
 
 /// What a parameter is, which decides its optimiser group.
 enum class Role {
-  kMatrix,     ///< A hidden layer's matrix, which Muon updates.
+  kMatrix,     ///< A hidden layer's matrix or a convolution's kernel, which Muon updates.
   kEmbedding,  ///< A table with a row for each token or position.
   kOther,      ///< Gains, biases and very small matrices.
 };
+
+/// A shape such as [1, 1, dim] is a vector that broadcasts, and no kernel.
+inline Role usual_role(const Shape& shape) {
+  return shape.rank() == 2 || (shape.rank() > 2 && shape[0] > 1) ? Role::kMatrix : Role::kOther;
+}
 
 /// A trainable tensor, with its optimiser settings.
 template <std::floating_point P, Device D = Cpu>
 struct Parameter {
   // Not an aggregate: g++ 12 crashes on a list of them if one member's default reads another.
   Parameter(std::string parameter_name, const Tensor<P, D>& tensor)
-      : Parameter(std::move(parameter_name), tensor, tensor.rank() == 2 ? Role::kMatrix : Role::kOther) {}
+      : Parameter(std::move(parameter_name), tensor, usual_role(tensor.shape())) {}
   Parameter(std::string parameter_name, const Tensor<P, D>& tensor, Role parameter_role,
             std::optional<double> parameter_adam_lr = {})
       : name(std::move(parameter_name)), value(tensor), role(parameter_role), adam_lr(parameter_adam_lr) {}

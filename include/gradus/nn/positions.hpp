@@ -43,6 +43,7 @@ struct Positions {
   Tensor<Index, D> ids{};  ///< [batch, time]; undefined if the model was given embeddings
   /// [batch, time], for token_shift; undefined unless the config looks back, and there is padding or a document.
   Tensor<bool, D> follows{};
+  Tensor<bool, D> is_real{};  ///< [batch, time], false at padding; or undefined
 
   /// [batch, keys], false at padding; or undefined.
   Tensor<bool, D> attention_mask() const {

@@ -40,6 +40,11 @@ class Sublayer : public Module<T, D> {
 
   /// A one-element loss from the latest forward pass, to be added in training; or undefined.
   virtual Tensor<Wide<T>, D> take_auxiliary_loss() { return {}; }
+
+  /// The same, where some tokens were padding. `is_real` is [batch, time]. A loss over tokens overrides this too.
+  virtual Tensor<Wide<T>, D> take_auxiliary_loss_over(const Tensor<bool, D>& /*is_real*/) {
+    return take_auxiliary_loss();
+  }
 };
 
 template <Floating T, Device D = Cpu>

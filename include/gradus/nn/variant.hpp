@@ -22,6 +22,7 @@ struct Option {
   std::string value;  ///< The default
   std::string help{};
   bool omit_default = false;  ///< A config lists it only when it is set, so that adding it changes no older config.
+  std::string implies{};      ///< "key=value": giving this option changes that one's default.
 };
 
 /// A variant's name and options, written "name:key=value:key=value".
@@ -67,11 +68,25 @@ class Variant {
       for (Option& option : full.options_) option.omit_default = false;
       fail(name_, "{} has no option '{}'; with its defaults it reads {}", name_, given.name, full.to_string());
     }
+    Variant implied = *this;
+    for (const Option& option : full.options_) {
+      if (find(option.name) != nullptr) implied = implied.with_defaults(option.implies);
+    }
     for (Option& option : full.options_) {
-      const Option* given = find(option.name);
+      const Option* given = implied.find(option.name);
       if (given == nullptr || given->value == option.value) continue;
       option.value = given->value;
       option.omit_default = false;
+    }
+    return full;
+  }
+
+  /// With those of `defaults`, written as a variant's options are, that it does not have.
+  Variant with_defaults(std::string_view defaults) const {
+    Variant full = *this;
+    const Variant others(":" + std::string(defaults));
+    for (const Option& option : others.options_) {
+      if (find(option.name) == nullptr) full.options_.push_back(option);
     }
     return full;
   }

@@ -5,8 +5,6 @@
 //   unary:   value(x), and derivative(x) = d value / dx
 //   binary:  value(a, b), left_derivative(a, b) and right_derivative(a, b)
 //
-// `slope`, `left_slope` and `right_slope` mean the same.
-//
 // Where the result does not depend on an input, as below relu's kink, the optional is_flat(x), left_is_flat(a, b)
 // and right_is_flat(a, b) keep that input's gradient 0 even under an infinite or NaN incoming one.
 //

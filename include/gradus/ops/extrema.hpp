@@ -114,6 +114,12 @@ Ranked<T, D> topk(const Tensor<T, D>& x, Index k, Index axis = -1, bool largest 
   return {gather(x, axis, indices), indices};
 }
 
+template <Numeric T, Device D, detail::NotWhole Number>
+Ranked<T, D> topk(const Tensor<T, D>& /*x*/, Index /*k*/, Number /*axis*/) {
+  static_assert(!detail::NotWhole<Number>, "the axis comes before `largest`, as in topk(x, k, -1, false)");
+  return {};
+}
+
 template <Numeric T, Device D>
 Ranked<T, D> sort(const Tensor<T, D>& x, Index axis = -1, bool descending = false) {
   return topk(x, x.size(axis), axis, descending);

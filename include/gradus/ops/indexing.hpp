@@ -114,7 +114,18 @@ Tensor<T, D> selected(const Tensor<T, D>& x, const Selection<D>& selection) {
   return index_select(x.reshape(selection.table), 0, selection.rows).reshape(selection.result);
 }
 
-/// x with `values` written at checked indices. As in PyTorch, values that overwrite each other all get a gradient.
+/// For each value that is written at `indices`, whether no later one takes its place.
+template <Device D>
+Tensor<bool, D> stays(const Shape& target, int axis, const Tensor<Index, D>& indices, const Shape& values) {
+  const Shape line = Shape::filled(values.rank(), 1).with(axis, values[axis]);
+  const bool is_shared = indices.rank() == 1;
+  const auto turns = expand(arange<Index, D>(values[axis]).reshape(line), is_shared ? line : values);
+  const auto last = Tensor<Index, D>::empty(is_shared ? line.with(axis, target[axis]) : target);
+  scatter_into<false>(last, axis, indices, turns);
+  return gather_lines("gather", last, axis, indices) == turns;
+}
+
+/// x with `values` written at checked indices. A value that a later one overwrites gets no gradient.
 template <Element T, Device D>
 Tensor<T, D> overwritten(const char* op, const Tensor<T, D>& x, int axis, const Tensor<Index, D>& indices,
                          const Tensor<T, D>& values) {
@@ -122,7 +133,9 @@ Tensor<T, D> overwritten(const char* op, const Tensor<T, D>& x, int axis, const 
   scatter_into<false>(y, axis, indices, values);
   return record(op, std::move(y), inputs(x, values),
                 differentiable([=, indices = Saved(indices)](const auto& dy, auto dx, auto dvalues) {
-                  if (dvalues) dvalues += gather_lines(op, dy, axis, *indices);
+                  if (dvalues)
+                    dvalues += where(stays(dy.shape(), axis, *indices, dvalues.shape()),
+                                     gather_lines(op, dy, axis, *indices), zeros<T, D>({}));
                   if (dx) dx += overwritten(op, dy, axis, *indices, zeros<T, D>(dvalues.shape()));
                 }));
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// Operands of mixed types or devices do not compile. These overloads turn that into one message, which says what to
-// write, in place of a list of every candidate.
+// Operands of mixed types or devices do not compile, nor does a fraction or a bool as a count or an axis. These
+// overloads give one message, which says what to write.
 
 #include "gradus/ops/elementwise.hpp"
 
@@ -68,5 +68,33 @@ GRADUS_EXPLAIN_MISMATCH(pow, detail::Mismatched<A, B>)
 GRADUS_EXPLAIN_MISMATCH(matmul, AnyTensor<A>&& AnyTensor<B>&& detail::Mismatched<A, B>)
 
 #undef GRADUS_EXPLAIN_MISMATCH
+
+// For the ops whose second argument is a count or an axis
+#define GRADUS_REQUIRE_WHOLE(name)                                                                 \
+  template <AnyTensor X, detail::NotWhole Number, class... Rest>                                   \
+  X name(const X& x, Number /*number*/, const Rest&... /*rest*/) {                                 \
+    static_assert(!detail::NotWhole<Number>,                                                       \
+                  "the second argument of " #name " is a count or an axis; write a whole number"); \
+    return x;                                                                                      \
+  }
+
+GRADUS_REQUIRE_WHOLE(argmax)
+GRADUS_REQUIRE_WHOLE(argmin)
+GRADUS_REQUIRE_WHOLE(chunk)
+GRADUS_REQUIRE_WHOLE(cumprod)
+GRADUS_REQUIRE_WHOLE(cumsum)
+GRADUS_REQUIRE_WHOLE(gather)
+GRADUS_REQUIRE_WHOLE(index_select)
+GRADUS_REQUIRE_WHOLE(log_softmax)
+GRADUS_REQUIRE_WHOLE(one_hot)
+GRADUS_REQUIRE_WHOLE(repeat_interleave)
+GRADUS_REQUIRE_WHOLE(softmax)
+GRADUS_REQUIRE_WHOLE(sort)
+GRADUS_REQUIRE_WHOLE(split)
+GRADUS_REQUIRE_WHOLE(topk)
+GRADUS_REQUIRE_WHOLE(tril)
+GRADUS_REQUIRE_WHOLE(triu)
+
+#undef GRADUS_REQUIRE_WHOLE
 
 }  // namespace gradus

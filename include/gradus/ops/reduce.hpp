@@ -163,10 +163,16 @@ Tensor<T, D> stddev(const Tensor<T, D>& x, const Axes& axes = {}, VarianceOption
                              reduction.count - options.correction);
 }
 
-/// The Euclidean norm. The second argument is the axes, and not PyTorch's p: for that, see `vector_norm`.
+/// The Euclidean norm. Even one axis goes in braces, since a bare number is p in PyTorch.
 template <Floating T, Device D>
 Tensor<T, D> norm(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdim = false) {
   return detail::var_or_norm("norm", detail::Statistic::kNorm, x, {"norm", x.shape(), axes, keepdim}, 1);
+}
+
+template <AnyTensor X, Scalar Number, class... Rest>
+X norm(const X& x, Number /*p*/, Rest... /*rest*/) {
+  static_assert(!Scalar<Number>, "for a p-norm, write vector_norm(x, p); for an axis, write norm(x, {axis})");
+  return x;
 }
 
 namespace detail {

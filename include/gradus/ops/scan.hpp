@@ -4,6 +4,7 @@
 
 #include <type_traits>
 
+#include "gradus/kernels/product.hpp"
 #include "gradus/ops/join.hpp"
 #include "gradus/ops/reduce.hpp"
 
@@ -81,6 +82,29 @@ Tensor<T, D> recurrence(const char* op, const Tensor<T, D>& a, const Tensor<T, D
                 }));
 }
 
+/// For each element of x, [lines, size], the product of the others in its line, in differentiable ops.
+template <Floating T, Device D>
+Tensor<T, D> other_factors(const Tensor<T, D>& x) {
+  const auto one = ones<T, D>({x.size(0), 1}), rest = zeros<T, D>({x.size(0), x.size(1) - 1});
+  const auto before = recurrence("prod", cat({one, x.slice(1, 0, -1)}, 1), cat({one, rest}, 1), 1, false);
+  return before * recurrence("prod", x, cat({rest, one}, 1), 1, true);
+}
+
+/// [lines, size] gives [lines, 1].
+template <Numeric T, Device D>
+Tensor<T, D> line_products(const Tensor<T, D>& x) {
+  const Index lines = x.size(0), size = x.size(1);
+  auto y = Tensor<T, D>::empty({lines, 1});
+  D::for_each(lines, size, LineProduct<T>{dense(x).data(), nullptr, y.mutable_data(), size});
+  return record(
+      "prod", std::move(y), inputs(x), differentiable([=, x = Saved(x)](const auto& dy, auto dx) {
+        if (creates_graph() && size > 0) return dx += dy * other_factors(*x);
+        const auto gradient = Tensor<T, D>::empty({lines, size});
+        D::for_each(lines, size, LineProduct<T>{dense(*x).data(), dense(dy).data(), gradient.mutable_data(), size});
+        dx += gradient;
+      }));
+}
+
 }  // namespace detail
 
 /// h[t] = a[t]·h[t - 1] + b[t] along an axis of the shape to which a and b broadcast. Before the first step, h is
@@ -104,29 +128,29 @@ Tensor<T, D> linear_recurrence(const Tensor<T, D>& a, const Tensor<T, D>& b, Ind
   return cast<T>(detail::recurrence(kOp, factors, terms, along, false));
 }
 
-/// It divides nowhere, so zeros have exact gradients.
+/// It divides nowhere, so zeros have exact gradients. As in PyTorch, the running product is a double.
 template <Numeric T, Device D>
 Tensor<T, D> cumprod(const Tensor<T, D>& x, Index axis) {
+  using A = std::conditional_t<Floating<T>, double, T>;
   const int along = detail::checked_axis("cumprod", axis, x.shape());
-  const auto rest = zeros<T, D>(x.shape().with(along, detail::larger(x.size(along) - 1, 0)));
-  return detail::recurrence("cumprod", x, cat({x.slice(along, 0, 1), rest}, along), along, false);
+  const auto factors = cast<A>(x), rest = zeros<A, D>(x.shape().with(along, detail::larger(x.size(along) - 1, 0)));
+  return cast<T>(
+      detail::recurrence("cumprod", factors, cat({factors.slice(along, 0, 1), rest}, along), along, false));
 }
 
-/// Multiplies the two halves of each axis until one element is left. Integers give Index.
+/// It overflows or underflows only if the result does. Integers give Index.
 template <Numeric T, Device D>
 auto prod(const Tensor<T, D>& x, const Axes& axes = {}, bool keepdim = false) {
   const detail::Reduction reduction("prod", x.shape(), axes, keepdim);
-  auto y = cast<Wide<T>>(x);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (y.size(axis) < reduction.kept[axis]) y = pad(y.transpose(axis, -1), {0, 1}, 1).transpose(axis, -1);
-    while (y.size(axis) > reduction.kept[axis]) {
-      const Index size = y.size(axis), half = size / 2;
-      const auto pairs = y.slice(axis, 0, half) * y.slice(axis, half, 2 * half);
-      y = size % 2 == 0 ? pairs : cat({pairs, y.slice(axis, -1, size)}, axis);
+  Axes order;  // The reduced axes go last.
+  for (const bool is_kept : {true, false}) {
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if ((reduction.kept[axis] == x.size(axis)) == is_kept) order.push_back(axis);
     }
   }
-  return cast<std::conditional_t<Floating<T>, T, Index>>(
-      (reduction.count == 1 ? y.clone() : y).reshape(reduction.result));
+  const auto factors = cast<std::conditional_t<Floating<T>, T, Index>>(x).permute(order);
+  return detail::line_products(factors.reshape({reduction.kept.numel(), reduction.count}))
+      .reshape(reduction.result);
 }
 
 }  // namespace gradus

@@ -55,19 +55,21 @@ struct Rule<optim::MuonOptions> {
   template <std::floating_point P, Device D>
   static void prepare(const optim::MuonOptions& o, Slot<P, D>& slot) {
     const auto& value = slot.parameter.value;
-    require(value.rank() == 2, "muon", "a parameter must be a matrix; got '{}', {}", slot.parameter.name,
-            value.shape());
+    require(value.rank() >= 2, "muon", "a parameter must be a matrix or a kernel; got '{}', {}",
+            slot.parameter.name, value.shape());
     slot.first = zeros_like(value);
-    if (o.neuron_beta2 > 0) slot.second = zeros<P, D>({larger(value.size(0), value.size(1))});
+    if (o.neuron_beta2 > 0)
+      slot.second = zeros<P, D>({larger(as_matrix(value.shape())[0], as_matrix(value.shape())[1])});
   }
 
   /// Matrices of one shape go through the iteration as a batch, in bf16 where the device is faster in it.
   template <std::floating_point P, Device D>
   static void update(const optim::MuonOptions& o, Slots<P, D> slots, const StepControl* control) {
     while (!slots.empty()) {
-      const Shape shape = slots.front()->parameter.value.shape();
-      const auto group_end = std::stable_partition(
-          slots.begin(), slots.end(), [&](const auto* slot) { return slot->parameter.value.shape() == shape; });
+      const Shape shape = as_matrix(slots.front()->parameter.value.shape());
+      const auto group_end = std::stable_partition(slots.begin(), slots.end(), [&](const auto* slot) {
+        return as_matrix(slot->parameter.value.shape()) == shape;
+      });
       const auto max_batch = static_cast<int>(
           std::clamp<Index>(D::kChunkElements / larger(shape.numel(), 1), 1, UpdateBatch<P>::kCapacity));
       for_each_batch(
@@ -84,6 +86,9 @@ struct Rule<optim::MuonOptions> {
   }
 
  private:
+  /// A kernel [out, in, taps...] is the matrix [out, in·taps].
+  static Shape as_matrix(const Shape& shape) { return {shape[0], shape.product(1, shape.rank())}; }
+
   template <Floating X, Device D, std::floating_point P>
   static void update_batch(const optim::MuonOptions& o, const UpdateBatch<P>& batch, const Shape& shape,
                            const StepControl* control) {
@@ -126,13 +131,14 @@ struct Rule<optim::MuonOptions> {
 
 namespace optim {
 
-/// Muon for the hidden matrices, and AdamW for embeddings, gains and biases.
+/// Muon for the hidden matrices and kernels, and AdamW for embeddings, gains and biases.
 template <std::floating_point P, Device D = Cpu>
 struct Muon : Optimizer<P, D> {
   explicit Muon(nn::Parameters<P, D> parameters, const MuonOptions& options = {},
                 const AdamWOptions& adamw_options = {}) {
     const auto rest = std::stable_partition(parameters.begin(), parameters.end(),
                                             [](const auto& entry) { return entry.role == nn::Role::kMatrix; });
+    require(rest != parameters.begin(), "muon", "no parameter is a hidden matrix or a kernel; use AdamW");
     this->add_group({parameters.begin(), rest}, options);
     this->add_group({rest, parameters.end()}, adamw_options);
   }

@@ -16,7 +16,9 @@ namespace gradus::optim {
 template <std::floating_point P, Device D>
 nn::Parameters<P, D> as_parameters(std::initializer_list<Tensor<P, D>> tensors) {
   nn::Parameters<P, D> parameters;
-  for (const auto& tensor : tensors) parameters.push_back({std::to_string(parameters.size()), tensor});
+  for (const auto& tensor : tensors)
+    parameters.push_back(
+        {std::to_string(parameters.size()), tensor, tensor.rank() >= 2 ? nn::Role::kMatrix : nn::Role::kOther});
   return parameters;
 }
 

@@ -68,7 +68,7 @@ UpdateEntry<P> update_entry(const Slot<P, D>& slot, Access access) {
   }
   entry.is_sparse = slot.parameter.is_sparse && value.rank() == 2;
   if (live.defined() || entry.is_sparse || access == Access::kUpdateMatrices)
-    entry.width = larger(value.size(-1), 1);
+    entry.width = larger(value.shape().product(1, value.rank()), 1);
   if (!slot.own_rows) return entry;
 
   const auto [first_row, end_row] = *slot.own_rows;

@@ -55,6 +55,16 @@ inline std::vector<Question> read_questions(const io::Path& file, const data::To
   return questions;
 }
 
+/// The window that holds every question whole.
+inline Index longest_question(const std::vector<Question>& questions) {
+  Index longest = 0;
+  for (const auto& [context, endings, label] : questions) {
+    for (const auto& ending : endings)
+      longest = std::max<Index>(longest, std::ssize(context) + std::ssize(ending) - 1);
+  }
+  return longest;
+}
+
 /// `window` is the most tokens that the model sees; its context, if 0.
 template <Floating T, Device D>
 ChoiceScore score_choices(const nn::Gpt<T, D>& model, const std::vector<Question>& questions, Index window = 0,

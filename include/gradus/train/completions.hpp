@@ -10,9 +10,7 @@ namespace gradus::train {
 /// A pass's share of the mean over all completion tokens of its step. So the division into passes changes nothing.
 template <Floating T, Device D>
 Tensor<Wide<T>, D> completion_loss(const nn::Gpt<T, D>& model, const data::Batch<D>& batch) {
-  const auto sum = model.loss({.ids = batch.inputs.select(1, 0), .document_ids = batch.inputs.select(1, 1)},
-                              batch.targets, {.reduce = Reduce::kSum});
-  return sum / cast<Wide<T>>(batch.inputs[0][2][0]);
+  return detail::loss_by_documents(model, batch, {.reduce = Reduce::kSum}) / cast<Wide<T>>(batch.inputs[0][2][0]);
 }
 
 /// `options.context` is not used: the rows have their length.
@@ -26,11 +24,10 @@ Score evaluate(const nn::Gpt<T, D>& model, const data::PackedExamples& examples,
   const nn::Inference inference(model);
   Score score;
   for (Index first = options.part * batch; first < rows; first += options.parts * batch) {
-    const auto [inputs, targets] = examples.batch<D>(first, std::min(batch, rows - first), 1);
-    const auto losses = model.loss({.ids = inputs.select(1, 0), .document_ids = inputs.select(1, 1)}, targets,
-                                   {.reduce = Reduce::kNone});
+    const auto packed = examples.batch<D>(first, std::min(batch, rows - first), 1);
+    const auto losses = detail::loss_by_documents(model, packed, {.reduce = Reduce::kNone});
     for (const double nats : losses.to_vector()) score.nats += nats;
-    for (const Index target : targets.to_vector()) score.tokens += target >= 0 ? 1 : 0;
+    for (const Index target : packed.targets.to_vector()) score.tokens += target >= 0 ? 1 : 0;
     if (options.on_progress) options.on_progress(score);
   }
   return score;

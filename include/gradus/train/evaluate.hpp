@@ -7,9 +7,8 @@
 #include <numbers>
 #include <vector>
 
-#include "gradus/data/loader.hpp"
 #include "gradus/data/tokenizer.hpp"
-#include "gradus/nn/gpt.hpp"
+#include "gradus/train/documents.hpp"
 
 namespace gradus::train {
 
@@ -44,9 +43,10 @@ Score evaluate(const nn::Gpt<T, D>& model, const data::TokenStream& tokens, cons
   const nn::Inference inference(model);
   Score score;
   const auto add = [&](const std::vector<Index>& starts, Index time) {
-    const auto [inputs, targets] = data::Batch<D>::read(tokens, starts, time);
-    for (const double nats : model.loss(inputs, targets, {.reduce = Reduce::kNone}).to_vector()) score.nats += nats;
-    score.tokens += targets.numel();
+    const auto rows = detail::read_documents<D>(tokens, starts, time, model.document_separator());
+    for (const double nats : detail::loss_by_documents(model, rows, {.reduce = Reduce::kNone}).to_vector())
+      score.nats += nats;
+    score.tokens += rows.targets.numel();
     if (options.on_progress) options.on_progress(score);
   };
   for (Index first = options.part * batch; first < chosen; first += options.parts * batch) {

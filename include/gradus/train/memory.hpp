@@ -33,7 +33,7 @@ struct MemoryNeed {
 /// The config must be a resolved one. A feedforward variant that we do not know is counted as a gated one.
 /// `trained` is the share of the weights that are not frozen.
 template <Floating T, Device D = Cpu>
-MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe, double trained) {
+MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe, double trained = 1) {
   const auto real = [](Index count) { return static_cast<double>(count); };
   const std::string ffn = nn::Variant(config.ffn).name();
   const double dim = real(config.dim), hidden = real(config.hidden), layers = real(config.layers);
@@ -82,11 +82,6 @@ MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe, double
     need.most_scratch = 2 * need.most_scratch + 0x1p26 * kScore;
   }
   return need;
-}
-
-template <Floating T, Device D = Cpu>
-MemoryNeed memory_need(const nn::GptConfig& config, const Recipe& recipe) {
-  return memory_need<T, D>(config, recipe, 1);
 }
 
 }  // namespace gradus::train

@@ -4,7 +4,9 @@
 #if defined(GRADUS_WITH_NCCL) && (defined(__CUDACC__) || defined(GRADUS_CUDA_EMULATOR))
 
 #include <nccl.h>
+#include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
@@ -34,6 +36,7 @@ class TensorSums<Cuda> {
     ncclUniqueId id{};
     if (processes.leads()) check(ncclGetUniqueId(&id), "ncclGetUniqueId");
     processes.broadcast({id.internal, sizeof id.internal}).copy(id.internal, sizeof id.internal);
+    require_own_gpus(processes);
     check(ncclCommInitRank(&communicator_, static_cast<int>(processes.count), id, static_cast<int>(processes.rank)),
           "ncclCommInitRank");
     cuda::detail::check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
@@ -88,6 +91,26 @@ class TensorSums<Cuda> {
   }
 
  private:
+  /// NCCL refuses a shared GPU with no more than "invalid usage". It tells GPUs apart by host and PCI address.
+  static void require_own_gpus(train::Processes& processes) {
+    int device = 0;
+    std::array<char, 512> place{};
+    cuda::detail::check(cudaGetDevice(&device), "cudaGetDevice");
+    cuda::detail::check(cudaDeviceGetPCIBusId(place.data(), 32, device), "cudaDeviceGetPCIBusId");
+    gethostname(place.data() + 32, place.size() - 33);
+    std::vector<double> places(static_cast<std::size_t>(processes.count));
+    const std::size_t hash = std::hash<std::string_view>{}({place.data(), place.size()});
+    places[static_cast<std::size_t>(processes.rank)] = static_cast<double>(hash >> 12);  // Exact in a double
+    places = processes.sum(places);
+    for (auto first = places.begin(); first != places.end(); ++first) {
+      const auto second = std::find(first + 1, places.end(), *first);
+      require(second == places.end(), "nccl",
+              "ranks {} and {} are on the same GPU, and each process needs a GPU of its own; start one process for "
+              "each GPU, or check CUDA_VISIBLE_DEVICES",
+              first - places.begin(), second - places.begin());
+    }
+  }
+
   static cudaStream_t compute_stream() { return cuda::detail::Stream::instance().handle(); }
 
   static void check(ncclResult_t status, const char* call) {

@@ -32,7 +32,7 @@ struct Recipe {
   double hold = 0.2;                          ///< The share of the steps after the warm-up that keep the full rate
   double final_factor = 0;                    ///< The rate at the end, over the full rate
   std::optional<Index> document_separator{};  ///< See Gpt::set_document_separator.
-  double neuron_beta2 = 0;                    ///< See MuonOptions.
+  double neuron_beta2 = 0.95;                 ///< See MuonOptions.
   /// Adam's rate for sparse tables, over that of the other embeddings. They have neither momentum nor weight decay.
   double table_lr_factor = 4;
 

@@ -26,6 +26,7 @@ class RunFolder {
   io::Path model() const { return path_ / "model"; }
   io::Path adapter() const { return path_ / "adapter"; }
   io::Path tensorboard() const { return path_ / "tensorboard"; }
+  io::Path best_weights() const { return path_ / detail::kBestWeights; }
   io::Path checkpoint(Index step) const { return checkpoints() / fmt::format("step_{:09}.safetensors", step); }
 
   /// Whether there is a run, or anything else under the names that a run takes.
@@ -33,7 +34,8 @@ class RunFolder {
 
   /// Throws if those names belong to another program, or if writing a run would replace a file of the user's.
   void require_no_foreign_files() const {
-    if (detail::StagedFiles::is_unfinished(path_)) return;  // It was checked when that began.
+    if (detail::StagedFiles::is_unfinished(path_) || detail::StagedFiles::is_unfinished(model()))
+      return;  // It was checked when that began.
     if (const auto part = first_part(); part && !detail::is_run_folder(path_)) {
       fail("run", "{} is not part of a run of train_gpt; move it, or choose another --out", part->string());
     }
@@ -53,13 +55,7 @@ class RunFolder {
             path_.string());
     lock_.emplace(std::move(file));
     detail::StagedFiles::finish(path_);
-  }
-
-  /// Deletes the files of the run that Gradus wrote, and nothing else.
-  void clear() const {
-    for (const io::Path& file : detail::own_files_of_run(path_)) std::filesystem::remove(file);
-    for (const io::Path& folder : {model(), checkpoints(), adapter(), tensorboard()})
-      rmdir(folder.c_str());  // It fails unless empty.
+    detail::StagedFiles::finish(model());
   }
 
   /// Passes over damaged ones, and tells `on_damage` why. If all are damaged, that is an error.
@@ -88,12 +84,6 @@ class RunFolder {
         detail::remove_if_own(file, [](const io::Path& old) { return detail::is_checkpoint(old) || is_torn(old); });
       }
     }
-  }
-
-  template <std::floating_point P, Device D>
-  void save(Index step, Index previous_step, const nn::ModuleOf<P, D>& trained,
-            const optim::Optimizer<P, D>& optimizer, const io::Metadata& notes) const {
-    save(step, previous_step, [&](const io::Path& file) { save_checkpoint(file, trained, optimizer, notes); });
   }
 
   /// Renames the user's files that have a checkpoint's name, so that a resumed run does not try them.

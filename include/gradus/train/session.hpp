@@ -13,6 +13,7 @@
 
 #include "gradus/core/stopwatch.hpp"
 #include "gradus/train/evaluate.hpp"
+#include "gradus/train/run_identity.hpp"
 #include "gradus/train/stop_request.hpp"
 #include "gradus/train/store.hpp"
 #include "gradus/train/trainer.hpp"
@@ -60,6 +61,7 @@ requires requires(AnyTrainer trainer) { trainer.step_unless(0, nullptr); } class
   /// Resumes from the store's latest checkpoint, or else saves a first one. Both arguments must outlive it.
   Session(AnyTrainer& trainer, Store& store, SessionOptions options = {})
       : trainer_(trainer), processes_(trainer.processes()), store_(store), options_(std::move(options)) {
+    store.identify([&] { return detail::identity_of(trainer); });
     const auto resumed = store.resume(processes_, [&](const Checkpoint& checkpoint) {
       if (trainer.shards() != nullptr) return checkpoint.restore(trainer.model, *trainer.shards());
       checkpoint.restore(trainer.model, trainer.optimizer);
@@ -110,6 +112,9 @@ requires requires(AnyTrainer trainer) { trainer.step_unless(0, nullptr); } class
     if (settles_validation || state_.step > saved_step_) save();
     return score;
   }
+
+  /// The model's score as it is now, on about so many tokens or with 0 on all. All processes must ask together.
+  std::optional<Score> score(Index most_tokens) { return validate(most_tokens, false); }
 
  private:
   void record(const StepResult& result, double seconds) {

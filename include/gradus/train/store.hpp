@@ -27,6 +27,9 @@ class Store {
 
   virtual ~Store() = default;
 
+  /// Comes before `resume`. `identity()` gives the run's recipe and a checksum of its data, by name.
+  virtual void identify(const std::function<io::Metadata()>& /*identity*/) {}
+
   /// Passes the latest checkpoint to `load`; gives nothing in a new run. Every process calls it.
   virtual std::optional<SessionState> resume(Processes& processes, const LoadTensors& load) = 0;
 
@@ -38,9 +41,14 @@ class Store {
 /// A folder with the two latest checkpoints and metrics.jsonl. It is locked while the store lives.
 class RunStore : public Store {
  public:
-  /// `settings` is any text that identifies the run. A checkpoint with another is refused.
+  /// A checkpoint of another recipe or other data is refused, and so is one with other `settings`, which is any
+  /// text.
   explicit RunStore(const io::Path& folder, const std::string& settings = "")
       : notes_{{"settings", settings}}, folder_(folder), lock_(folder) {}
+
+  void identify(const std::function<io::Metadata()>& identity) override {
+    for (const auto& [name, value] : identity()) notes_["run's " + name] = value;
+  }
 
   std::optional<SessionState> resume(Processes& processes, const LoadTensors& load) override {
     if (processes.leads()) lock_.lock();
@@ -55,6 +63,11 @@ class RunStore : public Store {
     }
     require(checkpoint->note("settings") == notes_.at("settings"), "run",
             "{} holds a run with other settings; choose another folder", name);
+    for (const auto& [key, value] : notes_) {
+      if (!checkpoint->has_note(key) || checkpoint->note(key) == value) continue;
+      fail("run", "{} holds a run with other settings; choose another folder. The {} was {}, and is now {}", name,
+           key, checkpoint->note(key), value);
+    }
     detail::require_replaceable(folder_.metrics(), detail::kMetrics);
     load(*checkpoint);
     return continue_from(*checkpoint);

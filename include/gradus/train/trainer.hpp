@@ -7,10 +7,10 @@
 #include <optional>
 
 #include "gradus/autograd/replay.hpp"
-#include "gradus/data/loader.hpp"
-#include "gradus/nn/gpt.hpp"
+#include "gradus/nn/unowned.hpp"
 #include "gradus/train/buffer_snapshot.hpp"
 #include "gradus/train/data_parallel.hpp"
+#include "gradus/train/documents.hpp"
 #include "gradus/train/recipe.hpp"
 
 namespace gradus::train {
@@ -50,9 +50,7 @@ class Trainer {
   using BatchSource = std::function<Batch(Index first, Index count)>;
 
   Trainer(const Model& module, const Recipe& recipe, BatchSource source, TrainerOptions options = {});
-  Trainer(const Model& module, const Recipe& recipe, data::Loader loader, TrainerOptions options);
-  Trainer(const Model& module, const Recipe& recipe, data::Loader loader, bool may_record = true)
-      : Trainer(module, recipe, std::move(loader), TrainerOptions{may_record}) {}
+  Trainer(const Model& module, const Recipe& recipe, data::Loader loader, TrainerOptions options = {});
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
@@ -67,6 +65,9 @@ class Trainer {
   void compute_gradients(Index done) const;
 
   const Recipe& recipe() const { return recipe_; }
+  const BatchSource& source() const { return source_; }
+  /// Empty unless the batches come from a Loader.
+  const data::TokenStream& tokens() const { return tokens_; }
   Processes& processes() const { return processes_; }
   bool is_recorded() const { return replay_.is_recorded(); }
   /// Whether all processes have the same weights. They must all ask together.
@@ -90,6 +91,7 @@ class Trainer {
   Processes& processes_;
   Index passes_;  // Of this process, in one update
   BatchSource source_;
+  data::TokenStream tokens_;
   std::unique_ptr<detail::Shards<Wide<T>, D>> shards_;  // It frees memory before the buckets take theirs.
   DataParallel<D, Wide<T>> data_parallel_;
 
@@ -103,6 +105,7 @@ class Trainer {
   std::optional<detail::BufferSnapshot<Wide<T>, D>> before_step_;  // Only if a step can be stopped
   std::function<bool()> should_stop_;
   bool can_stop_, has_stopped_ = false;
+  std::optional<detail::OwnedLeaves> unchecked_{model};  // Until the first pass
 };
 
 template <Floating T, Device D, class Model, class Batch>
@@ -114,6 +117,7 @@ void Trainer<T, D, Model, Batch>::update() {
     has_stopped_ = pass > 0 && should_stop_ && should_stop_();
     if (has_stopped_) return;
     const auto loss = forward(batch_.part(pass, passes_));
+    if (unchecked_) std::exchange(unchecked_, std::nullopt)->require_all_below(detail::erased(loss).node);
     if (pass == passes_ - 1) data_parallel_.before_last_backward();
     loss.backward();  // Gradients add up over the passes.
     loss_ += loss.detach();
@@ -132,6 +136,7 @@ std::optional<StepResult> Trainer<T, D, Model, Batch>::step_unless(Index done, s
   if (should_stop_ && !before_step_) before_step_.emplace(model);
   if (should_stop_) before_step_->take();
 
+  if (!model.is_training()) model.train();  // A loaded model is in eval mode.
   if constexpr (requires { model.on_step(nn::Progress{}); }) {
     if (model.on_step({done, recipe_.steps})) replay_.reset();  // DSMFN's mask follows its schedule.
   }
@@ -198,7 +203,7 @@ Trainer<T, D, Model, Batch>::Trainer(const Model& module, const Recipe& recipe, 
           "accumulate counts the passes of all processes, so it must be a multiple of {}; got {}", processes_.count,
           recipe.accumulate);
   if constexpr (requires { model.set_recompute(true); }) {
-    model.set_recompute(recipe.recompute);
+    if (recipe.recompute) model.set_recompute(true);
   } else {
     require(!recipe.recompute, "train", "the recipe asks to recompute, but the model has no set_recompute");
   }
@@ -215,15 +220,16 @@ Trainer<T, D, Model, Batch>::Trainer(const Model& module, const Recipe& recipe, 
 template <Floating T, Device D, class Model, class Batch>
 Trainer<T, D, Model, Batch>::Trainer(const Model& module, const Recipe& recipe, data::Loader loader,
                                      TrainerOptions options)
-    : Trainer(
-          module, recipe,
-          [loader = std::move(loader)](Index first, Index count) { return loader.template batch<D>(first, count); },
-          options) {}
+    : Trainer(module, recipe, detail::batches_for<D>(module, loader, recipe.document_separator), options) {
+  tokens_ = loader.tokens();
+  if constexpr (requires { model.document_separator(); }) {
+    if (batch_.inputs.rank() == 3)
+      loss_of = [this](const Batch& batch) { return detail::loss_by_documents(model, batch); };
+  }
+}
 
 template <Floating T, Device D>
-Trainer(const nn::Gpt<T, D>&, const Recipe&, data::Loader, bool = true) -> Trainer<T, D>;
-template <Floating T, Device D>
-Trainer(const nn::Gpt<T, D>&, const Recipe&, data::Loader, TrainerOptions) -> Trainer<T, D>;
+Trainer(const nn::Gpt<T, D>&, const Recipe&, data::Loader, TrainerOptions = {}) -> Trainer<T, D>;
 template <class Model>
 Trainer(const Model&, const Recipe&, data::Loader, TrainerOptions = {})
     -> Trainer<typename Model::parameter_type, typename Model::device_type, Model>;

@@ -10,7 +10,7 @@ build=$1 bundle=$2 jobs=$3
 static='-s -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL'
 options=(-DGRADUS_CUDA=ON -DGRADUS_MPI=OFF -DGRADUS_FMT_AS_HEADERS=ON -DCMAKE_SKIP_RPATH=ON
   "-DCMAKE_EXE_LINKER_FLAGS=$static" "-DCMAKE_MODULE_LINKER_FLAGS=$static")
-for package in CURL Parquet PCRE2 utf8proc ZLIB zstd; do options+=("-DCMAKE_DISABLE_FIND_PACKAGE_$package=ON"); done
+for package in csv CURL Parquet PCRE2 utf8proc ZLIB zstd; do options+=("-DCMAKE_DISABLE_FIND_PACKAGE_$package=ON"); done
 if [ "$(uname -m)" = x86_64 ]; then options+=(-DGRADUS_ARCH=x86-64-v3); else options+=(-DGRADUS_ARCH=); fi
 
 # With a GPU here, CMake builds for that one.

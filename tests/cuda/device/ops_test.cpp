@@ -49,19 +49,14 @@ Tensor<T, Cuda> at_offset(const Tensor<T, Cuda>& x, Index offset) {
   return view;
 }
 
-/// x², with an overload for the GPU's pack that knows its four lanes.
-struct SquareByLanes {
-  template <Scalar A>
-  GRADUS_HOST_DEVICE static cuda::Quad<A> value(cuda::Quad<A> x) {
-    return {value(x.lanes[0]), value(x.lanes[1]), value(x.lanes[2]), value(x.lanes[3])};
-  }
-  template <Scalar A>
-  GRADUS_HOST_DEVICE static A value(A x) {
+/// x², with a derivative that uses a pack's comparisons and functions.
+struct UserSquare {
+  template <Real R>
+  GRADUS_HOST_DEVICE static R value(R x) {
     return x * x;
   }
   template <Real R>
-  GRADUS_HOST_DEVICE static R slope(R x) {
-    static_assert(Scalar<R> || std::same_as<R, cuda::Quad<float>> || std::same_as<R, detail::Symbol>);
+  GRADUS_HOST_DEVICE static R derivative(R x) {
     return select(x > 0 || !(x > 0 && x < 1), 2 * pow(x, R(1)), R(0));
   }
 };
@@ -187,9 +182,9 @@ TEST_CASE_TEMPLATE("warps share the branches of a wide masked layer", T, float, 
   }
 }
 
-TEST_CASE("a functor meets no pack but cuda::Quad, in bf16 too") {
+TEST_CASE("a user's activation runs on the GPU's packs") {
   const auto x = drawn<bf16, Cuda>({3, 32}, 1).requires_grad();
-  const auto y = gated<SquareByLanes>(x);
+  const auto y = gated<UserSquare>(x);
   sum(y).backward();
   const auto gate = drawn<float, Cpu>({3, 32}, 1).slice(1, 0, 16),
              up = drawn<float, Cpu>({3, 32}, 1).slice(1, 16, 32);

@@ -25,13 +25,13 @@ TEST_CASE("20 steps of each feedforward variant in float") {
   check_training<float>(with_modern_switches(tiny_gpt("relu2")), {.optimizer = "sgd"}, 1e-4);
   check_training<float>(with_modern_switches(tiny_gpt("swiglu")), {.optimizer = "adamw"}, 1e-4);
   check_training<float>(tiny_gpt("swiglu"), {.recompute = true, .optimizer = "adamw"}, 1e-4);
-  check_training<float>(tiny_gpt("dsmfn"), {.optimizer = "adamw"}, 1e-4);
-  check_training<float>(tiny_gpt("dsmfn:combine=sum:router_stats=residual"),
+  check_training<float>(tiny_gpt(), {.optimizer = "adamw"}, 1e-4);
+  check_training<float>(tiny_gpt("dsmfn:mask=learned:combine=sum"),
                         {.recompute = true, .optimizer = "adamw"}, 1e-4);
 }
 
 TEST_CASE("20 steps of DSMFN's other readings") {
-  for (const char* ffn : {kSoftDsmfn, kThinnedDsmfn, kTop1Dsmfn, kTop2Dsmfn}) {
+  for (const char* ffn : {"dsmfn", kSoftDsmfn, kThinnedDsmfn, kTop1Dsmfn, kTop2Dsmfn}) {
     auto config = tiny_gpt(ffn);
     config.layers = 1;
     check_training<float>(config, {.optimizer = "adamw"}, 1e-4);
@@ -46,7 +46,7 @@ TEST_CASE("20 steps of a user's optimiser in each form, and of packed documents"
   };
   add(Cpu{});
   add(Cuda{});
-  auto config = tiny_gpt("dsmfn");
+  auto config = tiny_gpt();
   config.layers = 1;
   check_training<float>(config, {.optimizer = "elementwise", .document_separator = 3}, 1e-4);
   check_training<float>(config, {.optimizer = "on_tensors"}, 1e-4);
@@ -77,7 +77,7 @@ TEST_CASE("20 steps of each feedforward variant in bf16") {
 
 // Muon blows up the rounding in a gradient of low rank, and rounding can swap two units of a learned mask. So two
 // devices drift apart over such a run, and Muon's rule is compared by itself.
-TEST_CASE("20 steps of DSMFN in bf16 with Muon") { check_training<bf16>(tiny_gpt("dsmfn"), {.lr = 0.01}, {}); }
+TEST_CASE("20 steps of DSMFN in bf16 with Muon") { check_training<bf16>(tiny_gpt(), {.lr = 0.01}, {}); }
 
 TEST_CASE("Muon moves wide and tall matrices as it does in double on the CPU") {
   const auto moved = []<std::floating_point P, Device D>(const Tensor<P, D>& weight) {

@@ -37,7 +37,7 @@ GRADUS_KERNEL fill_to(float* values, Index last) {
   if (gpu::thread_in_block() <= last) values[gpu::thread_in_block()] = 1;
 }
 
-GRADUS_KERNEL store_four(float* first) { gpu::store_pack(first, cuda::Quad<float>(1)); }
+GRADUS_KERNEL store_four(float* first) { gpu::store_pack(first, cuda::Pack<float, 4>(1)); }
 
 TEST_CASE("a 16-byte access that is not aligned is a fault") {
   const auto x = zeros<float, Cuda>({8});

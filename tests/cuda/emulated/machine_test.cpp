@@ -26,7 +26,7 @@ TEST_CASE("a step neither waits nor allocates, and is recorded again only when D
     after = emulator::counts();
     return data::Batch{to_device<Cuda>(random_ids({count, 11})), to_device<Cuda>(random_ids({count, 11}, 1))};
   };
-  train::Trainer trainer(Watched{{tiny_gpt("dsmfn"), Rng{1}}, &before}, {.steps = 20, .batch = 2, .accumulate = 2},
+  train::Trainer trainer(Watched{{tiny_gpt(), Rng{1}}, &before}, {.steps = 20, .batch = 2, .accumulate = 2},
                          batches);
   const emulator::Counts start = emulator::counts();
   trainer.optimizer.set_lr_factor(1);

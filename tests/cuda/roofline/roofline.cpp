@@ -43,7 +43,7 @@ std::vector<Launch> count_step(const std::string& name, unsigned sampled_blocks)
                                    .dim = 768,
                                    .heads = 12,
                                    .hidden = is_gpt2 ? 3072 : 2048,
-                                   .ffn = is_gpt2 ? "gelu" : (name == "swiglu" ? "swiglu" : "dsmfn")},
+                                   .ffn = is_gpt2 ? "gelu" : (name == "swiglu" ? "swiglu" : "dsmfn:mask=learned:router_stats=input")},
                                   nn::Init::blank());
   auto optimizer = train::make_optimizer(model.parameters(), {.optimizer = "adamw"});
   Rng rng{2};

@@ -31,4 +31,10 @@ else()
   target_link_libraries(classifier PRIVATE gradus::gradus)
 endif()
 
+# A library on Gradus can be installed with its own package.
+add_library(layers INTERFACE)
+target_link_libraries(layers INTERFACE gradus::gradus gradus::compiled)
+install(TARGETS layers EXPORT layers)
+install(EXPORT layers DESTINATION share/cmake/layers)
+
 add_executable(unrelated unrelated.cpp)

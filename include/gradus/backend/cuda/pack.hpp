@@ -33,24 +33,9 @@ struct Pack {
   A lanes[kLanes];
 
   Pack() = default;
-  GRADUS_HOST_DEVICE Pack(A a, A b, A c, A d) requires(kLanes == 4) : lanes{a, b, c, d} {}
   template <Scalar Number>
   GRADUS_HOST_DEVICE Pack(Number number) {
     for (int i = 0; i < kLanes; ++i) lanes[i] = A(number);
-  }
-
-  /// function(packs...), computed on four lanes at a time.
-  template <class Function, class... Packs>
-  GRADUS_HOST_DEVICE static Pack by_quads(Function function, Packs... packs) {
-    Pack result;
-    GRADUS_UNROLL
-    for (int first = 0; first < kLanes; first += 4) {
-      const auto lane = [first](int i) { return first + i % kLanes; };  // A pack of two is repeated.
-      const Pack<A, 4> quad = function(
-          Pack<A, 4>(packs.lanes[lane(0)], packs.lanes[lane(1)], packs.lanes[lane(2)], packs.lanes[lane(3)])...);
-      for (int i = 0; i < gradus::detail::smaller(kLanes, 4); ++i) result.lanes[first + i] = quad.lanes[i];
-    }
-    return result;
   }
 
 #define GRADUS_PACK_ARITHMETIC(op)                                                                  \
@@ -107,11 +92,6 @@ struct Pack {
     GRADUS_RETURN_LANES(Pack, condition.lanes[i] ? if_true.lanes[i] : if_false.lanes[i])
   }
 };
-
-/// The only pack that a functor is called with.
-template <Scalar A>
-using Quad = Pack<A, 4>;
-using QuadMask = PackMask<4>;
 
 }  // namespace gradus::cuda
 

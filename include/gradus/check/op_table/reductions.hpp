@@ -23,7 +23,7 @@ std::vector<OpCase<T, D>> reduction_cases() {
       {"var", "a b w", kAny, GRADUS_OP(var(x[0], {0, -1}))},
       {"var, biased", "a w", kAny, GRADUS_OP(var(x[0], -1, {.correction = 0, .keepdim = true}))},
       {"stddev", "a w", kAny, GRADUS_OP(stddev(x[0], 1))},
-      {"norm", "a w", kAny, GRADUS_OP(norm(x[0], 0))},
+      {"norm", "a w", kAny, GRADUS_OP(norm(x[0], {0}))},
       {"vector_norm, 1", "a w", kAny, GRADUS_OP(vector_norm(x[0], 1))},
       {"vector_norm, 3", "a b w", kAny, GRADUS_OP(vector_norm(x[0], 3, {0, 2}, true))},
       {"vector_norm, -2", "3 w", kPositive, GRADUS_OP(vector_norm(x[0], -2, 0))},

@@ -54,14 +54,14 @@ class Dispatch {
   Dispatch(const Tensor<A, D>& alpha, Index active)
       : sizes(static_cast<std::size_t>(alpha.size(1))),
         alpha_(alpha),
-        branches_(topk_indices("dsmfn", alpha.detach(), active, 1, true)) {
-    const std::vector<Index> chosen = branches_.to_vector();
-    for (const Index branch : chosen) ++sizes[branch];
-    std::vector<Index> next(sizes.size()), slots(chosen.size()), choices(chosen.size()), tokens(chosen.size());
+        branches_(topk_indices("dsmfn", alpha.detach(), active, 1, true)),
+        chosen_(branches_.to_vector()) {
+    for (const Index branch : chosen_) ++sizes[branch];
+    std::vector<Index> next(sizes.size()), slots(chosen_.size()), choices(chosen_.size()), tokens(chosen_.size());
     for (std::size_t branch = 1; branch < sizes.size(); ++branch)
       next[branch] = next[branch - 1] + sizes[branch - 1];
-    for (Index choice = 0; choice < std::ssize(chosen); ++choice) {
-      const Index slot = slots[choice] = next[chosen[choice]]++;
+    for (Index choice = 0; choice < std::ssize(chosen_); ++choice) {
+      const Index slot = slots[choice] = next[chosen_[choice]]++;
       choices[slot] = choice;
       tokens[slot] = choice / active;
     }
@@ -100,13 +100,19 @@ class Dispatch {
   }
 
   /// N·Σ_i f_i·P_i, where f_i is branch i's share of the choices and P_i its mean α. It is 1 if either is even.
-  Tensor<A, D> imbalance() const {
-    const auto divisor = static_cast<double>(larger(slots_.numel() * alpha_.size(0), 1));
-    std::vector<A> factors;
-    factors.reserve(sizes.size());
-    for (const Index size : sizes)
-      factors.push_back(static_cast<A>(static_cast<double>(size * alpha_.size(1)) / divisor));
-    return sum(sum(alpha_, 0) * Tensor<A, D>::from({alpha_.size(1)}, factors));
+  /// Only the tokens of `is_real` count, if that is defined.
+  Tensor<A, D> imbalance(const Tensor<bool, D>& is_real) const {
+    const Index tokens = alpha_.size(0), branches = alpha_.size(1), active = branches_.size(1);
+    const std::vector<bool> counts = is_real.defined() ? is_real.to_vector() : std::vector<bool>(tokens, true);
+    const Index counted = std::count(counts.begin(), counts.end(), true);
+    std::vector<A> factors(sizes.size());
+    for (Index choice = 0; choice < tokens * active; ++choice)
+      factors[chosen_[choice]] += counts[choice / active] ? 1 : 0;
+    for (A& factor : factors)
+      factor = static_cast<A>(static_cast<double>(factor) * static_cast<double>(branches) /
+                              static_cast<double>(larger(counted * active * counted, 1)));
+    const auto alpha = is_real.defined() ? alpha_ * is_real.reshape({tokens, 1}) : alpha_;
+    return sum(sum(alpha, 0) * Tensor<A, D>::from({branches}, factors));
   }
 
   std::vector<Index> sizes;  ///< The slots of each branch
@@ -115,6 +121,7 @@ class Dispatch {
   Tensor<A, D> alpha_;
   Tensor<Index, D> branches_, slots_;  // [tokens, active]
   Tensor<Index, D> choices_, tokens_;  // [slots, 1]
+  std::vector<Index> chosen_;          // `branches_`, on the host
 };
 
 }  // namespace gradus::detail

@@ -14,14 +14,13 @@ namespace gradus::nn {
 
 /// The Dynamic Sparse Multi-Branch Feedforward Network:
 ///
-///   b_i(x) = SiLU(W_g,i·x ⊙ m_i) ⊙ W_u,i·x     (1)   m_i is a learned sparse mask
+///   b_i(x) = SiLU(W_g,i·x ⊙ m_i) ⊙ W_u,i·x     (1)   m_i is a learned mask
 ///   α      = softmax(f([μ(x), σ(x)]))           (2)   α weighs the branches
 ///
 /// For a mask of 0 and 1, SiLU(g·m)·u = m·SiLU(g)·u. We compute the second form, whose gradient in m is a
 /// first-order estimate of a unit's importance. A mask of real numbers scales the rows of W_g, once for all tokens.
 ///
-/// The mask starts dense, and only `on_step` prunes it. A training loop calls the model's `on_step` before each
-/// update.
+/// The default mask is real, 2·sigmoid(s). With mask=learned it starts dense, and `on_step` prunes it.
 template <Floating T, Device D = Cpu>
 class Dsmfn final : public Ffn<T, D> {
  public:
@@ -66,9 +65,12 @@ class Dsmfn final : public Ffn<T, D> {
   }
 
   /// With `active`, the term that spreads the tokens over the branches.
-  Weights take_auxiliary_loss() override {
-    const std::lock_guard lock(detail::cache_mutex());
-    return std::exchange(balance_loss_, {});
+  Weights take_auxiliary_loss() override { return take_auxiliary_loss_over({}); }
+  Weights take_auxiliary_loss_over(const Tensor<bool, D>& is_real) override {
+    std::unique_lock lock(detail::cache_mutex());
+    const auto dispatch = std::exchange(last_dispatch_, std::nullopt);
+    lock.unlock();
+    return dispatch ? dispatch->imbalance(is_real) * config.balance : Weights{};
   }
 
   /// Follows the schedule. Frozen scores do not change, so a resumed run arrives at the same mask.
@@ -149,9 +151,8 @@ class Dsmfn final : public Ffn<T, D> {
 
     const detail::Dispatch<Wide<T>, D> dispatch(alpha.reshape({-1, config.branches}), config.active);
     if (this->is_training() && config.balance > 0) {
-      const Weights loss = dispatch.imbalance() * config.balance;
       const std::lock_guard lock(detail::cache_mutex());
-      balance_loss_ = loss;
+      last_dispatch_.emplace(dispatch);
     }
     const auto kept = dispatch.kept_weights(concatenates() ? config.active : 1);
     if (needs_all_units)
@@ -250,7 +251,8 @@ class Dsmfn final : public Ffn<T, D> {
   StackedLinear<T, D> gate_up_;
   Linear<T, D> down_;
   detail::Router<T, D> router_;
-  Weights mask_, active_columns_, scores_, l1_, balance_loss_;
+  Weights mask_, active_columns_, scores_, l1_;
+  std::optional<detail::Dispatch<Wide<T>, D>> last_dispatch_;  // The latest pass, until its loss is taken
   bool schedule_ended_ = false;
 
   std::pair<Index, bool> synced_{-1, false};

@@ -18,17 +18,18 @@ struct DsmfnConfig {
   static std::vector<Option> options() {
     return {
         {"branches", "4", "how many branches share the hidden width"},
-        {"density", "0.75", "the share of each branch's units that the mask keeps"},
+        {"density", "0.75", "the share of each branch's units that a learned mask keeps", false, "mask=learned"},
         {"combine", "concat", "concat or sum"},
-        {"mask", "learned", "learned, random, none, real or soft"},
+        {"mask", "soft", "soft, learned, random, none or real"},
         {"router", "mlp", "mlp or uniform; or, outside the paper, linear or both, which see the token itself"},
-        {"router_stats", "input", "the source of the mean and deviation: input or residual"},
+        {"router_stats", "residual", "the source of the mean and deviation: input or residual"},
         {"router_hidden", "16", "the width of the router's hidden layer"},
-        {"score_lr", "0.01", "Adam's learning rate for the mask's scores"},
-        {"ramp_start", "0.1", "the share of training at which the mask starts to thin"},
-        {"ramp_end", "0.6", "the share of training at which it reaches its density and freezes"},
-        {"router_lr", "0", "Adam's learning rate for the router; 0 trains it like the gains and biases"},
-        {"router_gain", "1", "how much the router magnifies the mean and deviation at the start"},
+        {"score_lr", "0.003", "Adam's learning rate for the mask's scores"},
+        {"ramp_start", "0.1", "the share of training at which the mask starts to thin", false, "mask=learned"},
+        {"ramp_end", "0.6", "the share of training at which it reaches its density and freezes", false,
+         "mask=learned"},
+        {"router_lr", "0.003", "Adam's learning rate for the router; 0 trains it like the gains and biases"},
+        {"router_gain", "8", "how much the router magnifies the mean and deviation at the start"},
         {"mask_start", "1", "a real mask's first value", true},
         {"l1", "0", "the weight of a penalty on a real mask's mean absolute value", true},
         {"width", "shared", "the branches share the hidden width, or each has it in full: shared or full", true},
@@ -69,7 +70,8 @@ struct DsmfnConfig {
     need(mask == Mask::kReal, "mask=real", {"mask_start", "l1"});
     need(!scales_gate(), "a learned or random mask; l1 thins a real one", {"density"});
     need(!scales_gate() || l1 > 0, "a mask that thins: a learned one, or l1", {"ramp_start", "ramp_end"});
-    need(router != "linear", "router=mlp or router=both", {"router_stats", "router_hidden", "router_gain"});
+    need(router != "linear", "router=mlp or router=both", {"router_hidden"});
+    need(router != "linear" || router_gain == 1, "router=mlp or router=both", {"router_gain"});
     need(router != "uniform", "a router that is not uniform", {"active"});
     need(active > 0, "active", {"balance"});
   }
@@ -96,8 +98,6 @@ struct DsmfnConfig {
     const double share = density + (1 - density) * left_to_thin(fraction);
     return std::clamp<Index>(std::llround(share * static_cast<double>(width)), 1, width);
   }
-  /// Another name for `active_units`.
-  Index live_units(Index width, double fraction) const { return active_units(width, fraction); }
 
   Index branches, router_hidden;
   double density, score_lr, ramp_start, ramp_end, router_lr, router_gain;
