@@ -36,7 +36,7 @@ foreach(program IN LISTS programs)
 endforeach()
 
 install(DIRECTORY ${checkout}/include ${checkout}/docs DESTINATION .)
-install(FILES ${checkout}/README.md ${checkout}/CONTRIBUTING.md ${checkout}/LICENSE DESTINATION .)
+install(FILES ${checkout}/README.md ${checkout}/CHANGELOG.md ${checkout}/CONTRIBUTING.md ${checkout}/LICENSE DESTINATION .)
 # The libraries inside the programs ask that their notices travel with them.
 foreach(package libeigen3-dev libfmt-dev libcli11-dev libtomlplusplus-dev nlohmann-json3-dev libpcre2-dev
                 libutf8proc-dev zlib1g-dev libzstd-dev libcsv-dev)
