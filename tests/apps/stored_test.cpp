@@ -14,7 +14,8 @@ TEST_CASE("every stored run opens whole: its model scores as it did, and its tra
     std::filesystem::copy(entry.path(), work / "old", std::filesystem::copy_options::recursive);
     const Json expected = Json::parse(contents(work / "old/expected.json"));
     const auto loss = [&](const std::string& command, const char* key) {
-      return work.run(command + " --data old/tokens --dtype f32 --json").json()[key].get<double>();
+      const std::string data = expected.value("data", "tokens");
+ return work.run(command + " --data old/" + data + " --dtype f32 --json").json()[key].get<double>();
     };
     CHECK_CLOSE(loss("evaluate old/run", "loss"), expected["loss_at_stop"].get<double>(), 1e-5);
     // Muon orthogonalises in bf16 on some CPUs and in float on others.

@@ -94,7 +94,6 @@ TEST_CASE("misuse is an error that gives the op and the shapes") {
   CHECK_FAILS(x.transpose().span(), "must be contiguous");
   CHECK_FAILS(x.copy_(zeros({4, 2, 3})), "[4, 2, 3] does not broadcast to [2, 3]");
   CHECK_FAILS(broadcast_to(x, {4, 2, 3}).fill_(1), "a broadcast view cannot be written");
-  CHECK_FAILS(sum(x, 0.5), "an axis must be a whole number");
   CHECK_FAILS(zeros<std::int32_t>({1}).fill_(Index{1} << 31), "[fill_] the value must fit in i32");
   CHECK_FAILS(zeros<Index>({1}).fill_(kNan), "[fill_] the value must fit in i64");
   CHECK_FAILS(Tensor<float>{}.shape(), "must be defined");

@@ -167,7 +167,8 @@ TEST_CASE("the default mask is soft, and an option of pruning implies a learned 
 TEST_CASE("padding counts for nothing in the balancing term") {
   const nn::Gpt<double> model(tiny_gpt(kTop1Dsmfn), Rng{1});
   randomise(model);
-  const auto ids = random_ids({1, 9}), is_real = arange<Index>(9).unsqueeze(0) < 5;
+  const auto ids = random_ids({1, 9});
+  const auto is_real = arange<Index>(9).unsqueeze(0) < 5;
   const auto targets = where(is_real, random_ids({1, 9}, 1), full<Index>({}, CrossEntropyOptions{}.ignore_index));
   const auto alone = model.loss(ids.slice(1, 0, 5), targets.slice(1, 0, 5));
   for (const bool recomputes : {false, true}) {

@@ -98,7 +98,9 @@ Tensor<T, D> line_products(const Tensor<T, D>& x) {
   D::for_each(lines, size, LineProduct<T>{dense(x).data(), nullptr, y.mutable_data(), size});
   return record(
       "prod", std::move(y), inputs(x), differentiable([=, x = Saved(x)](const auto& dy, auto dx) {
-        if (creates_graph() && size > 0) return dx += dy * other_factors(*x);
+        if constexpr (Floating<T>) {
+          if (creates_graph() && size > 0) return dx += dy * other_factors(*x);
+        }
         const auto gradient = Tensor<T, D>::empty({lines, size});
         D::for_each(lines, size, LineProduct<T>{dense(*x).data(), dense(dy).data(), gradient.mutable_data(), size});
         dx += gradient;
