@@ -178,7 +178,7 @@ std::string setting_text(const Comparison& comparison, const Plan& plan) {
       "scored on {} other tokens. Within a seed, the variants share the order of the data and all initial weights "
       "outside the feedforward layers.",
       plan.model.layers, plan.model.dim, plan.recipe.optimizer, plan.recipe.steps, plan.tokens_in_step(),
-      epochs_of(plan), plan.corpus.train.name(), comparison.common.dtype,
+      epochs_of(plan), io::shareable_path(plan.corpus.train.name()), comparison.common.dtype,
       comparison.common.device == "cpu" ? "CPU" : "GPU", plan.corpus.validation.size() - 1);
 }
 

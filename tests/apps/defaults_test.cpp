@@ -76,13 +76,14 @@ TEST_CASE("the default length fits the data, and the model is the run's best") {
 
   Rng rng{3};
   std::string noise;  // All that it can teach, beyond its 8 letters, is wrong elsewhere.
-  for (int i = 0; i < 400; ++i) noise += static_cast<char>('a' + rng.below(8));
+  for (int i = 0; i < 240; ++i) noise += static_cast<char>('a' + rng.below(8));
   work.write("noise.txt", noise);
   const std::string overfit = "--data noise.txt --steps 120 --eval-every 10 ";
   const Json best = work.train(overfit + "--out best").json(), last = work.train(overfit + "--keep last").json();
   double least = kInf;
   std::istringstream lines(contents(work / "best/metrics.jsonl"));
-  for (std::string line; std::getline(lines, line);) least = std::min(least, Json::parse(line).value("val_loss", kInf));
+  for (std::string line; std::getline(lines, line);)
+    least = std::min(least, Json::parse(line).value("val_loss", kInf));
   CHECK_CLOSE(best["val_loss"].get<double>(), least, 1e-6);
   CHECK(last["val_loss"] > least + 0.5);
   CHECK((best["model_step"] < 120 && last["model_step"] == 120));

@@ -12,7 +12,7 @@ TEST_CASE("gradcheck with no arguments tests every parameter of a DSMFN GPT") {
   CHECK(result["counts"]["unresolved"] == 0);
   CHECK(result["checks"].size() == 30);
   for (const Json& check : result["checks"]) {
-    CHECK(check["status"] == (check["name"].get<std::string>().ends_with("mask_scores") ? "surrogate" : "passed"));
+    CHECK(check["status"] == "passed");
     CHECK(check["error"] <= 1e-5);
   }
   CHECK(result["comparisons"].size() >= 3);

@@ -86,7 +86,8 @@ TEST_CASE("N processes at batch B equal one at batch N·B, and a run resumes on 
 TEST_CASE("routed branches under an L1 penalty train on two processes as on one" * doctest::skip(!kHasMpi)) {
   const Workspace work;
   const std::string train =
-      "train_gpt" + kShared + "--ffn dsmfn:mask=real:mask_start=0.1:l1=200:active=2:router=linear --batch 4 ";
+      "train_gpt" + kShared +
+      "--ffn dsmfn:mask=real:mask_start=0.1:score_lr=0.01:l1=200:active=2:router=linear --batch 4 ";
   work.run(train + "--accumulate 2 --out one").json();
   work.run(under_mpi(2, train + "--out two")).json();
   check_same_training(work, "two", "one");

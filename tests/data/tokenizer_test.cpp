@@ -83,7 +83,7 @@ TEST_CASE("merges apply by rank, from the left, and inside words") {
 
 TEST_CASE("learning takes the commonest pair first, and stops when none is left") {
   const TempFolder folder;
-  const auto learned = data::learn_bpe({folder.write("a.txt", "low\nlow\nlow\nlot\nlot\nat")}, 1000);
+  const auto learned = data::learn_bpe({folder.write("a.txt", "low\nlow\nlow\nlot\nlot\nat")}, 1000, {}, 0);
   REQUIRE(learned.size() == 261);
   CHECK(learned.decode(std::vector<Index>{256, '|', 257, '|', 258, '|', 259}) == "lo|low|lot|at");
   CHECK_FAILS(data::learn_bpe({folder / "a.txt"}, 256), "257 to");

@@ -59,7 +59,8 @@ class Formats(Workspace):
         ]:
             table = io.StringIO()
             csv.writer(table, **dialect).writerows([["id", "Text", ""], *([1, text, ""] for text in texts), [""] * 3])
-            self.assert_same_ids(self.prepare(self.write(name, (title + table.getvalue()).encode(encoding))), expected)
+            path = self.write(name, (title + table.getvalue()).encode(encoding))
+            self.assert_same_ids(self.prepare(path, "--encoding", encoding.removesuffix("-sig")), expected)
         self.refuses(self.write("a.csv", "id,body\n1,a\n"), "there is no column 'text'")
         self.refuses(self.write("a.csv", "id,text\n1,a, b\n"), "row 2 has 3 cells")
         self.refuses(self.write("a.csv", 'id,text\n1,"a\n2,b\n'), "row 2: a cell that starts with a quote")

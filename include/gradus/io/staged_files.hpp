@@ -55,13 +55,10 @@ class StagedFiles {
       std::filesystem::remove(complete / kObsoleteList);
     }
     for (const io::Path& name : names_in(complete)) {
-      const io::Path subfolder = name.parent_path();
       if (!exists(complete / name)) continue;  // It went with its subfolder.
-      if (exists(folder / subfolder)) {
-        move_file(complete / name, folder / name);
-      } else {
-        move_into_place(complete / subfolder, folder / subfolder);
-      }
+      io::Path outermost = name;               // A new subfolder appears whole.
+      while (!exists(folder / outermost.parent_path())) outermost = outermost.parent_path();
+      (outermost == name ? move_file : move_into_place)(complete / outermost, folder / outermost);
     }
     std::filesystem::remove_all(complete);
   }

@@ -51,6 +51,7 @@ Tensor<T, D> extreme(const char* op, const Tensor<T, D>& x, const Axes& axes, bo
   const Reduction reduction(op, x.shape(), axes, keepdim);
   auto best = x.detach();
   for (int axis = 0; axis < x.rank(); ++axis) {
+    const Unobserved scope;
     if (reduction.kept[axis] != x.size(axis))
       best = gather(best, axis, extreme_index(op, best, axis, true, largest));
   }
