@@ -59,6 +59,12 @@ if(GRADUS_SANITIZE)
   add_link_options(-fsanitize=${GRADUS_SANITIZE})
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # g++ is faster if it first collects garbage at 1 GB.
+  string(PREPEND CMAKE_CXX_FLAGS "--param=ggc-min-heapsize=500000 ")
+endif()
+if(GRADUS_HAS_MARCH_NATIVE)
+  include(third_party/ccache.cmake)
+endif()
 gradus_define_targets(${PROJECT_SOURCE_DIR}/include)
 
 include(third_party/vendor_gemm.cmake)

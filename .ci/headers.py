@@ -21,8 +21,8 @@ BASES = (
     "gradus/backend/cuda/stream.hpp",
     "gradus/backend/cpu/simd.hpp",
     "gradus/backend/cpu/copy.hpp",
-    "gradus/autograd/data.hpp",
-    "gradus/ops/arithmetic.hpp",
+    "gradus/tensor/memory.hpp",
+    "gradus/ops/operators.hpp",
 )
 JSON = "nlohmann/json.hpp"
 FOR_NVCC_ALONE = "gradus/backend/cuda/intrinsics.hpp"

@@ -10,6 +10,7 @@ ROOMS = [
     "core",
     "kernels",
     "backend",
+    "tensor",
     "autograd",
     "ops",
     "derivatives",
@@ -21,7 +22,8 @@ ROOMS = [
     "train",
     "compiled",
 ]
-COMMON_ROOMS = ["instances", "pages", "cli", "sources", "settings"]
+COMMON_ROOMS = ["instances", "pages", "cli", "hub", "sources", "settings"]
+MOST_FILES = 25
 ENGINE = ROOMS[: ROOMS.index("check") + 1]
 ENGINE_LIBRARIES = ("Eigen/", "fmt/")
 SYSTEM_HEADERS = (
@@ -36,7 +38,7 @@ SYSTEM_HEADERS = (
 )
 CUDA_HEADERS = ("cuda", "cublas", "cudnn", "dlfcn.h")
 # Read only under a macro that the user defines.
-VENDOR_SEAM = Path("backend/cpu/gemm_vendor.hpp")
+VENDOR_SEAM = Path("backend/cpu/gemm/gemm_vendor.hpp")
 VENDOR_HEADERS = ("Accelerate/", "cblas.h", "oneapi/dnnl/", "dlfcn.h")
 NOT_IN_KERNELS = ("Eigen/", "thread", "mutex", "atomic")
 
@@ -83,6 +85,9 @@ def includes_of(path: Path) -> list[str]:
 def faults(library: Path, apps: Path) -> Iterator[str]:
     folders = {path.name for path in apps.iterdir() if path.is_dir()}
     graph: dict[str, list[str]] = {}
+    for folder in (path for root in (library, apps) for path in root.rglob("*") if path.is_dir()):
+        if sum(entry.is_file() for entry in folder.iterdir()) > MOST_FILES:
+            yield f"{folder} has more than {MOST_FILES} files"
     for root, base in ((library, library.parent), (apps, apps)):
         for path in sorted(root.rglob("*.[hc]pp")):
             source = path.relative_to(root)

@@ -15,13 +15,13 @@ from pathlib import Path
 INCLUDE = re.compile(r'^#include [<"].+[>"]', re.MULTILINE)
 ENTRY_POINT = re.compile(r"^int main\(|LLVMFuzzerTestOneInput", re.MULTILINE)
 ON_THE_EMULATOR = (
-    "include/gradus/train/nccl.hpp",
+    "include/gradus/train/parallel/nccl.hpp",
     "tests/emulator/",
     "tests/cuda/",
     "include/gradus/backend/cuda/",
     "apps/common/instances/cuda_",
 )
-# The emulator replaces the first two. The third is an explicit instantiation, which must follow its `extern` twin.
+# The emulator replaces the first two. The third instantiates templates, and must follow their `extern` forms.
 LEFT_OUT = (
     "include/gradus/backend/cuda/intrinsics.hpp",
     "include/gradus/backend/cuda/cudnn.cpp",

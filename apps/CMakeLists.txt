@@ -2,7 +2,9 @@
 # are included and not added.
 include(common/common.cmake)
 
-add_custom_target(gradus_apps)
+add_custom_target(gradus_programs)
+add_custom_target(gradus_apps)  # With the lessons and the examples
+add_dependencies(gradus_apps gradus_programs)
 
 # The library NAME_parts: all of a program but its main.cpp. It needs neither a GPU nor a user's extensions.
 function(gradus_parts name)
@@ -13,7 +15,7 @@ endfunction()
 
 function(gradus_app name)
   add_executable(${name} ${name}/main.cpp)
-  add_dependencies(gradus_apps ${name})
+  add_dependencies(gradus_programs ${name})
   target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
 
@@ -44,14 +46,11 @@ gradus_app(prepare gradus_sources)
 gradus_app(fetch_fineweb gradus_sources)
 
 # The op tables take far longer to compile than to run, so they are not optimised.
-foreach(element float bf16 double)
-  add_library(op_table_${element} STATIC EXCLUDE_FROM_ALL gradcheck/op_table.cpp)
-  target_compile_definitions(op_table_${element} PRIVATE GRADUS_ELEMENT=${element})
-  gradus_build_quickly(op_table_${element})
-  target_link_libraries(op_table_${element} PRIVATE gradus_double)
-endforeach()
+add_library(op_table STATIC EXCLUDE_FROM_ALL gradcheck/op_table.cpp)
+gradus_build_quickly(op_table)
+target_link_libraries(op_table PRIVATE gradus_double)
 gradus_parts(gradcheck findings.cpp model.cpp ops.cpp request.cpp reference.cpp)
-target_link_libraries(gradcheck_parts PUBLIC op_table_float op_table_bf16 op_table_double gradus_double_derivatives)
+target_link_libraries(gradcheck_parts PUBLIC op_table gradus_double_derivatives)
 gradus_model_app(gradcheck gradus_extensions_in_double gradcheck_parts $<TARGET_NAME_IF_EXISTS:gradus_cuda_models_derivatives>)
 
 gradus_parts(compare_ffn charts.cpp fingerprint.cpp folder.cpp report.cpp request.cpp study.cpp table.cpp trial.cpp variant.cpp)

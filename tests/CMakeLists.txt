@@ -10,7 +10,12 @@ endif()
 add_executable(gradus_tests EXCLUDE_FROM_ALL support/main.cpp ${test_files})
 add_dependencies(tests gradus_tests)
 target_include_directories(gradus_tests PRIVATE .)
-target_link_libraries(gradus_tests PRIVATE gradus_double_derivatives doctest::doctest)
+target_link_libraries(gradus_tests PRIVATE gradus_float gradus_double_derivatives doctest::doctest)
+if(GRADUS_SANITIZE AND GRADUS_TESTS_LEFT_OUT)  # The other types run the same code as float.
+  foreach(library gradus_bf16 gradus_double gradus_double_derivatives)
+    target_compile_options(${library} PRIVATE -fno-sanitize=all)
+  endforeach()
+endif()
 if(TARGET gradus_files)
   target_link_libraries(gradus_tests PRIVATE gradus_files)
 endif()
@@ -24,7 +29,7 @@ target_precompile_headers(gradus_tests PRIVATE support/testing.hpp)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 if(ops/table_test.cpp IN_LIST test_files)
-  target_link_libraries(gradus_tests PRIVATE op_table_float op_table_bf16 op_table_double)
+  target_link_libraries(gradus_tests PRIVATE op_table)
 endif()
 
 # A folder's files use the same templates, so they compile as one. Their helpers need distinct names.
@@ -43,7 +48,10 @@ if(apps/usage_test.cpp IN_LIST test_files)
   target_link_libraries(gradus_tests PRIVATE gradus_cli)
 endif()
 target_compile_definitions(gradus_tests PRIVATE GRADUS_APPS="${PROJECT_BINARY_DIR}/apps")
-add_dependencies(tests gradus_apps)
+add_dependencies(tests gradus_programs lessons)
+if(TARGET resumable_training)
+  add_dependencies(tests resumable_training)
+endif()
 
 add_test(
   NAME link/mistakes

@@ -108,8 +108,8 @@ if(GRADUS_EXTENSIONS)
 endif()
 
 # sources/. The readers and the tokenizers are fully optimised.
-add_library(gradus_remote STATIC common/sources/download.cpp common/sources/file_hash.cpp common/sources/http.cpp
-                                 common/sources/hub.cpp common/sources/hub_cache.cpp common/sources/hub_settings.cpp
+add_library(gradus_remote STATIC common/hub/download.cpp common/hub/file_hash.cpp common/hub/http.cpp
+                                 common/hub/hub.cpp common/hub/hub_cache.cpp common/hub/hub_settings.cpp
                                  common/sources/parquet.cpp)
 target_link_libraries(gradus_remote PUBLIC gradus_cli PRIVATE gradus_downloads)
 target_compile_options(gradus_remote PRIVATE ${gradus_light_optimisation})

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <vector>
 
-#include "gradus/autograd/tensor.hpp"
+#include "gradus/autograd/autograd.hpp"
 
 namespace gradus::apps {
 

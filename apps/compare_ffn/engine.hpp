@@ -4,8 +4,8 @@
 
 #include <functional>
 
+#include "common/settings/memory.hpp"
 #include "gradus/data/token_stream.hpp"
-#include "gradus/train/memory.hpp"
 
 namespace gradus::apps {
 

@@ -20,11 +20,12 @@ double summary_of(const Tensor<float>& tensor) {
   return squares > 0 && std::isfinite(squares) ? std::log(squares) / 2 + projection / std::sqrt(squares) : 0;
 }
 
-/// Adds one block's share to each number.
-void probe_block(const nn::GptConfig& config, Index layer, Fingerprint& fingerprint) {
-  Rng rng{static_cast<std::uint64_t>(layer)};
-  const nn::Block<float> block(config, nn::Init(rng) / "block", layer);
-  for (const auto& parameter : block.parameters()) {
+using Forward = std::function<Tensor<float>(const Tensor<float>&, nn::Pass<float>&)>;
+
+/// Adds the share of one part, a block or a stack, to each number.
+void probe(const nn::GptConfig& config, const nn::Module<float>& part, const Forward& forward, Index steps,
+           Rng& rng, Fingerprint& fingerprint) {
+  for (const auto& parameter : part.parameters()) {
     fingerprint[0] += summary_of(parameter.value.detach()) + static_cast<double>(parameter.role) +
                       std::log(parameter.adam_lr.value_or(1) + 1e-9);
     // A weight that starts at zero would hide the code behind it.
@@ -34,12 +35,14 @@ void probe_block(const nn::GptConfig& config, Index layer, Fingerprint& fingerpr
   const Index time = std::min(kProbeTokens, config.context);
   nn::Positions<float, Cpu> positions{.ids = randint(0, config.vocab, {1, time}, rng)};
   if (!config.is_gpt2()) positions.rope = detail::rope_table_of<float, Cpu>(config, time);
-  const bool follows_schedule = layer == 0 || layer == config.layers - 1;
-  for (Index step = 0; step < (follows_schedule ? kProbeSteps : 1); ++step) {
-    block.attention->on_step({step, kProbeSteps});
-    block.ffn->on_step({step, kProbeSteps});
+  for (Index step = 0; step < steps; ++step) {
+    for (auto* layer : detail::sublayers_of(part)) layer->on_step({step, kProbeSteps});
     const auto x = randn({1, time, config.dim}, rng).requires_grad();
-    const auto change = block(x, positions) - x, auxiliary = block.take_auxiliary_loss();
+    nn::Pass<float> pass({.takes_losses = true});
+    pass.positions = positions;
+    const auto change = forward(x, pass) - x;
+    pass.finish(part, time);
+    const auto auxiliary = pass.auxiliary_loss();
     const auto loss = sum(change * randn(x.shape(), rng));
     (auxiliary.defined() ? loss + auxiliary : loss).backward();
     fingerprint[1] += summary_of(change.detach());
@@ -48,7 +51,7 @@ void probe_block(const nn::GptConfig& config, Index layer, Fingerprint& fingerpr
   }
   // As one vector, since some of them are nothing but rounding errors.
   std::vector<Tensor<float>> gradients{zeros({1})};
-  for (const auto& parameter : block.parameters()) {
+  for (const auto& parameter : part.parameters()) {
     if (parameter.value.has_grad()) gradients.push_back(parameter.value.grad().flatten());
   }
   fingerprint[4] += summary_of(cat(gradients));
@@ -59,7 +62,17 @@ void probe_block(const nn::GptConfig& config, Index layer, Fingerprint& fingerpr
 Fingerprint fingerprint_of(const nn::GptConfig& config) {
   Fingerprint fingerprint(5);
   try {
-    for (Index layer = 0; layer < config.layers; ++layer) probe_block(config, layer, fingerprint);
+    for (Index layer = 0; layer < config.layers; ++layer) {
+      Rng rng{static_cast<std::uint64_t>(layer)};
+      const nn::Block<float> block(config, nn::Init(rng) / "block", layer);
+      probe(config, block, block, layer == 0 || layer == config.layers - 1 ? kProbeSteps : 1, rng, fingerprint);
+    }
+    if (config.stack != "standard") {
+      Rng rng{0};
+      const auto stack = detail::stacks<float, Cpu>().make(config.stack, config, rng);
+      probe(
+          config, *stack, [&](const auto& x, auto& pass) { return stack->forward(x, pass); }, 1, rng, fingerprint);
+    }
   } catch (const Error& error) {
     note(
         fmt::format("A change to the code of {} will not be noticed, because it does not run in f32 on the CPU: {}",

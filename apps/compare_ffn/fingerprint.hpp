@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "gradus/nn/gpt_config.hpp"
+#include "gradus/nn/gpt/config.hpp"
 
 namespace gradus::apps {
 

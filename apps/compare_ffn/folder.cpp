@@ -1,28 +1,17 @@
 #include "compare_ffn/folder.hpp"
 
-#include <map>
+#include <array>
 
+#include "common/outputs.hpp"
 #include "gradus/io/own_files.hpp"
 
 namespace gradus::apps {
 
 namespace {
 
-const std::map<std::string, detail::Signature>& report_files() {
-  static const std::map<std::string, detail::Signature> kFiles{
-      {"config.toml", detail::kComparisonConfig},
-      {"report.html", detail::kPage},
-      {"results.csv", {"name,hidden,parameters,live_parameters,flops_per_token,seconds,"}},
-      {"runs.csv", {"name,seed,steps,seconds,val_loss,diverged\n"}},
-      {"curves.csv", {"name,seed,tokens,seconds,val_loss\n"}},
-      {"search.csv", {"Variant,Rate "}},
-      {"results.tex", {"\\begin{tabular}{lr", "\nVariant & Loss & Difference & 95\\% interval & Verdict & "}},
-      {"intervals.svg", detail::kFigure},
-      {"gap_by_tokens.svg", detail::kFigure},
-      {"loss_by_tokens.svg", detail::kFigure},
-      {"loss_by_time.svg", detail::kFigure}};
-  return kFiles;
-}
+constexpr std::array kReportFiles{"config.toml",       "report.html",        "results.csv",     "runs.csv",
+                                  "curves.csv",        "search.csv",         "results.tex",     "intervals.svg",
+                                  "gap_by_tokens.svg", "loss_by_tokens.svg", "loss_by_time.svg"};
 
 /// It ends in a seed and a digest of 16 digits.
 bool has_name_of_trial(const io::Path& path) {
@@ -34,21 +23,21 @@ bool has_name_of_trial(const io::Path& path) {
 }  // namespace
 
 void require_room_for_report(const io::Path& folder) {
-  for (const auto& [name, signature] : report_files()) detail::require_writable_output(folder / name, signature);
+  for (const char* name : kReportFiles) detail::require_writable_output(folder / name);
 }
 
 void write_report_file(const io::Path& folder, const std::string& name, const std::string& bytes) {
-  detail::write_output(folder / name, bytes, report_files().at(name));
+  detail::write_output(folder / name, bytes);
 }
 
 void remove_report_file(const io::Path& folder, const std::string& name) {
-  detail::remove_if_own(folder / name, report_files().at(name));
+  detail::remove_if_own(folder / name, detail::is_output);
 }
 
 bool is_file_of_trial(const io::Path& path) {
   if (!has_name_of_trial(path)) return false;
   if (path.extension() == ".checkpoint") return detail::kOwnWeights(path);
-  return path.extension() == ".json" && detail::Signature{"{\"curve\":["}(path);
+  return path.extension() == ".json" && detail::is_output(path);
 }
 
 void remove_trials(const io::Path& runs_folder) {

@@ -14,12 +14,10 @@ nn::Gpt<T, D> initial_model(const apps::Plan& plan) {
   const nn::Gpt<T, D> model(plan.model, Rng{plan.seed});
   if (plan.reseed == 0) return model;
   const nn::Gpt<T, D> other(plan.model, Rng{plan.seed}.stream(std::to_string(plan.reseed)));
-  for (std::size_t layer = 0; layer < model.blocks().size(); ++layer) {
-    const auto ours = model.blocks()[layer].ffn->state(), theirs = other.blocks()[layer].ffn->state();
-    for (std::size_t i = 0; i < ours.size(); ++i) {
-      if (ours[i].value.index() == 0)
-        std::get<0>(ours[i].value).detach().copy_(std::get<0>(theirs[i].value).detach());
-    }
+  const auto ours = model.state(), theirs = other.state();
+  for (std::size_t i = 0; i < ours.size(); ++i) {
+    if (ours[i].value.index() == 0 && ours[i].name.find(".mlp.") != std::string::npos)
+      std::get<0>(ours[i].value).detach().copy_(std::get<0>(theirs[i].value).detach());
   }
   return model;
 }
@@ -27,7 +25,8 @@ nn::Gpt<T, D> initial_model(const apps::Plan& plan) {
 /// Those that a token uses: no mask has switched them off, and their branch is among the active ones.
 template <Floating T, Device D>
 Index live_parameters(const nn::Gpt<T, D>& model) {
-  const auto* dsmfn = dynamic_cast<const nn::Dsmfn<T, D>*>(model.blocks().front().ffn.get());
+  const nn::Variant ffn(model.config().ffn);
+  const auto dsmfn = ffn.name() == "dsmfn" ? std::optional(nn::DsmfnConfig(ffn)) : std::nullopt;
   Index count = 0;
   for (const auto& parameter : model.parameters()) {
     const auto mask = parameter.live.defined() ? parameter.live.to_vector() : std::vector{1.0F};
@@ -37,9 +36,9 @@ Index live_parameters(const nn::Gpt<T, D>& model) {
       return parameter.name.ends_with(fmt::format(".mlp.{}.weight", layer));
     };
     const bool is_routed =
-        dsmfn != nullptr && dsmfn->config.active > 0 &&
-        (is("gate_proj") || is("up_proj") || (is("down_proj") && dsmfn->config.combine == Combine::kConcat));
-    count += is_routed ? live * dsmfn->config.active / dsmfn->config.branches : live;
+        dsmfn && dsmfn->active > 0 &&
+        (is("gate_proj") || is("up_proj") || (is("down_proj") && dsmfn->combine == Combine::kConcat));
+    count += is_routed ? live * dsmfn->active / dsmfn->branches : live;
   }
   return count;
 }
@@ -57,7 +56,7 @@ double seconds_in_update(const apps::Plan& plan, bool may_record) {
   const apps::Stopwatch total;
   for (Index step = 0; step < 4 && (step < 2 || total.seconds() < 1); ++step) {
     const apps::Stopwatch clock;
-    trainer.step_unless(0, nullptr);
+    trainer.step(0);
     fastest = std::min(fastest, clock.seconds());
   }
   return fastest;
@@ -97,7 +96,7 @@ apps::Engine engine() {
       .resolve = nn::resolve<T, D>,
       .ffn_parameters =
           [](const nn::GptConfig& config) {
-            return detail::variants<T, D>().ffn.make(config.ffn, config, nn::Init::blank())->parameter_count();
+            return nn::make_ffn<T, D>(config, nn::Init::blank())->parameter_count();
           },
       .parameters =
           [](const nn::GptConfig& config) { return nn::Gpt<T, D>(config, nn::Init::blank()).parameter_count(); },

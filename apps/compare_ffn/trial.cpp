@@ -1,5 +1,6 @@
 #include "compare_ffn/trial.hpp"
 
+#include "common/outputs.hpp"
 #include "compare_ffn/folder.hpp"
 #include "gradus/io/checksum.hpp"
 
@@ -45,6 +46,7 @@ std::string digest_of(const Comparison& comparison, const Variant& variant, cons
     const std::string& value = setting.second.front();
     return setting.first != "tie-embeddings" && (value.empty() || value == "0" || value == "false");
   });
+  if (m.stack == "standard") shape.erase("stack");
   std::string text = Json(shape).dump();
   const auto append = [&](const auto&... values) { ((text += fmt::format(" {}", values)), ...); };
   append(m.vocab, m.dropout, m.init_deviation, plan.seed, plan.reseed, variant.label);
@@ -139,7 +141,7 @@ void Trial::finish(double loss, Index live_parameters,
       detail::require_replaceable(model_folder() / name, detail::is_model_file);
     save_model(comparison_->model_extras());
   }
-  detail::write_output(file(".json"), history_text(history) + "\n", is_file_of_trial);
+  detail::write_output(file(".json"), history_text(history) + "\n");
   detail::remove_if_own(file(".checkpoint"), is_file_of_trial);
 }
 

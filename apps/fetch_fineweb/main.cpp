@@ -1,7 +1,7 @@
 // Fetches FineWeb, already tokenized for GPT-2, into the Hugging Face cache, and links it into a folder.
 
 #include "common/cli/program.hpp"
-#include "common/sources/hub.hpp"
+#include "common/hub/hub.hpp"
 #include "gradus/io/ownership.hpp"
 
 namespace {

@@ -1,11 +1,11 @@
 // gradcheck on a model.
 
+#include "common/outputs.hpp"
 #include "common/sources/stored_model.hpp"
 #include "gradcheck/findings.hpp"
 #include "gradus/check/check.hpp"
 #include "gradus/data/corpus.hpp"
 #include "gradus/io/model_folder.hpp"
-#include "gradus/io/own_files.hpp"
 
 namespace gradus::apps {
 
@@ -92,7 +92,7 @@ Findings check_model(const CheckRequest& request, const std::vector<ComparisonTa
   const data::Batch<> batch = tokens.batch(request.batch.value_or(is_large ? 1 : 2), window);
   const check::Subject subject = loss_subject(model, batch, request.order);
   // Written now too, so that a bad path shows before the wait.
-  if (!request.graph.empty()) detail::write_output(request.graph, check::to_dot(subject), detail::kGraph);
+  if (!request.graph.empty()) detail::write_output(request.graph, check::to_dot(subject));
 
   Findings findings{fmt::format("{}: {} with {}, {} layers of width {}, {} parameters, on {} x {} {}{}",
                                 is_stored ? folder.string() : "A new model", config.arch,
@@ -109,7 +109,7 @@ Findings check_model(const CheckRequest& request, const std::vector<ComparisonTa
                                                     .on_progress = [&](Index done) { progress.update(done, ""); }});
   if (std::string_view(findings.verdict()) == "failed") {  // The other checks need a correct reference.
     if (!request.graph.empty() && !detail::is_stream(request.graph))
-      detail::write_output(request.graph, check::to_dot(subject, findings.differences), detail::kGraph);
+      detail::write_output(request.graph, check::to_dot(subject, findings.differences));
     return findings;
   }
 

@@ -2,7 +2,7 @@
 
 // The CPU's op tables, which op_table.cpp compiles once.
 
-#include "gradus/check/op_table/op_table.hpp"
+#include "gradcheck/op_table/op_table.hpp"
 
 namespace gradus::detail {
 extern template std::vector<OpCase<float, Cpu>> op_table();

@@ -90,10 +90,10 @@ Findings check_ops(const CheckRequest& request, const std::vector<ComparisonTarg
         check_differences(entry, draw, request, findings.differences.fault));
     progress.update(std::ssize(findings.differences.checks), entry.name);
     if (result.status == check::Status::kFailed) continue;  // Its backward may throw.
-    if (entry.twin != nullptr)
+    if (entry.composed != nullptr)
       add_comparison(
-          findings.comparisons[0], entry, [&](const auto& each) { return detail::run_twin(entry, each, function); },
-          draw, 1, function);
+          findings.comparisons[0], entry,
+          [&](const auto& each) { return detail::run_composed_form(entry, each, function); }, draw, 1, function);
     for (std::size_t i = 0; i < targets.size(); ++i) {
       // When a sum's terms cancel, only bf16's rounding error remains, so take a median.
       const int draws = targets[i].is_low_precision ? 3 : 1;

@@ -6,10 +6,10 @@
 #include <string>
 
 #include "common/instances/double.hpp"
+#include "gradcheck/op_table/second_order.hpp"
 #include "gradcheck/op_tables.hpp"
 #include "gradcheck/request.hpp"
 #include "gradus/check/compare.hpp"
-#include "gradus/check/op_table/second_order.hpp"
 #include "gradus/check/register_op.hpp"
 #include "gradus/data/loader.hpp"
 

@@ -59,7 +59,7 @@ Attributions attributed(Attributions attributions, const nn::Gpt<T, D>& model,
     return Tensor<float>{};
   };
   const nn::GptConfig& config = model.config();
-  const auto stream = activations[model.blocks().back().name() + ".output"][0];
+  const auto stream = activations["final"][0];
   const Readout readout{copied(stream), copied(cast<float>(model.logits_of(model.final_norm()(cast<T>(stream))))),
                         weight(config.tie_embeddings ? "embed_tokens" : "lm_head").slice(0, 0, config.vocab),
                         copied(model.final_norm().weight), copied(model.final_norm().bias)};

@@ -14,7 +14,7 @@ function offerTokens(select, candidates, usual, extras = []) {
 
 // A logit's parts are the embedding, the last norm's bias, and then for each layer its heads, the rest of attention
 // and the feedforward layer.
-const partsInLayer = (unpack(data.attributions[0][0].parts).length - 2) / layers.length;
+const partsInLayer = data.hasStandardStack ? (unpack(data.attributions[0][0].parts).length - 2) / layers.length : 0;
 const attributedHeads = partsInLayer - 2;
 const partAt = (parts, layer, index) => parts[2 + layer * partsInLayer + index];
 const partsAt = (parts, index) => layers.map((_, layer) => partAt(parts, layer, index));
@@ -24,7 +24,7 @@ function partsByHead(parts) {
   return range(attributedHeads).flatMap((head) => partsAt(parts, head).map((part, layer) => [`Layer ${layer}, head ${head}`, part]));
 }
 
-view("attribution", true, () => {
+view("attribution", data.hasStandardStack, () => {
   const forEachCell = heatTable("attribution-table", "Head", layerAxis, headAxis(attributedHeads), ["Rest", "Feedforward"]);
   tokenStrip("attribution-strip");
   for (const select of [byId("answer"), byId("foil")]) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "gradus/data/tokenizer.hpp"
-#include "gradus/nn/gpt_config.hpp"
+#include "gradus/nn/gpt/config.hpp"
 #include "gradus/ops/cast.hpp"
 
 namespace gradus::apps {
@@ -82,6 +82,9 @@ struct Inspection {
   /// Unless they were given: the likeliest token after the prompt, and the likeliest other one after `versus`.
   void choose_answer(const Numbers& versus_logits);
 
+  /// Only then is the residual stream known to be a sum of what the layers write, as attribution and patching need.
+  bool has_standard_stack() const { return config.stack == "standard"; }
+
   /// The mean over all tokens but the first.
   double loss() const;
 
@@ -90,7 +93,7 @@ struct Inspection {
   data::Tokenizer tokenizer;
   std::vector<Index> ids, versus;
   std::optional<Index> answer, foil;
-  std::vector<std::vector<TokenState>> depths;  ///< The embeddings, then each layer's output
+  std::vector<std::vector<TokenState>> depths;  ///< The embeddings, then each layer's output, or the stack's
   std::vector<Layer> layers;
   std::vector<std::vector<Index>> probes;  ///< Random tokens, twice over, on which the heads are scored
   std::vector<Attribution> attributions;

@@ -1,9 +1,9 @@
 // Runs a model on a prompt, forward and backward, and writes a page that shows what happened inside it.
 
 #include "common/cli/dispatch.hpp"
+#include "common/outputs.hpp"
 #include "common/sources/stored_model.hpp"
 #include "gradus/io/model_folder.hpp"
-#include "gradus/io/own_files.hpp"
 #include "inspect/attribution.hpp"
 #include "inspect/heads.hpp"
 #include "inspect/pass.hpp"
@@ -27,6 +27,7 @@ void examine(const nn::Gpt<T, D>& model, apps::Inspection& inspection) {
   apps::score_heads(model, inspection);
   inspection.choose_answer(
       inspection.versus.empty() ? apps::Numbers{} : apps::on_host(apps::last_logits(model, inspection.versus, 1)));
+  if (!inspection.has_standard_stack()) return;
   inspection.attributions = apps::attributed(apps::logits_to_explain(inspection), model, activations);
   if (!inspection.versus.empty()) apps::patch_activations(model, activations, inspection);
 }
@@ -35,7 +36,7 @@ void inspect(Request& request, apps::Flags& flags) {
   require(!request.out.empty(), "flags", "name the page to write with --out FILE.html");
   require(!std::filesystem::is_directory(request.out), "flags", "--out must be a file, and {} is a folder",
           request.out);
-  detail::require_writable_output(request.out, detail::kPage);
+  detail::require_writable_output(request.out);
   const io::Path folder = apps::model_folder(request.model);
   const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
   if (!tokenizer) detail::reject_file(folder, "the model has no tokenizer.json; name one with --tokenizer");
@@ -43,6 +44,9 @@ void inspect(Request& request, apps::Flags& flags) {
   apps::follow_special_tokens_of(folder, flags);
   apps::Inspection inspection(io::shareable_path(request.model), io::load_config(folder).with_defaults(),
                               *tokenizer, request.question);
+  require(inspection.has_standard_stack() || inspection.versus.empty(), "flags",
+          "--versus needs the standard stack, whose layers all add to one residual stream; this model has {}",
+          inspection.config.stack);
   inspection.step = apps::unfinished_step(folder);
   inspection.curves = apps::training_curves(folder);
   if (request.common.dtype == "auto") request.common.dtype = "f32";
@@ -51,7 +55,7 @@ void inspect(Request& request, apps::Flags& flags) {
 
   const std::string page = apps::inspection_page(inspection);
   if (io::Path(request.out).has_parent_path()) detail::create_folder(io::Path(request.out).parent_path());
-  detail::write_output(request.out, page, detail::kPage);
+  detail::write_output(request.out, page);
   if (!request.common.json && detail::is_stream(request.out)) return;  // It may be standard output.
   if (!request.common.json) return apps::print(fmt::format("Open {} in a browser\n", request.out));
   apps::print_json({{"page", request.out},

@@ -145,6 +145,7 @@ Json inspection_json(const Inspection& inspection) {
   return {{"tokens", tokens_json(inspection.tokenizer, inspection.ids)},
           {"depths", depths_json(inspection)},
           {"layers", layers},
+          {"hasStandardStack", inspection.has_standard_stack()},
           {"probes", inspection.probes},
           {"answer", *inspection.answer},
           {"foil", inspection.foil.value_or(Inspection::kAverageToken)},

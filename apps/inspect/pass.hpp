@@ -7,10 +7,14 @@
 
 namespace gradus::apps {
 
-/// DSMFN's m, [branches, width]; nothing for another layer.
+/// The m of the DSMFN at a path, [branches, width]; nothing for another layer.
 template <Floating T, Device D>
-Numbers mask_of(const nn::Ffn<T, D>& ffn) {
-  const auto* dsmfn = dynamic_cast<const nn::Dsmfn<T, D>*>(&ffn);
+Numbers mask_at(const nn::Gpt<T, D>& model, const std::string& path) {
+  const nn::Dsmfn<T, D>* dsmfn = nullptr;
+  for (const auto* layer : detail::sublayers_of(model)) {
+    const auto* found = dynamic_cast<const nn::Dsmfn<T, D>*>(layer);
+    if (found != nullptr && found->path() == path) dsmfn = found;
+  }
   if (dsmfn == nullptr) return {};
   if (!dsmfn->config.scales_gate()) return on_host(dsmfn->mask());
   Numbers mask = on_host(dsmfn->parameter("mask_scores"));
@@ -40,23 +44,26 @@ nn::Activations<float, D> record_pass(const nn::Gpt<T, D>& model, Inspection& in
     const auto logits = model.logits_of(model.final_norm()(cast<T>(stream)));  // The logit lens
     inspection.add_stream(on_host(stream), on_host(stream.grad()), on_host(logits));
   };
-  const auto squared_gradient = [](const nn::Module<T, D>& module) {
+  const auto gradient_below = [&](const std::string& path) {
     double total = 0;
-    for (const auto& parameter : module.parameters()) {
-      if (parameter.value.has_grad()) total += sum_of_squares(on_host(parameter.value.grad()));
+    for (const auto& parameter : model.parameters()) {
+      if (parameter.value.has_grad() && parameter.name.starts_with(path + "."))
+        total += sum_of_squares(on_host(parameter.value.grad()));
     }
-    return total;
+    return std::sqrt(total);
   };
 
   add_stream(activations["embeddings"]);
-  for (const auto& block : model.blocks()) {
-    add_stream(activations[block.name() + ".output"]);
-    inspection.layers.push_back({.attention = captured(block.name() + ".self_attn.weights"),
-                                 .branch_weights = captured(block.name() + ".mlp.branch_weights"),
-                                 .mask = mask_of(*block.ffn),
-                                 .attention_gradient = std::sqrt(squared_gradient(*block.attention)),
-                                 .ffn_gradient = std::sqrt(squared_gradient(*block.ffn))});
+  for (Index layer = 0; layer < model.config().layers; ++layer) {
+    const std::string name = fmt::format("layers.{}", layer);
+    if (inspection.has_standard_stack()) add_stream(activations[name + ".output"]);
+    inspection.layers.push_back({.attention = captured(name + ".self_attn.weights"),
+                                 .branch_weights = captured(name + ".mlp.branch_weights"),
+                                 .mask = mask_at(model, name + ".mlp"),
+                                 .attention_gradient = gradient_below(name + ".self_attn"),
+                                 .ffn_gradient = gradient_below(name + ".mlp")});
   }
+  if (!inspection.has_standard_stack()) add_stream(activations["final"]);
   return activations;
 }
 

@@ -83,7 +83,8 @@ const largestSize = (values) => values.reduce((most, value) => Math.max(most, Ma
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const digits = (value) => (value > 0 && value < 0.001 ? value.toExponential(1) : (value ?? NaN).toPrecision(3));
 const fixed = (value) => (Math.abs(value) < 0.005 ? 0 : value).toFixed(2).replace("-", "−");
-const depthName = (depth) => (depth === 0 ? "Embedding" : `Layer ${depth - 1}`);
+const layerName = (layer) => (data.hasStandardStack ? `Layer ${layer}` : "All layers");
+const depthName = (depth) => (depth === 0 ? "Embedding" : layerName(depth - 1));
 const layerNames = layers.map((_, layer) => `Layer ${layer}`);
 
 /** The number from 0 to 1 that is at `index` in letters from '?' to '~'. */

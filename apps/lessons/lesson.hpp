@@ -6,8 +6,8 @@
 
 #include "common/instances/models.hpp"
 #include "common/is_close.hpp"
+#include "common/outputs.hpp"
 #include "common/pages/figure.hpp"
-#include "gradus/io/own_files.hpp"
 
 namespace gradus::apps {
 
@@ -41,7 +41,7 @@ class Lesson {
   }
 
   void draw(const std::string& svg) const {
-    if (!figure_path_.empty()) detail::write_output(figure_path_, svg, detail::kFigure);
+    if (!figure_path_.empty()) detail::write_output(figure_path_, svg);
   }
 
  private:

@@ -1,6 +1,6 @@
 // Tokenizes a corpus once, into token files that training maps.
 
-#include "gradus/data/prepare.hpp"
+#include "prepare/prepare.hpp"
 
 #include "common/cli/program.hpp"
 #include "common/sources/inputs.hpp"

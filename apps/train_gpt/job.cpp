@@ -171,7 +171,9 @@ void Job::resolve_config(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
   nn::GptConfig earlier = model();
   earlier.ffn = stored_.at("ffn").at(0);
   earlier.attention = stored_.at("attention").at(0);
+  earlier.stack = stored_.contains("stack") ? stored_["stack"].at(0) : "standard";
   earlier = resolve(earlier);
+  stored_["stack"] = {earlier.stack};
   stored_["ffn"] = {earlier.ffn};
   stored_["attention"] = {earlier.attention};
   Settings fixed = with_omitted_defaults(stored_);

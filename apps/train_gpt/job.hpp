@@ -7,7 +7,7 @@
 
 #include "common/settings/setup.hpp"
 #include "gradus/data/packing.hpp"
-#include "gradus/train/processes.hpp"
+#include "gradus/train/parallel/processes.hpp"
 #include "gradus/train/run_folder.hpp"
 
 namespace gradus::apps {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "gradus/core/function_ref.hpp"
-#include "gradus/train/processes.hpp"
+#include "gradus/train/parallel/processes.hpp"
 
 namespace gradus::apps {
 

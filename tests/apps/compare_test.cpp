@@ -104,7 +104,8 @@ TEST_CASE("the search for rates never sees the reported split, and flags an edge
 
 TEST_CASE("an interrupted comparison resumes to the same losses") {
   const Workspace work;
-  const std::string command = kCompare + "--steps 150 --dropout 0.1 --seeds 2 --variants dsmfn:mask=learned,swiglu ";
+  const std::string command =
+      kCompare + "--steps 150 --dropout 0.1 --seeds 2 --variants dsmfn:mask=learned,swiglu ";
   const auto wait_for = [&](const std::string& extension) {
     for (int tries = 0; tries < 60000; ++tries, std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
       std::error_code missing;

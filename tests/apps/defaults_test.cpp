@@ -71,7 +71,8 @@ TEST_CASE("records in a pipe need their format, and are then what they are in a 
 
 TEST_CASE("the default length fits the data, and the model is the run's best") {
   const Workspace work;
-  const auto train_tokens = static_cast<double>(contents(work / "text.txt").size() * 9 / 10);
+  const std::size_t train_bytes = contents(work / "text.txt").size() * 9 / 10;
+  const auto train_tokens = static_cast<double>(train_bytes);
   CHECK(work.train("--layers 1").json()["steps"] == std::ceil(8 * train_tokens / (8 * 16)));
 
   Rng rng{3};

@@ -66,6 +66,35 @@ void check_extension_on(const std::string& device) {
   CHECK(compared["variants"][1]["parameters"] == whole["parameters"]);
 }
 
+TEST_CASE("each example architecture trains, resumes, and is scored, sampled, inspected and compared as itself") {
+  for (const std::string choice :
+       {"--stack sandwich", "--attention gated", "--stack looped:loops=3", "--stack hyper"}) {
+    INFO(choice);
+    const Workspace here;
+    const auto run = [&](const std::string& command) {
+      return run_extended(here, command + " --device cpu --json").json();
+    };
+    here.write("short.txt", contents(here / "text.txt").substr(0, 200));
+    const std::string flags = choice +
+                              " --data text.txt --val short.txt --layers 2 --dim 16 --context 8 --batch 2 "
+                              "--steps 8 --dropout 0.1 --dtype f32 --ffn swiglu ";
+    const Json whole = run("train_gpt --out whole " + flags);
+    CHECK(whole["val_loss"] < run("train_gpt --recompute --out parts --stop-after 3 " + flags)["val_loss"]);
+    CHECK_CLOSE(run("train_gpt --resume --out parts")["val_loss"].get<double>(), whole["val_loss"].get<double>(),
+                1e-4);
+    run("train_gpt --out exact --stop-after 3 " + flags);
+    run("train_gpt --resume --out exact");
+    CHECK(here.are_identical("whole", "exact"));
+    CHECK_CLOSE(run("evaluate whole --data short.txt")["loss"].get<double>(), whole["val_loss"].get<double>(),
+                1e-6);
+    CHECK(run("generate whole --tokens 12 --stop=false --dtype f32")["ids"].size() == 12);
+    CHECK_CLOSE(run("inspect whole --prompt gradient --out page.html")["tokens"].get<double>(), 8.0, 0);
+    CHECK(run("compare_ffn --variants swiglu,gelu --seeds 1 --out both " +
+              flags.substr(0, flags.find("--ffn")))["variants"][0]["val_loss"] == whole["val_loss"]);
+    CHECK(here.run("generate whole").fails_with(2, "variant called"));
+  }
+}
+
 TEST_CASE("a user's header goes through gradcheck, training, resuming, generating, inspecting and comparing") {
   check_extension_on("cpu");
 }

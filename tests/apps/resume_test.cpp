@@ -6,7 +6,8 @@ namespace {
 TEST_CASE("a run that stops and resumes in every phase of the mask equals an unbroken one") {
   const Workspace work;
   for (const char* choices :
-       {"--dtype bf16 --mask learned", "--dtype f32 --optimizer adamw --arch gpt2 --density 0.5 --combine sum --accumulate 2",
+       {"--dtype bf16 --mask learned",
+        "--dtype f32 --optimizer adamw --arch gpt2 --density 0.5 --combine sum --accumulate 2",
         "--dtype bf16 --ffn dsmfn:mask=real:mask_start=0.1:l1=300:active=2:router=linear"}) {
     const std::string flags = fmt::format("{} --steps 20 --dropout 0.1 --eval-every 6 --overwrite ", choices);
     const Json unbroken = work.train(flags + "--out unbroken").json();

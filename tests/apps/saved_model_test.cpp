@@ -18,7 +18,8 @@ struct MixedWorkspace : Workspace {
       files[split + ".txt"] += line + "\n";
       files[split + ".jsonl"] += Json{{"text", line}}.dump() + "\n";
       files[split + ".csv"] += fmt::format("{},{}\n", number, line);
-      files[split + ".pairs.jsonl"] += Json{{"prompt", std::to_string(number)}, {"completion", "flows"}}.dump() + "\n";
+      files[split + ".pairs.jsonl"] +=
+          Json{{"prompt", std::to_string(number)}, {"completion", "flows"}}.dump() + "\n";
     }
     for (const auto& [name, bytes] : files) write(name, bytes);
 
@@ -82,7 +83,8 @@ TEST_CASE("a run may not shadow a model, round the only copy of its base, or app
   work.train("--steps 2 --ffn swiglu --out base").json();
   const std::string weights = contents(work / "base/model/model.safetensors");
   CHECK(work.train("--init base/model --out base/model --overwrite").fails_with(2, "choose another --out"));
-  CHECK(work.train("--init base --out base --overwrite --freeze mlp --save-dtype bf16").fails_with(2, "the only copy"));
+  CHECK(work.train("--init base --out base --overwrite --freeze mlp --save-dtype bf16")
+            .fails_with(2, "the only copy"));
   CHECK(contents(work / "base/model/model.safetensors") == weights);
 
   work.train("--init base --lora 2 --lr 0.01 --steps 3 --keep last --out tuned").json();
@@ -108,9 +110,9 @@ TEST_CASE("files that people share hold no absolute path") {
   work.train("--steps 1 --lora 2 --out tuned --init " + here + "/base" + data).json();
   work.run("compare_ffn --seeds 1 --steps 1 --layers 1 --dim 16 --json --out " + here + "/ffn" + data).json();
   work.run("inspect --json --out page.html " + here + "/tuned").json();
-  for (const char* name : {"tuned/adapter/adapter_config.json", "tuned/adapter/adapter_model.safetensors",
-                           "tuned/model/config.json", "tuned/model/model.safetensors", "ffn/report.html",
-                           "ffn/results.csv", "ffn/runs.csv", "page.html"}) {
+  for (const char* name :
+       {"tuned/adapter/adapter_config.json", "tuned/adapter/adapter_model.safetensors", "tuned/model/config.json",
+        "tuned/model/model.safetensors", "ffn/report.html", "ffn/results.csv", "ffn/runs.csv", "page.html"}) {
     INFO(std::string(name));
     CHECK(contents(work / name).find(here) == std::string::npos);
   }

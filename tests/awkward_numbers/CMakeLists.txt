@@ -10,9 +10,7 @@ set_source_files_properties(awkward_run.cpp PROPERTIES COMPILE_OPTIONS "${quick_
 
 gradus_awkward_test(peer/awkward_numbers awkward_run)
 set_tests_properties(peer/awkward_numbers PROPERTIES LABELS peer)
-foreach(element float bf16 double)
-  target_link_libraries(awkward_run PRIVATE gradus_${element} op_table_${element})
-endforeach()
+target_link_libraries(awkward_run PRIVATE gradus_double op_table)
 gradus_build_quickly(awkward_run)
 add_dependencies(tests awkward_run)
 

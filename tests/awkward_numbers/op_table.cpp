@@ -1,6 +1,6 @@
 // The op table of one GRADUS_ELEMENT with all its kernels, for builds that cannot share the apps' objects.
 
-#include "gradus/check/op_table/op_table.hpp"
+#include "gradcheck/op_table/op_table.hpp"
 
 #include "awkward_numbers/arrays.hpp"
 

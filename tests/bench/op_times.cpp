@@ -3,7 +3,7 @@
 #include <string>
 
 #include "awkward_numbers/arrays.hpp"
-#include "gradus/check/op_table/op_table.hpp"
+#include "gradcheck/op_table/op_table.hpp"
 #include "gradus/check/op_table/run.hpp"
 #include "gradus/core/stopwatch.hpp"
 

@@ -35,7 +35,7 @@ struct Small {
   }
 
   void run_layer() {
-    nn::Ffn<T>& layer = *model.blocks().front().ffn;
+    nn::Ffn<T>& layer = *model.blocks().front().ffn.layer;
     layer(x).backward(x.detach());
     layer.zero_grad();
     x.zero_grad();

@@ -24,10 +24,10 @@ TEST_CASE("compare gives the relative error and the cosine") {
   CHECK_FAILS(check::compare(with_gradient({1, 1}), {[&] { return -x; }, {x, x}}, 0.1), "the same tensors");
 }
 
-TEST_CASE("a GPT's gradients agree with its composed twin's and with float's") {
+TEST_CASE("a GPT's gradients agree with its composed form's and with float's") {
   const auto ids = random_ids({2, 7}), targets = random_ids({2, 7}, 1);
-  for (const char* ffn : {"dsmfn", kLearnedDsmfn, "dsmfn:mask=learned:combine=sum", "dsmfn:mask=random:router=uniform",
-                          "swiglu", "gelu", "relu2"}) {
+  for (const char* ffn : {"dsmfn", kLearnedDsmfn, "dsmfn:mask=learned:combine=sum",
+                          "dsmfn:mask=random:router=uniform", "swiglu", "gelu", "relu2"}) {
     for (const char* arch : {"llama", "gpt2"}) {
       const nn::Gpt<double> model(tiny_gpt(ffn, arch), Rng{1});
       const nn::Gpt<float> single(model.config(), nn::Init::blank());

@@ -31,7 +31,7 @@ TEST_CASE("each planted fault in the middle layer of a GPT is traced to its op")
   config.layers = 3;
   const nn::Gpt<double> model(config, Rng{1});
   randomise(model);
-  auto& host = static_cast<Host&>(*model.blocks()[1].ffn);
+  auto& host = static_cast<Host&>(*model.blocks()[1].ffn.layer);
   const auto ids = random_ids({2, 6}), targets = random_ids({2, 6}, 1);
   const check::Subject subject([&] { return model.loss(ids, targets); }, model);
   const check::Options quick{.small = 0, .directions = 1, .samples = 0};

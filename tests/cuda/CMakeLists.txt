@@ -10,17 +10,16 @@ function(gradus_cuda_tests name models)
   endforeach()
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${includes}")
   set(sources ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
-  foreach(element float bf16 double)
-    file(CONFIGURE OUTPUT ${name}_${element}.cpp CONTENT "#define GRADUS_ELEMENT ${element}\n#include \"cuda/op_table.hpp\"\n")
-    list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/${name}_${element}.cpp)
-  endforeach()
-  if(models STREQUAL gradus_cuda_models)
+    # The tables use many of the same templates, so they are one file.
+  file(CONFIGURE OUTPUT ${name}_tables.cpp CONTENT "#include \"cuda/op_table.hpp\"\n")
+  list(APPEND sources ${CMAKE_CURRENT_BINARY_DIR}/${name}_tables.cpp)
+if(models STREQUAL gradus_cuda_models)
     set_source_files_properties(${sources} PROPERTIES LANGUAGE CUDA)
   endif()
   add_executable(${name} EXCLUDE_FROM_ALL ${sources} ../support/main.cpp)
   target_include_directories(${name} PRIVATE ..)
   target_compile_options(${name} PRIVATE $<IF:$<COMPILE_LANGUAGE:CUDA>,-Xcompiler=-O0,-O0>)
-  target_link_libraries(${name} PRIVATE ${models} ${models}_derivatives op_table_float op_table_double
+  target_link_libraries(${name} PRIVATE ${models} ${models}_derivatives op_table
                                         gradus_double_derivatives gradus_files doctest::doctest)
 endfunction()
 
@@ -50,7 +49,8 @@ if(GRADUS_BUILDS_CUDA)
   add_subdirectory(link)
 
   # The least that makes nvcc compile all of the library. bf16's table has float's kernels in it.
-  add_library(nvcc_op_table OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/gpu_tests_bf16.cpp)
+  add_library(nvcc_op_table OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/gpu_tests_tables.cpp)
+  target_compile_definitions(nvcc_op_table PRIVATE GRADUS_ONLY_BF16)
   target_include_directories(nvcc_op_table PRIVATE .. ${PROJECT_SOURCE_DIR}/apps)
   target_link_libraries(nvcc_op_table PRIVATE gradus_cuda)
   add_custom_target(nvcc_objects)

@@ -2,7 +2,7 @@
 
 // Runs attention and GPT-2's feedforward layer on either device, at sizes that cuDNN and cuBLASLt's epilogues take.
 
-#include "gradus/ops/gelu_mlp.hpp"
+#include "gradus/ops/fused/gelu_mlp.hpp"
 #include "support/testing.hpp"
 
 namespace gradus::testing {

@@ -1,10 +1,14 @@
 #pragma once
 
-// Instantiates the table for one GRADUS_ELEMENT on the GPU.
+// Instantiates the op tables on the GPU.
 
 #include "common/instances/double.hpp"
-#include "gradus/check/op_table/op_table.hpp"
+#include "gradcheck/op_table/op_table.hpp"
 
 namespace gradus::detail {
-template std::vector<OpCase<GRADUS_ELEMENT, Cuda>> op_table();
+template std::vector<OpCase<bf16, Cuda>> op_table();
+#ifndef GRADUS_ONLY_BF16
+template std::vector<OpCase<float, Cuda>> op_table();
+template std::vector<OpCase<double, Cuda>> op_table();
+#endif
 }  // namespace gradus::detail

@@ -1,4 +1,4 @@
-#include "gradus/data/prepare.hpp"
+#include "prepare/prepare.hpp"
 
 #include "gradus/data/corpus.hpp"
 #include "support/files.hpp"
@@ -35,7 +35,8 @@ TEST_CASE("Python's NaN and Infinity may stand in a field that is not used") {
   const auto read = [&](const std::string& bytes) {
     return spelled(data::read_tokens(data::Sources::find({folder.write("a.jsonlines", bytes)})));
   };
-  CHECK(read(R"({"score": NaN, "range": [-Infinity, Infinity], "cut": "\ud83d", "text": "NaN, NaN"})") == "|NaN, NaN");
+  CHECK(read(R"({"score": NaN, "range": [-Infinity, Infinity], "cut": "\ud83d", "text": "NaN, NaN"})") ==
+        "|NaN, NaN");
   CHECK_FAILS(read(R"({"text": NaN})"), "line 1: 'text' must be a string");
   CHECK_FAILS(read(R"({"score": Nan, "text": "a"})"), "line 1: parse error");
 }

@@ -1,4 +1,4 @@
-#include "gradus/data/text_reader.hpp"
+#include "gradus/data/corpus/text_reader.hpp"
 #include "gradus/data/tokenizer.hpp"
 #include "support/files.hpp"
 

@@ -1,8 +1,9 @@
 // Gives the tests' copies of the programs a layer with an auxiliary loss, one whose code seems to change, and the
-// examples' optimiser.
+// examples' optimiser and architectures.
 
 #include "../support/penalised.hpp"
 
+#include "examples/architectures.hpp"
 #include "examples/lion.hpp"
 
 namespace {
@@ -33,6 +34,7 @@ class Edited final : public nn::Ffn<float> {
   gradus::nn::register_variant<gradus::testing::Penalised>("penalised");
   gradus::nn::register_variant<Edited>("edited");
   gradus::optim::register_optimizer<float, gradus::Cpu>("lion", example::Lion{});
+  example::register_architectures<float, Cpu>();
   return true;
 }();
 

@@ -26,8 +26,9 @@ TEST_CASE("every layout loads with the logits that it was saved with") {
   const auto ids = randint(0, 19, {2, 8}, rng);
   for (const char* arch : {"llama", "gpt2"}) {
     for (const char* ffn :
-         {"gelu", "relu2", "swiglu", "dsmfn", "dsmfn:mask=learned", "dsmfn:combine=sum:mask=random:branches=3:density=0.5",
-          "dsmfn:mask=real:mask_start=2:l1=1", "dsmfn:mask=soft:width=full:active=2:router=both"}) {
+         {"gelu", "relu2", "swiglu", "dsmfn", "dsmfn:mask=learned",
+          "dsmfn:combine=sum:mask=random:branches=3:density=0.5", "dsmfn:mask=real:mask_start=2:l1=1",
+          "dsmfn:mask=soft:width=full:active=2:router=both"}) {
       for (const bool is_plain : {true, false}) {
         CAPTURE(fmt::format("{} {} {}", arch, ffn, is_plain));
         const TempFolder folder;
@@ -87,7 +88,7 @@ TEST_CASE("a setting that is not implemented is refused by name") {
   CHECK_FAILS(load(R"({"model_type": "gpt2", "activation_function": "relu"})"), "activation_function");
   CHECK_FAILS(load(R"({"model_type": "gpt2", "n_layer": 1.5})"), "n_layer");
   CHECK_FAILS(load(R"({"model_type": "gpt2", "n_head": 7})"), "config.json: dim must be a multiple of heads");
-  CHECK_FAILS(load(R"({"model_type": "llama", "gradus_format": 3})"), "newer Gradus");
+  CHECK_FAILS(load(R"({"model_type": "llama", "gradus_format": 4})"), "newer Gradus");
   CHECK_FAILS(load(R"({"model_type": "llama",)"), "config.json: parse error");
   CHECK(load("\xEF\xBB\xBF{\"model_type\": \"llama\",\r\n\"rope_parameters\": {\"rope_theta\": 7}}").rope_theta ==
         7);

@@ -1,6 +1,7 @@
 // Common mistakes. Each must give one error, with the words of its comment. This file is not meant to compile.
 
 #include <gradus/gradus.hpp>
+#include <gradus/io/model_folder.hpp>
 using namespace gradus;
 
 struct Elsewhere : Cpu {};
@@ -20,4 +21,10 @@ void mistakes(const Tensor<float>& x, const Tensor<double>& wide, const Tensor<I
   static_cast<void>(topk(x, 2.5));       // topk is a count or an axis
   static_cast<void>(topk(x, 2, false));  // the axis comes before
   static_cast<void>(sort(x, true));      // sort is a count or an axis
+}
+
+struct Derived : nn::Gpt<float> {};
+
+void save(const Derived& model) {
+  static_cast<void>(io::save_model(model, "folder"));  // a model folder holds a plain Gpt
 }

@@ -4,7 +4,8 @@ namespace gradus::testing {
 namespace {
 
 TEST_CASE("capturing changes neither the loss nor the gradients") {
-  for (const auto& [ffn, arch] : {std::pair{kLearnedDsmfn, "llama"}, {"dsmfn", "llama"}, {"swiglu", "llama"}, {"gelu", "gpt2"}}) {
+  for (const auto& [ffn, arch] :
+       {std::pair{kLearnedDsmfn, "llama"}, {"dsmfn", "llama"}, {"swiglu", "llama"}, {"gelu", "gpt2"}}) {
     nn::GptConfig config = tiny_gpt(ffn, arch);
     config.dropout = 0.2;
     const auto ids = random_ids({2, 7});

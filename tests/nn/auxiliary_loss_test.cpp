@@ -12,7 +12,8 @@ TEST_CASE("every target that counts bears the auxiliary loss, under each reducti
 
   const auto plain = new_model();
   const auto nats = cross_entropy(plain(ids), targets, {.reduce = Reduce::kNone});
-  const auto penalty = plain.blocks()[0].take_auxiliary_loss() + plain.blocks()[1].take_auxiliary_loss();
+  const auto penalty =
+      plain.blocks()[0].ffn.layer->take_auxiliary_loss() + plain.blocks()[1].ffn.layer->take_auxiliary_loss();
   const auto each = where(targets >= 0, nats + penalty, 0);
   sum(each).backward();
   const auto gradients = take_gradients(plain);
@@ -34,8 +35,9 @@ TEST_CASE("reports are averaged over the passes, and a recomputed block reports 
   auto expected = zeros({2});
   for (const std::uint64_t pass : {1, 2}) {
     plain(random_ids({2, 4}, pass));
-    expected =
-        expected + stack({plain.blocks()[0].take_auxiliary_loss(), plain.blocks()[1].take_auxiliary_loss()}) / 2;
+    expected = expected + stack({plain.blocks()[0].ffn.layer->take_auxiliary_loss(),
+                                 plain.blocks()[1].ffn.layer->take_auxiliary_loss()}) /
+                              2;
   }
   nn::Scalars scalars;
   scalars.collect([&] {

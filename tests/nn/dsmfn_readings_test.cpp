@@ -1,6 +1,6 @@
 // DSMFN's real masks, full-width branches and routing. tests/peer/parity.py compares them with PyTorch.
 
-#include "gradus/check/composed_gpt.hpp"
+#include "gradus/check/composed_loss.hpp"
 #include "gradus/nn/activations.hpp"
 #include "support/dsmfn.hpp"
 

@@ -37,7 +37,8 @@ TEST_CASE("the fused layer equals equations 1 and 2") {
     randomise(layer);
     layer.keep_top(3);
     const auto x = token_vectors(1).requires_grad(), stream = token_vectors(2);
-    const auto expected = outcome(layer, x, by_the_equations(layer, x, layer.config.routes_on_stream ? stream : x));
+    const auto expected =
+        outcome(layer, x, by_the_equations(layer, x, layer.config.routes_on_residual ? stream : x));
     check_gradients(expected, outcome(layer, x, layer.forward(x, stream)), kTolerance<double>);
   }
 }

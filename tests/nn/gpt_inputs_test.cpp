@@ -109,13 +109,13 @@ TEST_CASE("a variant knows its layer, may drop RoPE, and may not ignore a mask")
   auto config = tiny_gpt("swiglu");
   config.attention = "without_rope";
   const nn::Gpt<float> model(config, Rng{1});
-  CHECK(dynamic_cast<const WithoutRope&>(*model.blocks()[1].attention).layer == 1);
+  CHECK(dynamic_cast<const WithoutRope&>(*model.blocks()[1].attention.layer).layer == 1);
   const auto ids = random_ids({1, 4});
   CHECK_SAME(model({.ids = ids, .position_ids = tensor<Index>({9, 2, 2, 5})}), model(ids));
 
   config.attention = "ignores_masks";
   const nn::Gpt<float> careless(config, Rng{1});
-  CHECK_FAILS(careless({.ids = ids, .document_ids = ids}), "'ignores_masks' ignores documents");
+  CHECK_FAILS(careless({.ids = ids, .document_ids = ids}), "layers.0.self_attn ignores documents");
   CHECK_FAILS(careless({.ids = ids, .attention_mask = ids > 0}), "ignores the padding mask");
 }
 

@@ -4,14 +4,10 @@ namespace gradus::testing {
 namespace {
 
 std::vector<nn::GptConfig> layouts() {
-  return {tiny_gpt("gelu", "gpt2"),
-          tiny_gpt("relu2"),
-          tiny_gpt("swiglu"),
-          tiny_gpt("dsmfn"),
- tiny_gpt(kLearnedDsmfn),
-          tiny_gpt("dsmfn:combine=sum:mask=random:router_stats=residual", "gpt2"),
-          tiny_gpt(kSoftDsmfn),
-          tiny_gpt(kTop1Dsmfn),
+  return {tiny_gpt("gelu", "gpt2"), tiny_gpt("relu2"),
+          tiny_gpt("swiglu"),       tiny_gpt("dsmfn"),
+          tiny_gpt(kLearnedDsmfn),  tiny_gpt("dsmfn:combine=sum:mask=random:router_stats=residual", "gpt2"),
+          tiny_gpt(kSoftDsmfn),     tiny_gpt(kTop1Dsmfn),
           tiny_gpt(kTop2Dsmfn)};
 }
 

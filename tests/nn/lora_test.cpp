@@ -1,6 +1,6 @@
 #include "gradus/nn/lora.hpp"
 
-#include "gradus/check/composed_gpt.hpp"
+#include "gradus/check/composed_loss.hpp"
 #include "support/models.hpp"
 
 namespace gradus::testing {

@@ -39,11 +39,11 @@ TEST_CASE("float agrees with double") { check_ops_against_cpu<float, Cpu, double
 
 TEST_CASE("bf16 agrees with float") { check_ops_against_cpu<bf16, Cpu, float>(); }
 
-TEST_CASE_TEMPLATE("a fused op equals its composed twin", T, double, float, bf16) {
+TEST_CASE_TEMPLATE("a fused op equals its composed form", T, double, float, bf16) {
   for_each_op<T, Cpu>(
       [](const OpCase<T, Cpu>& entry, std::size_t, Draw draw) {
-        if (entry.twin != nullptr)
-          CHECK_LE(relative_error(run_op(entry, draw), run_twin(entry, draw)), kTolerance<T>);
+        if (entry.composed != nullptr)
+          CHECK_LE(relative_error(run_op(entry, draw), run_composed_form(entry, draw)), kTolerance<T>);
       },
       2);
 }
@@ -111,8 +111,8 @@ TEST_CASE("any axis may have size 0, 1, 7 or 65") {
             }
             // On an axis of one element many gradients are zero, so errors count against the inputs' scale too.
             const auto& reference = exact[position];
-            const auto expected =
-                reference.twin != nullptr && size < 65 ? run_twin(reference, edge) : run_op(reference, edge);
+            const auto expected = reference.composed != nullptr && size < 65 ? run_composed_form(reference, edge)
+                                                                             : run_op(reference, edge);
             CHECK_LE(relative_error(run_op(entry, edge), expected, 1), kTolerance<float>);
           }
         }

@@ -45,8 +45,7 @@ TEST_CASE_TEMPLATE("a model learns one batch by heart", T, float, bf16) {
 }
 
 TEST_CASE_TEMPLATE("training gives the same bits on 1, 2 and 5 threads", T, float, bf16) {
-  for (auto config :
-       {tiny_gpt(), tiny_gpt("dsmfn:mask=soft:active=2:router=linear"), tiny_gpt("gelu", "gpt2")}) {
+  for (auto config : {tiny_gpt(), tiny_gpt("dsmfn:mask=soft:active=2:router=linear"), tiny_gpt("gelu", "gpt2")}) {
     // Large enough for the kernels to split their work.
     config.context = 135;
     config.layers = 1;

@@ -6,6 +6,7 @@ add_dependencies(tests parity_run)
 add_test(NAME peer/parity COMMAND ${GRADUS_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/parity.py $<TARGET_FILE:parity_run>)
 set_tests_properties(peer/parity PROPERTIES LABELS peer)
 
+add_dependencies(tests examples)
 add_test(NAME peer/examples COMMAND ${GRADUS_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/examples_test.py $<TARGET_FILE_DIR:maml>)
 set_tests_properties(peer/examples PROPERTIES LABELS peer)
 

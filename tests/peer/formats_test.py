@@ -58,7 +58,9 @@ class Formats(Workspace):
             ("a.tsv", "utf-16", "", {"delimiter": "\t"}),
         ]:
             table = io.StringIO()
-            csv.writer(table, **dialect).writerows([["id", "Text", ""], *([1, text, ""] for text in texts), [""] * 3])
+            csv.writer(table, **dialect).writerows(
+                [["id", "Text", ""], *([1, text, ""] for text in texts), [""] * 3]
+            )
             path = self.write(name, (title + table.getvalue()).encode(encoding))
             self.assert_same_ids(self.prepare(path, "--encoding", encoding.removesuffix("-sig")), expected)
         self.refuses(self.write("a.csv", "id,body\n1,a\n"), "there is no column 'text'")

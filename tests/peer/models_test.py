@@ -149,7 +149,9 @@ class Small(Comparison):
         folder = self.random_model("llama", {"max_position_embeddings": 16, "rope_parameters": scaling})
         ours = result("evaluate", folder, "--data", self.write("a.txt", CODE))
         self.assertEqual(ours["context"], 64)
-        self.assertAlmostEqual(ours["loss"], windowed_loss(open_model(folder), encode(folder, CODE), 64), delta=1e-4)
+        self.assertAlmostEqual(
+            ours["loss"], windowed_loss(open_model(folder), encode(folder, CODE), 64), delta=1e-4
+        )
 
     def test_distilgpt2(self) -> None:
         self.compare("distilbert/distilgpt2", "distilgpt2")

@@ -57,7 +57,7 @@ class Dsmfn(nn.Module):
         self.active, self.balance = int(options.get("active", 0)), float(options.get("balance", 0.01))
         self.l1, self.router = float(options.get("l1", 0)), options.get("router", "mlp")
         self.score_lr, self.router_lr = (float(options.get(key, 0.003)) for key in ("score_lr", "router_lr"))
-        self.routes_on_stream = options.get("router_stats", "residual") == "residual"
+        self.routes_on_residual = options.get("router_stats", "residual") == "residual"
         self.gate_proj = nn.Linear(config.dim, branches * width, bias=False)
         self.up_proj = nn.Linear(config.dim, branches * width, bias=False)
         self.down_proj = nn.Linear(width if self.sums else branches * width, config.dim, bias=False)
@@ -75,7 +75,7 @@ class Dsmfn(nn.Module):
         branches = len(self.mask)
         logits = self.router_linear(x) if self.router != "mlp" else torch.zeros(())
         if self.router != "linear":
-            variance, mean = torch.var_mean(stream if self.routes_on_stream else x, dim=-1, correction=0)
+            variance, mean = torch.var_mean(stream if self.routes_on_residual else x, dim=-1, correction=0)
             stats = torch.stack([mean, (variance + 1e-5).sqrt()], dim=-1)
             logits = logits + self.router_out(functional.silu(self.router_in(stats)))
         alpha = logits.softmax(dim=-1)

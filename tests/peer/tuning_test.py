@@ -113,9 +113,25 @@ class Tuning(Comparison):
         """Steps this small are lost in bf16. `transformers` takes the type from config.json."""
         base, text = self.random_model("llama", {}, "bfloat16"), own_text()[:900]
         flags = ["--init", base, "--data", self.write("a.txt", text), "--val", self.write("b.txt", text)]
-        flags += ["--lr", 2e-5, "--steps", 16, "--batch", 2, "--dtype", "f32", "--overwrite", "--out", self.folder / "run"]
+        flags += [
+            "--lr",
+            2e-5,
+            "--steps",
+            16,
+            "--batch",
+            2,
+            "--dtype",
+            "f32",
+            "--overwrite",
+            "--out",
+            self.folder / "run",
+        ]
         losses = []
-        for more, dtype in [([], torch.float32), (["--lora", 4], torch.float32), (["--save-dtype", "bf16"], torch.bfloat16)]:
+        for more, dtype in [
+            ([], torch.float32),
+            (["--lora", 4], torch.float32),
+            (["--save-dtype", "bf16"], torch.bfloat16),
+        ]:
             losses.append(result("train_gpt", *flags, *more)["val_loss"])
             model: Any = transformers.AutoModelForCausalLM.from_pretrained(self.folder / "run" / "model")
             self.assertEqual(model.dtype, dtype)
@@ -127,7 +143,9 @@ class Tuning(Comparison):
         chats = [f"{a}<|endoftext|>{b}<|endoftext|>" for a, b in zip(self.pieces(2), self.pieces(3), strict=False)]
         data, model = self.write_lines([{"text": chat} for chat in chats]), open_model(folder)
         first, second = (encode(folder, chat).tolist() for chat in chats)
-        expected = (nats(model, [299], [*first, 299]) + nats(model, [299], second)).item() / (len(first + second) + 1)
+        expected = (nats(model, [299], [*first, 299]) + nats(model, [299], second)).item() / (
+            len(first + second) + 1
+        )
         self.prepare(data, "--tokenizer", folder, "--val-fraction", 0)
         for source in (data, self.folder / "out"):
             ours = result("evaluate", folder, "--data", source, "--mask-documents")

@@ -55,12 +55,13 @@ class Promises(unittest.TestCase):
         cases += ["--data table.csv --ffn dsmfn", "--data set --mask-documents --neuron-beta2 0"]
         for number, flags in enumerate(cases):
             with self.subTest(flags):
-                whole = self.result(RELEASED, f"train_gpt {SMALL} {flags} --out whole{number}")["val_loss"]
+                key = "train_loss" if "--mask-documents" in flags else "val_loss"  # The release validated unmasked.
+                whole = self.result(RELEASED, f"train_gpt {SMALL} {flags} --out whole{number}")[key]
                 self.result(RELEASED, f"train_gpt {SMALL} {flags} --out half{number} --stop-after 7")
                 self.result(CURRENT, f"train_gpt --resume --out half{number} --stop-after 12")
-                resumed = self.result(CURRENT, f"train_gpt --resume --out half{number}")["val_loss"]
+                resumed = self.result(CURRENT, f"train_gpt --resume --out half{number}")[key]
                 self.assertAlmostEqual(resumed, whole, places=5)
-                repeated = self.result(CURRENT, f"train_gpt --config whole{number}/config.toml")["val_loss"]
+                repeated = self.result(CURRENT, f"train_gpt --config whole{number}/config.toml")[key]
                 self.assertAlmostEqual(repeated, whole, places=5)
                 old, new = (
                     self.result(apps, f"evaluate whole{number} --data text.txt --dtype f32")

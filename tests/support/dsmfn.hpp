@@ -9,7 +9,9 @@ inline constexpr Index kDim = 6, kHidden = 20;
 /// The other options are those of kLearnedDsmfn.
 template <Floating T = double>
 nn::Dsmfn<T> make_dsmfn(const std::string& options) {
-  return {{.dim = kDim, .hidden = kHidden, .init_deviation = 0.3}, nn::Variant("dsmfn:" + options).with_defaults(std::string_view(kLearnedDsmfn).substr(6)), Rng{1}};
+  return {{.dim = kDim, .hidden = kHidden, .init_deviation = 0.3},
+          nn::Variant("dsmfn:" + options).with_defaults(std::string_view(kLearnedDsmfn).substr(6)),
+          Rng{1}};
 }
 
 template <Floating T = double>

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "gradcheck/op_table/second_order.hpp"
 #include "gradcheck/op_tables.hpp"
-#include "gradus/check/op_table/second_order.hpp"
 #include "support/testing.hpp"
 
 namespace gradus::testing {

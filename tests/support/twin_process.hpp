@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "gradus/train/processes.hpp"
+#include "gradus/train/parallel/processes.hpp"
 
 namespace gradus::testing {
 

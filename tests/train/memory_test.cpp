@@ -1,4 +1,4 @@
-#include "gradus/train/memory.hpp"
+#include "common/settings/memory.hpp"
 
 #include "support/testing.hpp"
 
@@ -6,8 +6,8 @@ namespace gradus::testing {
 namespace {
 
 TEST_CASE_TEMPLATE("the estimate is within a quarter of what a step takes", T, float, bf16) {
-  for (const char* ffn :
-       {"gelu", "dsmfn", "dsmfn:mask=learned", "dsmfn:mask=soft:width=full:combine=sum", "dsmfn:mask=soft:width=full:active=1"}) {
+  for (const char* ffn : {"gelu", "dsmfn", "dsmfn:mask=learned", "dsmfn:mask=soft:width=full:combine=sum",
+                          "dsmfn:mask=soft:width=full:active=1"}) {
     INFO(std::string(ffn));
     const Index before = Cpu::allocator().stats().in_use;
     Cpu::allocator().reset_peak();

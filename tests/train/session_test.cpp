@@ -114,7 +114,8 @@ TEST_CASE("a run's folder is not taken over by another run") {
 TEST_CASE("a run's folder refuses another rate and other data, with no settings to tell it") {
   const TempFolder folder;
   const auto start = [&](train::Recipe recipe, Index shift) {
-    train::Trainer trainer(Slope(0), recipe, [=](Index first, Index count) { return line_examples(first + shift, count); });
+    train::Trainer trainer(Slope(0), recipe,
+                           [=](Index first, Index count) { return line_examples(first + shift, count); });
     train::RunStore store(folder / "run");
     train::Session(trainer, store).step();
   };
@@ -131,7 +132,9 @@ TEST_CASE("a run's folder refuses another rate and other data, with no settings 
 /// Its constructor forgets `add(second)`.
 struct Forgetful : nn::Module<double> {
   Forgetful() { add(first); }
-  Tensor<double> loss(const Tensor<double>& x, const Tensor<double>& y) const { return mse_loss(second(first(x)), y); }
+  Tensor<double> loss(const Tensor<double>& x, const Tensor<double>& y) const {
+    return mse_loss(second(first(x)), y);
+  }
   nn::Linear<double> first{2, 2, nn::Init(Rng{1}) / "first"}, second{2, 2, nn::Init(Rng{1}) / "second"};
 };
 

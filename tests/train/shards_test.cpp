@@ -1,4 +1,4 @@
-#include "gradus/train/shards.hpp"
+#include "gradus/train/parallel/shards.hpp"
 
 #include "support/models.hpp"
 

@@ -2,6 +2,7 @@
 
 #include "gradus/data/token_file.hpp"
 #include "gradus/train/checkpoint.hpp"
+#include "gradus/train/stoppable_step.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
 
@@ -26,8 +27,7 @@ void check_stopping(const char* ffn) {
   for (Index step = 0; step < 6; ++step) {
     auto stopped = make(), resumed = make();
     resume(stopped);
-    CHECK(!stopped.step_unless(step, [asked = Index{0}, step]() mutable { return asked++ == step % 2; }));
-    CHECK_FAILS(stopped.step(step), "resume from a checkpoint");
+    CHECK(!detail::step_unless(stopped, step, [asked = Index{0}, step]() mutable { return asked++ == step % 2; }));
     train::save_checkpoint(folder / "saved", stopped.model, stopped.optimizer);
     resume(resumed);
     CHECK(resumed.step(step).loss == calm.step(step).loss);

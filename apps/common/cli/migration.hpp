@@ -1,7 +1,7 @@
 #pragma once
 
 // The one place that knows the settings of earlier releases. It spells out what their defaults meant, so that a
-// stored run or comparison keeps its meaning. Models have theirs in gradus/io/config_migration.hpp.
+// stored run or comparison keeps its meaning. Models have theirs in gradus/io/hf/config_migration.hpp.
 
 #include <string>
 

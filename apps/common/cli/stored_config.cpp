@@ -4,7 +4,7 @@
 
 #include "common/cli/migration.hpp"
 #include "common/cli/toml.hpp"
-#include "gradus/data/text_reader.hpp"
+#include "gradus/data/corpus/text_reader.hpp"
 #include "gradus/io/own_files.hpp"
 
 namespace gradus::apps {

@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "gradus/data/text_reader.hpp"
+#include "gradus/data/corpus/text_reader.hpp"
 
 namespace gradus::apps {
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "common/cli/flags.hpp"
-#include "gradus/nn/gpt_config.hpp"
+#include "gradus/nn/gpt/config.hpp"
 #include "gradus/nn/variant.hpp"
 
 namespace gradus::apps {
@@ -26,6 +26,8 @@ class ModelFlags {
     if (scope == kAll)
       flags.add("ffn", &config.ffn, "dsmfn, swiglu, gelu, relu2 or your own, as name:key=value:key=value");
     flags.add("attention", &config.attention, "standard or your own, as name:key=value");
+    flags.add("stack", &config.stack, "What lies between the embedding and the last norm: standard or your own")
+        .omit_default();
     flags.add("layers", &config.layers, "Transformer blocks").range(1);
     flags.add("dim", &config.dim, "The width of the residual stream").range(1);
     flags.add("heads", &config.heads, "Query heads; by default each has 32 or 64 numbers");
@@ -90,6 +92,7 @@ class ModelFlags {
     return {{"arch", text(stored.arch)},
             {"ffn", text(stored.ffn)},
             {"attention", text(stored.attention)},
+            {"stack", text(stored.stack)},
             {"layers", text(stored.layers)},
             {"dim", text(stored.dim)},
             {"heads", text(stored.heads)},

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "common/settings/memory.hpp"
 #include "common/settings/presets.hpp"
 #include "common/settings/settings.hpp"
 #include "gradus/io/model_folder.hpp"
-#include "gradus/train/memory.hpp"
 
 namespace gradus::apps {
 

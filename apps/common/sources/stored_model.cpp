@@ -1,12 +1,12 @@
 #include "common/sources/stored_model.hpp"
 
 #include "common/cli/progress.hpp"
-#include "common/sources/hub.hpp"
-#include "gradus/data/document_marks.hpp"
-#include "gradus/io/model_config.hpp"
+#include "common/hub/hub.hpp"
+#include "gradus/data/tokenizer/document_marks.hpp"
+#include "gradus/io/hf/model_config.hpp"
+#include "gradus/io/hf/shard_index.hpp"
 #include "gradus/io/own_files.hpp"
 #include "gradus/io/safetensors_format.hpp"
-#include "gradus/io/shard_index.hpp"
 
 namespace gradus::apps {
 

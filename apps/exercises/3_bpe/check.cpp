@@ -1,8 +1,8 @@
 #include "exercises/3_bpe/task.hpp"
 #include "exercises/course/exercises.hpp"
 #include "exercises/course/expect.hpp"
-#include "gradus/data/merge_learner.hpp"
 #include "gradus/data/tokenizer.hpp"
+#include "gradus/data/tokenizer/merge_learner.hpp"
 
 namespace gradus::course {
 

@@ -64,7 +64,7 @@ void check_gpt() {
     const Floats x = normal({2, 3, 16});
     const Block& block = model.blocks[0];
     expect_close(
-        "your layer", feed_forward(x, block), (*gpt.blocks()[0].ffn)(x),
+        "your layer", feed_forward(x, block), (*gpt.blocks()[0].ffn.layer)(x),
         {{matmul(matmul(x, block.gate) * silu(matmul(x, block.up)), block.down), "the silu belongs on the gate"}});
   });
   step("forward gives the library's logits", [&] {

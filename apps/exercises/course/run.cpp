@@ -6,7 +6,7 @@
 #include "exercises/course/exercises.hpp"
 #include "exercises/course/step.hpp"
 #include "exercises/course/tensors.hpp"
-#include "gradus/data/text_reader.hpp"
+#include "gradus/data/corpus/text_reader.hpp"
 
 namespace gradus::course {
 

@@ -1,68 +1,64 @@
 #pragma once
 
-// The backward pass: visits the graph from the loss to the leaves, and has each node pass its gradient on.
+// The backward pass: sorts the graph from the loss to the leaves, and has each node pass its gradient on.
 
-#include "gradus/autograd/gradient.hpp"
+#include "gradus/autograd/backward_scope.hpp"
 #include "gradus/core/function_ref.hpp"
 
 namespace gradus {
 namespace detail {
 
-[[gnu::cold, gnu::noinline]] inline void finish_observed_pass(Node& node, Observer& observer) {
-  const OpCall* call = node.record ? node.record->call.get() : nullptr;
-  if (call != nullptr) observer.before_backward(*call, node);
-  node.finish_pass();
-  if (call != nullptr) observer.after_backward(*call, node);
+/// Nodes that were created before `since` are left out.
+inline void for_each_dependency(const Node& node, FunctionRef<const std::shared_ptr<Node>&> visit,
+                                Index since = 0) {
+  if (!node.record) return;
+  for (const auto* sources : {&node.record->captured, &node.record->inputs}) {
+    for (const auto& source : *sources) {
+      if (source && source->created_at >= since) visit(source);
+    }
+  }
 }
 
-struct PassOptions {
-  bool retain_graph = false, create_graph = false;
-};
-
-inline void require_graph(const Node& node) {
-  if (node.is_leaf() || node.record) return;
-  fail(node.op, "an earlier backward freed this op's graph; run the forward pass again, or set retain_graph");
-}
-
-/// Reverse-mode differentiation over nodes in reverse topological order. `seed` sets the first one's gradient.
-inline void run_pass(std::vector<std::shared_ptr<Node>> order, PassOptions options, FunctionRef<> seed) {
-  for (const auto& node : order) {
-    if (!options.create_graph || !node->record || node->record->is_differentiable) continue;
-    fail(node->op,
-         "this op cannot be differentiated again, so create_graph cannot pass through it; write its backward with "
-         "tensor ops, and wrap that in `differentiable`");
+/// `root` and the nodes that it depends on, each after all its consumers.
+inline std::vector<std::shared_ptr<Node>> reverse_topological_order(const std::shared_ptr<Node>& root,
+                                                                    Index since = 0) {
+  std::vector<Node*> unvisited{root.get()};
+  const auto count = [&](const std::shared_ptr<Node>& input) {
+    if (input->consumers++ == 0) unvisited.push_back(input.get());
+  };
+  while (!unvisited.empty()) {
+    const Node* node = unvisited.back();
+    unvisited.pop_back();
+    for_each_dependency(*node, count, since);
   }
 
-  struct Restore {
-    AutogradState before = autograd_state();
-    ~Restore() { autograd_state() = before; }
-  } const restore;
-  autograd_state() = {.recording = options.create_graph,
-                      .retain_graph = options.retain_graph,
-                      .create_graph = options.create_graph,
-                      .is_in_backward = true};
+  std::vector<std::shared_ptr<Node>> order{root};
+  const auto release = [&](const std::shared_ptr<Node>& input) {
+    if (--input->consumers == 0) order.push_back(input);
+  };
+  for (std::size_t next = 0; next < order.size(); ++next) for_each_dependency(*order[next], release, since);
+  return order;
+}
 
+/// `seed` sets the first node's gradient. Saved tensors are freed as the pass goes.
+inline void run_pass(std::vector<std::shared_ptr<Node>> order, PassOptions options, FunctionRef<> seed) {
+  const BackwardScope scope(options);
   for (const auto& node : order) node->begin_pass();
   seed();
   for (auto& node : order) {
-    autograd_state().running_op = node->is_leaf() ? "backward" : node->op;
-    autograd_state().running_node = &node;
-    if (restore.before.observer == nullptr) {
-      node->finish_pass();
-    } else {
-      finish_observed_pass(*node, *restore.before.observer);
-    }
+    scope.finish_pass(node);
     if (!options.retain_graph) node->record.reset();
     node.reset();
   }
 }
 
-/// A pass over all that `root` depends on. Nodes created before `since` receive gradients, but an enclosing pass
-/// propagates them.
 inline void run_backward(const std::shared_ptr<Node>& root, PassOptions options, FunctionRef<> seed,
                          Index since = 0) {
   std::vector<std::shared_ptr<Node>> order = reverse_topological_order(root, since);
-  for (const auto& node : order) require_graph(*node);
+  for (const auto& node : order) {
+    require_graph(*node);
+    require_differentiable(*node, options);
+  }
   run_pass(std::move(order), options, seed);
 }
 

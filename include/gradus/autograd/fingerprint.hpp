@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "gradus/autograd/tensor.hpp"
+#include "gradus/autograd/autograd.hpp"
 #include "gradus/core/random.hpp"
 
 namespace gradus::detail {

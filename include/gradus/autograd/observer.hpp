@@ -76,15 +76,8 @@ class Observer {
 };
 
 /// Suspends the observer within its scope, so that a composite op appears as one op.
-class Unobserved {
- public:
-  [[nodiscard]] Unobserved() : previous_(std::exchange(autograd_state().observer, nullptr)) {}
-  Unobserved(const Unobserved&) = delete;
-  Unobserved& operator=(const Unobserved&) = delete;
-  ~Unobserved() { autograd_state().observer = previous_; }
-
- private:
-  Observer* previous_;
+struct Unobserved : private ScopedValue<Observer*> {
+  [[nodiscard]] Unobserved() : ScopedValue(autograd_state().observer, nullptr) {}
 };
 
 }  // namespace detail

@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-#include "gradus/autograd/tensor.hpp"
+#include "gradus/autograd/autograd.hpp"
 #include "gradus/core/host_events.hpp"
 
 namespace gradus {
@@ -37,7 +37,7 @@ requires requires { typename D::Graph; } class Replay<D> {
 
   void operator()() {
     const bool is_observed = detail::autograd_state().observer != nullptr;
-    if (is_observed || hook_changes_ != detail::hook_changes() || touched_.has_stale_shadow()) reset();
+    if (is_observed || hook_changes_ != detail::hook_changes() || touched_.has_stale_bf16_copy()) reset();
     if (graph_) {
       graph_->launch();
       touched_.bump_versions();

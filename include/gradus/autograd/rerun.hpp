@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "gradus/autograd/tensor.hpp"
+#include "gradus/autograd/autograd.hpp"
 #include "gradus/core/draw_log.hpp"
 #include "gradus/core/function_ref.hpp"
 

@@ -3,7 +3,7 @@
 // Checking and diagnosing gradients. gradus.hpp leaves this out, so that other programs need not compile it.
 #include "gradus/check/anomaly.hpp"
 #include "gradus/check/compare.hpp"
-#include "gradus/check/composed_gpt.hpp"
+#include "gradus/check/composed_loss.hpp"
 #include "gradus/check/diagnose.hpp"
 #include "gradus/check/gradcheck.hpp"
 #include "gradus/check/graph.hpp"

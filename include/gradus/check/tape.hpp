@@ -101,7 +101,7 @@ class TapeRecorder final : Observer {
 
   void after_read(const std::shared_ptr<Storage>& source, double& value) override {
     TapedRead& read = tape_.reads.emplace_back(TapedRead{value, {}, tape_.ops.size()});
-    for (std::size_t number = 0; number < read.ops_before && !read.producer; ++number) {
+    for (std::size_t number = 0; number < read.ops_before; ++number) {  // The last, since a view shares its storage
       if (tape_.ops[number].result.storage.lock() == source) read.producer = number;
     }
   }

@@ -55,6 +55,11 @@
   linkage template class nn::StackedLinear<T, D>;                                                                  \
   linkage template class nn::SelfAttention<T, D>;                                                                  \
   linkage template class nn::Dsmfn<T, D>;                                                                          \
+  linkage template class nn::Pass<T, D>;                                                                           \
+  linkage template class nn::Branch<nn::Attention<T, D>>;                                                          \
+  linkage template class nn::Branch<nn::Ffn<T, D>>;                                                                \
+  linkage template class nn::Block<T, D>;                                                                          \
+  linkage template class nn::Stack<T, D>;                                                                          \
   linkage template detail::Variants<T, D>& detail::variants<T, D>();                                               \
   linkage template nn::GptConfig nn::resolve<T, D>(const nn::GptConfig&);                                          \
   linkage template class nn::Gpt<T, D>;                                                                            \
@@ -99,7 +104,7 @@
 
 /// What `grad` needs for higher derivatives, in the wide type A.
 #define GRADUS_DERIVATIVE_INSTANCES(linkage, A, D)                                                                 \
-  linkage template void detail::install_twins<A, D>();                                                             \
+  linkage template void detail::install_composed_forms<A, D>();                                                             \
   linkage template std::vector<Tensor<A, D>> detail::checked_gradients(                                            \
       const std::vector<Tensor<A, D>>&, const std::vector<Tensor<A, D>>&, const GradOptions<A, D>&);
 

@@ -46,13 +46,13 @@ namespace detail {
 }  // namespace detail
 
 template <class... Args>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view op, fmt::format_string<const Args&...> reason,
+[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view op, detail::Message<Args...> reason,
                                                  const Args&... args) {
-  detail::throw_error(op, detail::text_of(reason), fmt::make_format_args(args...));
+  detail::throw_error(op, detail::format_text(reason), fmt::make_format_args(args...));
 }
 
 template <class... Args>
-void require(bool condition, std::string_view op, fmt::format_string<const Args&...> reason, const Args&... args) {
+void require(bool condition, std::string_view op, detail::Message<Args...> reason, const Args&... args) {
   if (!condition) fail<Args...>(op, reason, args...);
 }
 

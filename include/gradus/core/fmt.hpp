@@ -36,14 +36,25 @@ FMT_END_NAMESPACE
 
 namespace gradus::detail {
 
-/// The text of a format string that was checked at compile time.
+/// The format of an error's message. Checking them all at compile time takes g++ a sixth of its parsing, so only
+/// clang does.
+#ifdef __clang__
+template <class... Args>
+using Message = fmt::format_string<const Args&...>;
+
 template <class FormatString>
-fmt::string_view text_of(const FormatString& format) {
+fmt::string_view format_text(const FormatString& format) {
 #if FMT_VERSION >= 100000
   return format.get();
 #else
   return format;
 #endif
 }
+#else
+template <class... Args>
+using Message = const char*;
+
+inline fmt::string_view format_text(const char* format) { return format; }
+#endif
 
 }  // namespace gradus::detail

@@ -38,8 +38,8 @@ class Storage {
   bool is_read_only = false;
 
   /// The bf16 copy of a float parameter, and the version that it was made from.
-  std::shared_ptr<Storage> shadow;
-  Index shadow_version = -1;
+  std::shared_ptr<Storage> bf16_copy;
+  Index bf16_version = -1;
 
   std::unique_ptr<MissedWrites>
       missed_writes;  // Null unless an out-of-place `+=` replaced or created this storage.

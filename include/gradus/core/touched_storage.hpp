@@ -34,23 +34,23 @@ class TouchedStorage {
     if (current() != nullptr) current()->written_.insert(storage);
   }
 
-  static void note_shadow_read(const std::shared_ptr<Storage>& storage) {
-    if (current() != nullptr) current()->shadowed_.insert(storage);
+  static void note_bf16_read(const std::shared_ptr<Storage>& storage) {
+    if (current() != nullptr) current()->read_as_bf16_.insert(storage);
   }
 
   /// An up-to-date bf16 copy stays up to date, since the optimiser writes both.
   void bump_versions() const {
     for (const auto& weak : written_) {
       const auto storage = weak.lock();
-      if (storage && storage->shadow_version == storage->version++) ++storage->shadow_version;
+      if (storage && storage->bf16_version == storage->version++) ++storage->bf16_version;
     }
   }
 
   /// Whether weights were modified outside the captured step.
-  bool has_stale_shadow() const {
-    return std::any_of(shadowed_.begin(), shadowed_.end(), [](const auto& weak) {
+  bool has_stale_bf16_copy() const {
+    return std::any_of(read_as_bf16_.begin(), read_as_bf16_.end(), [](const auto& weak) {
       const auto storage = weak.lock();
-      return storage && storage->shadow_version != storage->version;
+      return storage && storage->bf16_version != storage->version;
     });
   }
 
@@ -60,7 +60,7 @@ class TouchedStorage {
     return list;
   }
 
-  std::set<std::weak_ptr<Storage>, std::owner_less<>> written_, shadowed_;
+  std::set<std::weak_ptr<Storage>, std::owner_less<>> written_, read_as_bf16_;
 };
 
 }  // namespace gradus::detail

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "gradus/data/corpus/tokenize.hpp"
 #include "gradus/data/token_file.hpp"
-#include "gradus/data/tokenize.hpp"
 
 namespace gradus {
 

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "gradus/data/document_marks.hpp"
+#include "gradus/data/corpus/records.hpp"
 #include "gradus/data/read_options.hpp"
-#include "gradus/data/records.hpp"
 #include "gradus/data/token_file.hpp"
+#include "gradus/data/tokenizer/document_marks.hpp"
 
 namespace gradus::data {
 

@@ -5,8 +5,8 @@
 #include <limits>
 #include <vector>
 
-#include "gradus/data/merge_learner.hpp"
-#include "gradus/data/passage_pipeline.hpp"
+#include "gradus/data/corpus/passage_pipeline.hpp"
+#include "gradus/data/tokenizer/merge_learner.hpp"
 
 namespace gradus {
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "gradus/autograd/tensor.hpp"
+#include "gradus/autograd/autograd.hpp"
 #include "gradus/core/random.hpp"
 #include "gradus/data/token_stream.hpp"
 

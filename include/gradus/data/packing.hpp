@@ -7,7 +7,7 @@
 
 #include "gradus/data/examples.hpp"
 #include "gradus/data/loader.hpp"
-#include "gradus/ops/cross_entropy.hpp"
+#include "gradus/ops/fused/cross_entropy.hpp"
 
 namespace gradus::data {
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "gradus/core/function_ref.hpp"
-#include "gradus/data/file_names.hpp"
+#include "gradus/data/corpus/file_names.hpp"
 #include "gradus/data/tokenizer.hpp"
 
 namespace gradus::data {

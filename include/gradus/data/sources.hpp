@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "gradus/data/folder_walk.hpp"
-#include "gradus/data/splits.hpp"
+#include "gradus/data/corpus/folder_walk.hpp"
+#include "gradus/data/corpus/splits.hpp"
 
 namespace gradus::detail {
 

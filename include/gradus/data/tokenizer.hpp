@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "gradus/data/encoder.hpp"
-#include "gradus/data/learned_tokens.hpp"
-#include "gradus/data/tokenizer_config.hpp"
+#include "gradus/data/tokenizer/encoder.hpp"
+#include "gradus/data/tokenizer/learned_tokens.hpp"
+#include "gradus/data/tokenizer/tokenizer_config.hpp"
 #include "gradus/io/staged_files.hpp"
 
 namespace gradus {

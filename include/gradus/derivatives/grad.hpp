@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "gradus/derivatives/twins.hpp"
+#include "gradus/derivatives/composed_forms.hpp"
 
 namespace gradus {
 

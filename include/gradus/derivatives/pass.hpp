@@ -6,7 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "gradus/autograd/tensor.hpp"
+#include "gradus/autograd/autograd.hpp"
 
 namespace gradus::detail {
 
@@ -14,10 +14,10 @@ namespace gradus::detail {
 class BorrowedNode {
  public:
   BorrowedNode(std::shared_ptr<Node> node, bool is_target, bool propagates)
-      : node_(std::move(node)), stash_(node_->make_blank()), propagates_(propagates) {
-    stash_->is_retained = is_target;
-    stash_->is_skipped = !is_target && !propagates;
+      : node_(std::move(node)), propagates_(propagates) {
     swap();
+    node_->is_retained = is_target;
+    node_->is_skipped = !is_target && !propagates;
   }
   BorrowedNode(BorrowedNode&&) = default;
   ~BorrowedNode() {
@@ -26,7 +26,7 @@ class BorrowedNode {
 
  private:
   void swap() {
-    node_->swap_gradient(*stash_);
+    node_->swap_gradient(stash_);
     std::swap(node_->is_retained, stash_->is_retained);
     std::swap(node_->is_skipped, stash_->is_skipped);
     if (!propagates_) std::swap(node_->record, stash_->record);
@@ -57,6 +57,7 @@ class BorrowedNode {
     if (unseen_targets.erase(target.get()) > 0) borrowed.emplace_back(target, true, false);
   }
   std::erase_if(order, [](const auto& node) { return node->is_skipped; });
+  for (const auto& node : order) require_differentiable(*node, options);
   if (!order.empty()) run_pass(std::move(order), options, seed);
   collect();
 }

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "gradus/ops/arithmetic.hpp"
 #include "gradus/ops/math.hpp"
+#include "gradus/ops/operators.hpp"
 
 namespace gradus::detail {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "gradus/io/model_source.hpp"
+#include "gradus/io/hf/model_source.hpp"
 #include "gradus/nn/gpt.hpp"
 #include "gradus/nn/lora.hpp"
 

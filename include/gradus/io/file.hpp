@@ -37,9 +37,8 @@ inline std::string last_system_error() { return std::generic_category().message(
 
 /// Reports a file that cannot be used, as "path: reason".
 template <class... Args>
-[[noreturn]] void reject_file(const io::Path& path, fmt::format_string<const Args&...> reason,
-                              const Args&... args) {
-  fail("read", "{}: {}", path.string(), fmt::format(reason, args...));
+[[noreturn]] void reject_file(const io::Path& path, Message<Args...> reason, const Args&... args) {
+  fail("read", "{}: {}", path.string(), fmt::vformat(format_text(reason), fmt::make_format_args(args...)));
 }
 
 [[noreturn]] inline void fail_to_write(const io::Path& path, const std::string& cause = last_system_error()) {

@@ -7,7 +7,7 @@
 #include <set>
 #include <string>
 
-#include "gradus/io/model_files.hpp"
+#include "gradus/io/hf/model_files.hpp"
 #include "gradus/nn/ffn/dsmfn_config.hpp"
 #include "gradus/nn/gpt.hpp"
 #include "gradus/nn/lora.hpp"
@@ -15,6 +15,10 @@
 namespace gradus {
 
 namespace detail {
+
+template <class Model>
+concept ExtendsGpt = std::derived_from<Model, nn::GptSettings> &&
+                     !std::same_as<Model, nn::Gpt<typename Model::value_type, typename Model::device_type>>;
 
 inline constexpr const char* kSeparatorKey = "gradus_document_separator";
 
@@ -199,6 +203,14 @@ void save_model(const nn::Gpt<T, D>& model, const Path& folder, const ModelExtra
     detail::replace_model(staged, place, detail::files_beside_weights(model.config(), all));
   }
   if (is_new) detail::move_into_place(place, target);
+}
+
+/// `load_model` would give back a plain Gpt, which computes something else.
+template <class Model>
+requires detail::ExtendsGpt<Model>
+void save_model(const Model& /*model*/, const Path& /*folder*/, const ModelExtras& /*extras*/ = {}) {
+  static_assert(!detail::ExtendsGpt<Model>,
+                "a model folder holds a plain Gpt; register your change as a variant, or use io::save");
 }
 
 /// A second model with the weights that `save_model` would store in `dtype`: rounded, and with LoRA merged in.

@@ -1,6 +1,6 @@
 #pragma once
 
-// How to recognise the files that Gradus writes. These signatures hold for every release, so they never change.
+// How to recognise the files of runs and models. Each format has a mark, which holds for every release.
 
 #include <algorithm>
 #include <array>
@@ -20,7 +20,6 @@ inline constexpr Signature kModelConfig{"{", "\"gradus_format\":"};
 inline constexpr Signature kTokenizerConfig{
     "{\n", "\"attention_mask\"\n  ],\n  \"tokenizer_class\": \"PreTrainedTokenizerFast\"\n}"};
 inline constexpr Signature kPage{"<!doctype html>", "<footer>Made by Gradus "};
-inline constexpr Signature kFigure{"<svg ", "color=\"#767676\" fill=\"currentColor\" font-family=\"sans-serif\""};
 inline constexpr Signature kGraph{"digraph autograd {\n  node [shape=box, style=filled"};
 
 /// The copy of the default corpus in a run.

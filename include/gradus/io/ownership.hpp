@@ -51,33 +51,4 @@ inline void remove_if_own(const io::Path& path, const Proof& proof) {
   if (is_own(path, proof)) std::filesystem::remove(path);
 }
 
-/// Where a chain of links ends, even if nothing is there yet.
-inline io::Path link_target(io::Path path) {
-  for (int links = 0; is_symlink(symlink_status(path)); ++links) {
-    if (links == 40) fail_to_write(path, "its links form a loop");
-    path = path.parent_path() / read_symlink(path);
-  }
-  return path;
-}
-
-/// A pipe, a terminal or a device, which is written directly and never replaced.
-inline bool is_stream(const io::Path& path) {
-  std::error_code missing;
-  return std::filesystem::is_other(path, missing);
-}
-
-/// Throws unless `write_output` may write there. Call it before long work.
-inline void require_writable_output(const io::Path& path, const Proof& proof) {
-  if (!is_stream(path)) require_replaceable(link_target(path), proof);
-}
-
-/// Writes a result where the user asked: through a link, into a pipe, or in place of an earlier result.
-inline void write_output(const io::Path& path, std::string_view bytes, const Proof& proof) {
-  require_writable_output(path, proof);
-  if (!is_stream(path)) return io::write_file(link_target(path), bytes);
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
-  if (descriptor < 0) fail_to_write(path);
-  File(descriptor, path).write(bytes);
-}
-
 }  // namespace gradus::detail

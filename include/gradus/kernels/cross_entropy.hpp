@@ -24,7 +24,7 @@ struct CrossEntropy {
     T* dx = gradients == nullptr ? nullptr : gradients + row * stride;
     const Index target = targets[row];
     if (target == ignored || target < 0 || target >= classes) {
-      if (losses != nullptr && team.leads()) losses[row] = 0;
+      if (losses != nullptr && team.is_first()) losses[row] = 0;
       if (dx != nullptr) team.each(classes, [&](auto at) { at.store(dx, A(0)); });
       return;
     }
@@ -55,7 +55,7 @@ struct CrossEntropy {
       });
       sum = 1 + others;
     }
-    if (losses != nullptr && team.leads())
+    if (losses != nullptr && team.is_first())
       losses[row] = is_confident ? log1p(others) : log(sum) - opaque(target_logit - shift);
     if (dx == nullptr) return;
 
@@ -64,7 +64,7 @@ struct CrossEntropy {
     team.each(classes,
               [&](auto at) { at.store(dx, (kKeepsExponentials ? at.load(dx) : exp(at.load(x) - shift)) * scale); });
     team.sync();
-    if (team.leads()) dx[target] = (is_confident ? -others / sum : exp(target_logit - shift) / sum - 1) * weight;
+    if (team.is_first()) dx[target] = (is_confident ? -others / sum : exp(target_logit - shift) / sum - 1) * weight;
   }
 };
 
@@ -81,7 +81,7 @@ struct CountTargets {
     const A count = team.sum(smaller(kPiece, size - piece * kPiece), [&](auto at) {
       return at.generate([&](Index i) { return first[i] == ignored ? A(0) : A(1); });
     });
-    if (team.leads()) counts[piece] = count;
+    if (team.is_first()) counts[piece] = count;
   }
 };
 

@@ -85,7 +85,7 @@ struct GatedBackward {
         }
         return masked_grad * activation * up;
       });
-      if (dweights != nullptr && part.leads()) dweights[row * in.branches + branch] = dweight;
+      if (dweights != nullptr && part.is_first()) dweights[row * in.branches + branch] = dweight;
     });
   }
 };

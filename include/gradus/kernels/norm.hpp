@@ -81,7 +81,7 @@ struct Norm {
       if (bias != nullptr) value += at.load(bias);
       at.store(y + row * width, value);
     });
-    if (team.leads()) {
+    if (team.is_first()) {
       stats[2 * row] = row_moments.mean;
       stats[2 * row + 1] = row_moments.deviation;
     }
@@ -127,7 +127,7 @@ struct RowMoments {
 
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
     const auto row_moments = moments<true>(team, x + row * width, width, eps);
-    if (team.leads()) {
+    if (team.is_first()) {
       y[2 * row] = row_moments.mean;
       y[2 * row + 1] = row_moments.deviation;
     }

@@ -21,7 +21,7 @@ struct SumRowPieces {
     const Index start = task % pieces * kPiece;
     const T* piece = x + task / pieces * size + start;
     const auto sum = team.sum(smaller(kPiece, size - start), [&](auto at) { return at.load(piece); });
-    if (team.leads()) sums[task] = sum;
+    if (team.is_first()) sums[task] = sum;
   }
 };
 

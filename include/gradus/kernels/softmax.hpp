@@ -90,7 +90,7 @@ struct LogSumExp {
 
   GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
     const auto total = exp_sum(team, x + row * width, width);
-    if (team.leads()) y[row] = total.shift + log(total.sum);
+    if (team.is_first()) y[row] = total.shift + log(total.sum);
   }
 };
 

@@ -7,7 +7,7 @@
 //
 //   team.each(n, [&](auto at) { ... })           visits columns [0, n)
 //   team.sum(n, [&](auto at) { return ...; })    the same, and gives every member the sum; also team.max
-//   team.leads()                                 true for one member, which writes a row's single results
+//   team.is_first()                                 true for one member, which writes a row's single results
 //
 // and the cursor `at` stands on as many columns as the device handles at once:
 //
@@ -27,7 +27,7 @@ namespace gradus {
 
 template <class T>
 concept Team = requires(const T team) {
-  { team.leads() } -> std::same_as<bool>;
+  { team.is_first() } -> std::same_as<bool>;
 };
 
 namespace detail {

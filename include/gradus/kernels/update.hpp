@@ -18,7 +18,7 @@ struct StepControl {
 template <std::floating_point P>
 struct UpdateEntry {
   P* weights;
-  bf16* shadow;  // Or null
+  bf16* bf16_copy;  // Or null
   const P* gradient;
   P *first, *second;  // Moments, or null
   Index* steps;
@@ -45,7 +45,7 @@ struct UpdateRow {
     const R before = at.load(entry.weights + offset), after = select(is_live(at), before * keep - step, before);
     at.store(entry.weights + offset, after);
     if constexpr (std::same_as<P, float>) {
-      if (entry.shadow != nullptr) at.store(entry.shadow + offset, after);
+      if (entry.bf16_copy != nullptr) at.store(entry.bf16_copy + offset, after);
     }
   }
 };
@@ -87,7 +87,7 @@ struct GradientSquares {
       const P* gradient = row.entry.gradient + row.offset;
       sum = team.sum(row.columns, [&](auto at) { return scaled_square(at.load(gradient), scale); });
     }
-    if (team.leads()) sums[index] = sum;
+    if (team.is_first()) sums[index] = sum;
   }
 };
 
@@ -214,7 +214,7 @@ struct MuonDirection {
       at.store(directions + index * row.columns, direction);
       return direction * direction;
     });
-    if (team.leads()) squares[index] = sum;
+    if (team.is_first()) squares[index] = sum;
   }
 };
 
@@ -234,7 +234,7 @@ struct ShrinkHugeDirections {
       at.store(direction, shrunk);
       return shrunk * shrunk;
     });
-    if (team.leads()) squares[index] = sum;
+    if (team.is_first()) squares[index] = sum;
   }
 };
 

@@ -1,90 +1,94 @@
 #pragma once
 
-// One transformer block, with pre-normalisation and residual connections.
+// The transformer's body: a stack of blocks, each of which adds two branches to the residual stream.
 
 #include <memory>
+#include <vector>
 
-#include "gradus/autograd/recompute.hpp"
+#include "gradus/nn/gpt/pass.hpp"
+#include "gradus/nn/gpt/registry.hpp"
 #include "gradus/nn/norm.hpp"
-#include "gradus/nn/registry.hpp"
 
 namespace gradus::nn {
 
-/// Attention mixes the positions, then the feedforward layer transforms each position independently.
+/// dropout(layer(norm(x))), where the layer is an Attention or an Ffn. x is [batch, time, dim].
+template <class Layer, Floating T = typename Layer::value_type, Device D = typename Layer::device_type>
+class Branch : public Module<T, D> {
+ public:
+  Branch(Norm<T, D> input_norm, std::shared_ptr<Layer> sublayer, Dropout<T, D> output_dropout, const Init& init)
+      : Module<T, D>(init), norm(input_norm), layer(std::move(sublayer)), dropout_(output_dropout) {
+    this->add(norm, layer, dropout_);
+  }
+
+  Tensor<T, D> operator()(const Tensor<T, D>& x, Pass<T, D>& pass) const { return pass.run(*this, x); }
+
+  Tensor<T, D> forward(const Tensor<T, D>& x, Pass<T, D>& pass) const {
+    const auto normalised = norm(x);
+    const ModuleScope scope(layer->name());
+    return dropout_(tap("output", pass.call(*layer, normalised, x)));
+  }
+
+  /// x + forward(x). If nothing comes between, the layer's last projection does the sum.
+  Tensor<T, D> add_to(const Tensor<T, D>& x, Pass<T, D>& pass) const {
+    const auto normalised = norm(x);
+    const ModuleScope scope(layer->name());
+    if (dropout_.probability() == 0 && !is_tapped<T, D>("output")) return pass.call(*layer, normalised, x, true);
+    return x + dropout_(tap("output", pass.call(*layer, normalised, x)));
+  }
+
+  const Norm<T, D> norm;
+  const std::shared_ptr<Layer> layer;
+
+ private:
+  Dropout<T, D> dropout_;
+};
+
+/// Attention mixes the positions, then the feedforward layer transforms each position on its own.
 template <Floating T, Device D = Cpu>
 class Block : public Module<T, D> {
  public:
-  /// The config must be a resolved one.
-  Block(const GptConfig& config, const Init& init, Index layer = 0)
+  /// The config must be a resolved one. `index` is the block's place in the model.
+  Block(const GptConfig& config, const Init& init, Index index = 0)
       : Module<T, D>(init),
-        attention_norm(config.is_gpt2(), config.dim, init / "input_layernorm", config.norm_eps),
-        ffn_norm(config.is_gpt2(), config.dim, init / "post_attention_layernorm", config.norm_eps),
-        attention(detail::variants<T, D>().attention.make(config.attention, config, init / "self_attn", layer)),
-        ffn(detail::variants<T, D>().ffn.make(config.ffn, config, init / "mlp", layer)),
-        attention_dropout_(config.dropout, init / "attention_dropout"),
-        ffn_dropout_(config.dropout, init / "ffn_dropout") {
-    this->add(attention_norm, *attention, ffn_norm, *ffn, attention_dropout_, ffn_dropout_);
-    require(dynamic_cast<SelfAttention<T, D>*>(attention.get()) != nullptr ||
-                !(config.qk_norm || config.window > 0 || config.key_offset || config.value_embeddings),
-            "gpt",
-            "qk_norm, window, key_offset and value_embeddings need an attention variant that derives from "
-            "SelfAttention; got '{}'",
-            config.attention);
+        attention({config.is_gpt2(), config.dim, init / "input_layernorm", config.norm_eps},
+                  make_attention<T, D>(config, init / "self_attn", index),
+                  {config.dropout, init / "attention_dropout"}, init),
+        ffn({config.is_gpt2(), config.dim, init / "post_attention_layernorm", config.norm_eps},
+            make_ffn<T, D>(config, init / "mlp", index), {config.dropout, init / "ffn_dropout"}, init) {
+    this->merge(attention);
+    this->merge(ffn);
   }
 
-  Tensor<T, D> operator()(const Tensor<T, D>& x, const Positions<T, D>& positions) const {  // [batch, time, dim]
-    const ModuleScope scope(this->name());
-    const auto h = tap("middle", add_attention(attention_norm(x), positions, x));
-    return tap("output", add_ffn(ffn_norm(h), h));
+  Tensor<T, D> operator()(const Tensor<T, D>& x, Pass<T, D>& pass) const { return pass.run(*this, x); }
+
+  Tensor<T, D> forward(const Tensor<T, D>& x, Pass<T, D>& pass) const {
+    const auto h = tap("middle", attention.add_to(x, pass));
+    return tap("output", ffn.add_to(h, pass));
   }
 
-  /// The sublayers' auxiliary losses from the latest pass, added up; or undefined. `is_real` is false at padding.
-  Tensor<Wide<T>, D> take_auxiliary_loss(const Tensor<bool, D>& is_real = {}) const {
-    const auto take = [&](Sublayer<T, D>& sublayer) {
-      return is_real.defined() ? sublayer.take_auxiliary_loss_over(is_real) : sublayer.take_auxiliary_loss();
-    };
-    const auto first = take(*attention), second = take(*ffn);
-    if (first.defined() && second.defined()) return first.reshape({}) + second.reshape({});
-    const auto& loss = first.defined() ? first : second;
-    return loss.defined() ? loss.reshape({}) : loss;
+  const Branch<Attention<T, D>> attention;
+  const Branch<Ffn<T, D>> ffn;
+};
+
+/// All that lies between the embedding and the last norm. This is the variant "standard", and the base of others.
+template <Floating T, Device D = Cpu>
+class Stack : public Sublayer<T, D> {
+ public:
+  Stack(const GptConfig& config, const Variant& /*variant*/, const Init& init) : Sublayer<T, D>(init) {
+    for (Index i = 0; i < config.layers; ++i) blocks.emplace_back(config, init / "layers" / i, i);
+    this->add(blocks);
   }
 
-  /// As the call operator, but keeping only x for backward.
-  detail::WithExtra<T, D> recomputed(const Tensor<T, D>& x, const Positions<T, D>& positions,
-                                     bool takes_loss) const {
-    std::vector<Tensor<Index, D>> counters;
-    for (const auto& entry : this->state()) {
-      if (entry.value.index() == 1) counters.push_back(std::get<1>(entry.value));
-    }
-    const auto run = [block = *this, positions, takes_loss](const Tensor<T, D>& input) {
-      return detail::WithExtra<T, D>{block(input, positions), takes_loss
-                                                                  ? block.take_auxiliary_loss(positions.is_real)
-                                                                  : Tensor<Wide<T>, D>{}};
-    };
-    return detail::recompute_with_extra<T, D>(run, x, counters);
+  virtual Tensor<T, D> forward(Tensor<T, D> x, Pass<T, D>& pass) {  // [batch, time, dim]
+    for (const auto& block : blocks) x = block(x, pass);
+    return x;
   }
 
-  const Norm<T, D> attention_norm, ffn_norm;
-  const std::shared_ptr<Attention<T, D>> attention;
-  const std::shared_ptr<Ffn<T, D>> ffn;
+  std::vector<Block<T, D>> blocks;
 
- private:
-  Tensor<T, D> add_attention(const Tensor<T, D>& x, const Positions<T, D>& positions,
-                             const Tensor<T, D>& stream) const {
-    const ModuleScope scope(attention->name());
-    const bool fuses = attention_dropout_.probability() == 0 && !is_tapped<T, D>("output");
-    if (fuses) return attention->add_to_stream(x, positions, stream);
-    return stream + attention_dropout_(tap("output", attention->forward(x, positions)));
-  }
-
-  Tensor<T, D> add_ffn(const Tensor<T, D>& x, const Tensor<T, D>& stream) const {
-    const ModuleScope scope(ffn->name());
-    const bool fuses = ffn_dropout_.probability() == 0 && !is_tapped<T, D>("output");
-    if (fuses) return ffn->add_to_stream(x, stream);
-    return stream + ffn_dropout_(tap("output", ffn->forward(x, stream)));
-  }
-
-  Dropout<T, D> attention_dropout_, ffn_dropout_;
+ protected:
+  /// Without blocks, for a stack that makes its own parts.
+  explicit Stack(const Init& init) : Sublayer<T, D>(init) {}
 };
 
 }  // namespace gradus::nn

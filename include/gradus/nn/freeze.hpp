@@ -8,17 +8,7 @@
 
 #include "gradus/nn/module.hpp"
 
-namespace gradus {
-
-struct detail::ModuleInternals {
-  /// Calls `action(members, prefix)` for the module and all below it. A prefix is empty or ends with a dot.
-  template <std::floating_point P, Device D, class Action>
-  static void visit(const nn::ModuleOf<P, D>& module, Action action) {
-    nn::ModuleOf<P, D>::visit(*module.members_, "", action);
-  }
-};
-
-namespace nn {
+namespace gradus::nn {
 
 /// Freezes the parameters whose name matches a shell pattern, or ends or lies below a part that does: "*",
 /// "embed_tokens", "layers.[0-3]", "mlp". Returns how many matched. Call it before making an optimiser.
@@ -44,5 +34,4 @@ Index freeze(const ModuleOf<P, D>& module, const std::string& pattern) {
   return std::ssize(chosen);
 }
 
-}  // namespace nn
-}  // namespace gradus
+}  // namespace gradus::nn

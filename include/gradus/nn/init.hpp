@@ -4,9 +4,20 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "gradus/ops/arithmetic.hpp"
+#include "gradus/ops/operators.hpp"
 #include "gradus/ops/random.hpp"
+
+namespace gradus::detail {
+
+inline std::string dotted(const std::vector<std::string>& names) {
+  std::string path;
+  for (const std::string& name : names) path.append(path.empty() || name.empty() ? "" : ".").append(name);
+  return path;
+}
+
+}  // namespace gradus::detail
 
 namespace gradus::nn {
 
@@ -27,15 +38,25 @@ class Init {
 
   Init operator/(std::string_view name) const {
     Init part = *this;
+    part.parent_rng_ = rng_;
     part.rng_ = rng_.stream(name);
-    part.name_ = name;
-    part.path_.append(path_.empty() ? "" : ".").append(name);
+    part.names_.emplace_back(name);
     return part;
   }
 
-  const std::string& name() const { return name_; }
+  /// One of a list: `init / "blocks" / 2` is `init / "blocks.2"`.
+  Init operator/(std::integral auto index) const {
+    if (names_.empty()) return *this / std::to_string(index);
+    Init parent = *this;
+    parent.rng_ = parent_rng_;
+    parent.names_.pop_back();
+    return parent / (name() + "." + std::to_string(index));
+  }
+
+  std::string name() const { return names_.empty() ? "" : names_.back(); }
   /// The names from the model down, as in "layers.0.mlp".
-  const std::string& path() const { return path_; }
+  std::string path() const { return detail::dotted(names_); }
+  const std::vector<std::string>& names() const { return names_; }
   Rng rng() const { return rng_; }
 
   template <std::floating_point P, Device D>
@@ -52,8 +73,8 @@ class Init {
   }
 
  private:
-  Rng rng_;
-  std::string name_, path_;
+  Rng rng_, parent_rng_;
+  std::vector<std::string> names_;
   bool is_blank_ = false;
 };
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "gradus/nn/module.hpp"
+#include "gradus/ops/fused/linear.hpp"
 #include "gradus/ops/join.hpp"
-#include "gradus/ops/linear.hpp"
 
 namespace gradus::nn {
 
@@ -34,7 +34,7 @@ class Linear : public Module<T, D> {
       : Module<T, D>(init),
         weight(this->add_parameter({"weight", shared_weight, role})),
         bias(shared_bias.defined() ? this->add_parameter({"bias", shared_bias}) : shared_bias) {
-    this->members_->adapter = std::make_shared<Adapter<Wide<T>, D>>();
+    detail::ModuleInternals::members(*this).adapter = std::make_shared<Adapter<Wide<T>, D>>();
   }
 
   /// Adds `residual`, if defined, in the same pass.
@@ -44,24 +44,27 @@ class Linear : public Module<T, D> {
 
   /// The layer on `make_input()`, which must be cheap: a CPU calls it again in backward, in place of keeping its
   /// result.
-  Tensor<T, D> on_remade(const std::function<Tensor<T, D>()>& make_input, const Tensor<T, D>& residual = {}) const {
-    const bool remakes = D::kIsHost && detail::autograd_state().observer == nullptr;  // An observer may replace it.
-    return apply(make_input(), residual, remakes ? make_input : nullptr);
+  Tensor<T, D> on_recomputed(const std::function<Tensor<T, D>()>& make_input,
+                             const Tensor<T, D>& residual = {}) const {
+    const bool recomputes =
+        D::kIsHost && detail::autograd_state().observer == nullptr;  // An observer may replace it.
+    return apply(make_input(), residual, recomputes ? make_input : nullptr);
   }
 
   /// Whether nn::add_lora has added a term, which code that reads `weight` itself would miss.
   bool is_adapted() const { return adapter().a.defined(); }
-  const Adapter<Wide<T>, D>& adapter() const { return *this->members_->adapter; }
+  const Adapter<Wide<T>, D>& adapter() const { return *detail::ModuleInternals::members(*this).adapter; }
 
   const Weights weight;  // [out, in]
   const Weights bias;    // [out], or undefined
 
  private:
-  Tensor<T, D> apply(const Tensor<T, D>& x, Tensor<T, D> residual, const detail::Remake<T, D>& remake) const {
+  Tensor<T, D> apply(const Tensor<T, D>& x, Tensor<T, D> residual,
+                     const detail::RecomputeInput<T, D>& recompute_input) const {
     if (is_adapted())
-      residual =
-          linear(detail::linear_op(x, adapter().a, {}, {}, remake), adapter().b * adapter().scale, {}, residual);
-    return detail::linear_op(x, weight, bias, residual, remake);
+      residual = linear(detail::linear_op(x, adapter().a, {}, {}, recompute_input), adapter().b * adapter().scale,
+                        {}, residual);
+    return detail::linear_op(x, weight, bias, residual, recompute_input);
   }
 
   static Weights initial(const Shape& shape, Index in, const Init& init, const LinearOptions& options) {
@@ -106,7 +109,11 @@ class StackedLinear {
     return std::any_of(parts.begin(), parts.end(), [](const auto& part) { return part.is_adapted(); });
   }
 
-  std::vector<Linear<T, D>> parts;  // The owner registers these.
+  // So that a module's `add` takes the parts.
+  auto begin() const { return parts.begin(); }
+  auto end() const { return parts.end(); }
+
+  std::vector<Linear<T, D>> parts;
 
  private:
   Weights joined(const Weights Linear<T, D>::*member) const {

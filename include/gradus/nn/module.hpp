@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,9 @@
 
 namespace gradus::detail {
 struct ModuleInternals;
-}
+template <std::floating_point P, Device D>
+class LayerHooks;
+}  // namespace gradus::detail
 
 namespace gradus::nn {
 
@@ -27,12 +30,15 @@ class ModuleOf {
   using device_type = D;
 
   ModuleOf() = default;
-  explicit ModuleOf(const Init& init) : name_(init.name()), path_(init.path()) {}
+  explicit ModuleOf(const Init& init) {
+    members_->path = init.names();
+    members_->has_init = true;
+  }
 
-  /// The name from its Init.
-  const std::string& name() const { return name_; }
+  /// The name from its Init, or from the Init of its parts.
+  std::string name() const { return members_->path.empty() ? "" : members_->path.back(); }
   /// The same with the names above it, as "layers.0.mlp".
-  const std::string& path() const { return path_; }
+  std::string path() const { return detail::dotted(members_->path); }
 
   /// With dotted names, such as "layers.0.mlp.up_proj.weight". A shared one appears once, under its first name.
   Parameters<P, D> parameters() const {
@@ -86,8 +92,12 @@ class ModuleOf {
   Tensor<P, D> add_parameter(Parameter<P, D> parameter) {
     reserve_name(parameter.name);
     auto& name = detail::Internals::node(parameter.value.requires_grad())->name;
-    if (!name) name = std::make_unique<std::string>(path_ + (path_.empty() ? "" : ".") + parameter.name);
+    if (!name) name = std::make_unique<std::string>(detail::dotted({path(), parameter.name}));
     return members_->parameters.emplace_back(std::move(parameter)).value;
+  }
+
+  Tensor<P, D> add_parameter(const std::string& name, const Tensor<P, D>& value) {
+    return add_parameter({name, value});
   }
 
   /// Registers a tensor that is saved and not trained.
@@ -103,22 +113,28 @@ class ModuleOf {
   void report(std::string_view name, const Tensor<T, D>& value) const {
     if (!is_reporting()) return;
     const detail::Unobserved scope;
-    Scalars<P, D>::current()->add(path_ + (path_.empty() ? "" : ".") + std::string(name), cast<P>(value.detach()));
+    Scalars<P, D>::current()->add(detail::dotted({path(), std::string(name)}), cast<P>(value.detach()));
   }
 
   /// Ask before you compute something only to report it.
   static bool is_reporting() { return Scalars<P, D>::current() != nullptr; }
 
-  /// Registers submodules, each under its Init's name, or its position if it has none.
-  template <std::derived_from<ModuleOf>... Parts>
+  /// Registers submodules, each under its name, or its position if it has none. A part may also be a vector, an
+  /// optional or a pointer.
+  template <class... Parts>
   void add(const Parts&... parts) {
-    (add_as(parts.ModuleOf::name_.empty() ? std::to_string(members_->parts.size()) : parts.ModuleOf::name_, parts),
-     ...);
+    (add_each(parts), ...);
   }
 
   [[gnu::noinline]] void add_as(const std::string& name, const ModuleOf& part) {
     reserve_name(name);
     members_->parts.emplace_back(name, part.members_);
+  }
+
+  /// Registers a part whose members count as this module's own, with no name between.
+  void merge(const ModuleOf& part) {
+    for (const std::string& name : part.members_->names) reserve_name(name);
+    members_->parts.emplace_back("", part.members_);
   }
 
   /// A parameter of this module or of a direct submodule, to change its optimiser settings.
@@ -132,18 +148,39 @@ class ModuleOf {
  private:
   template <std::floating_point, Device>
   friend class Inference;
-  template <Floating, Device>
-  friend class Linear;
   friend detail::ModuleInternals;
 
   struct Members {
     Parameters<P, D> parameters;
     State<P, D> buffers;
     std::vector<std::pair<std::string, std::shared_ptr<Members>>> parts;
-    std::vector<std::string> names;
+    std::vector<std::string> names, path;
+    bool has_init = false;
+    detail::LayerHooks<P, D>* hooks = nullptr;  // Only a Sublayer has them.
     detail::TrainFlag mode;
     std::shared_ptr<Adapter<P, D>> adapter;  // Only a Linear has a place for one.
   };
+
+  template <class Part>
+  void add_each(const Part& part) {
+    if constexpr (std::derived_from<Part, ModuleOf>) {
+      add_one(part);
+    } else if constexpr (requires { part.begin(); }) {
+      for (const auto& each : part) add_each(each);
+    } else {
+      static_assert(
+          requires { *part; }, "add takes modules of one device; register a tensor with add_parameter");
+      if (part) add_each(*part);
+    }
+  }
+
+  void add_one(const ModuleOf& part) {
+    const auto &path = part.members_->path, &names = members_->names;
+    if (!members_->has_init && members_->path.empty() && !path.empty())
+      members_->path.assign(path.begin(), path.end() - 1);
+    const bool is_taken = !part.members_->has_init && std::count(names.begin(), names.end(), part.name()) > 0;
+    add_as(path.empty() || is_taken ? std::to_string(members_->parts.size()) : part.name(), part);
+  }
 
   void reserve_name(const std::string& name) {
     auto& names = members_->names;
@@ -156,12 +193,33 @@ class ModuleOf {
   static void visit(Members& members, const std::string& prefix,
                     detail::FunctionRef<Members&, const std::string&> action) {
     action(members, prefix);
-    for (const auto& [name, part] : members.parts) visit(*part, prefix + name + ".", action);
+    for (const auto& [name, part] : members.parts)
+      visit(*part, name.empty() ? prefix : prefix + name + ".", action);
   }
 
-  std::string name_, path_;
   std::shared_ptr<Members> members_ = std::make_shared<Members>();
 };
+
+}  // namespace gradus::nn
+
+namespace gradus {
+
+struct detail::ModuleInternals {
+  template <std::floating_point P, Device D>
+  static auto& members(const nn::ModuleOf<P, D>& module) {
+    return *module.members_;
+  }
+
+  /// Calls `action(members, prefix)` for the module and all below it. A prefix is empty or ends with a dot.
+  template <std::floating_point P, Device D, class Action>
+  static void visit(const nn::ModuleOf<P, D>& module, Action action) {
+    nn::ModuleOf<P, D>::visit(*module.members_, "", action);
+  }
+};
+
+}  // namespace gradus
+
+namespace gradus::nn {
 
 /// The base of a layer that computes in T.
 template <Floating T, Device D = Cpu>

@@ -3,7 +3,7 @@
 // The LayerNorm and RMSNorm layers.
 
 #include "gradus/nn/module.hpp"
-#include "gradus/ops/norm.hpp"
+#include "gradus/ops/fused/norm.hpp"
 
 namespace gradus::nn {
 

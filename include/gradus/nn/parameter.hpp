@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "gradus/autograd/tensor.hpp"
+#include "gradus/autograd/autograd.hpp"
 
 namespace gradus::nn {
 

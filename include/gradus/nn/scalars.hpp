@@ -54,7 +54,7 @@ class Scalars {
   }
 
   /// Null unless reports are wanted. They are not while `recompute` repeats a pass.
-  static Scalars* current() { return detail::autograd_state().is_in_backward ? nullptr : active(); }
+  static Scalars* current() { return detail::is_in_backward() ? nullptr : active(); }
 
   [[gnu::noinline]] void add(const std::string& name, const Tensor<P, D>& value) {
     require(value.numel() == 1, "report", "'{}' must have one element; got {}", name, value.shape());

@@ -4,8 +4,8 @@
 
 #include <string_view>
 
-#include "gradus/ops/attention.hpp"
 #include "gradus/ops/cast.hpp"
+#include "gradus/ops/fused/attention.hpp"
 
 namespace gradus {
 namespace detail {
@@ -42,6 +42,17 @@ template <Floating T, Device D>
 Tensor<T, D> tap(std::string_view name, const Tensor<T, D>& x) {
   if (!is_tapped<T, D>(name)) return x;
   return cast<T>(detail::Taps<Wide<T>, D>::current()->visit(name, cast<Wide<T>>(x)));
+}
+
+/// `attention`, with its weights as the activation "weights". The fused op never materialises them.
+template <Floating T, Device D>
+Tensor<T, D> tapped_attention(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tensor<T, D>& v,
+                              const AttentionOptions<T, D>& options) {
+  if (!is_tapped<T, D>("weights")) return attention(q, k, v, options);
+  const auto wide = [](const Tensor<T, D>& x) { return x.defined() ? cast<Wide<T>>(x) : Tensor<Wide<T>, D>{}; };
+  auto wide_options = detail::without_bias<Wide<T>>(options);
+  wide_options.bias = wide(options.bias);
+  return cast<T>(detail::Taps<Wide<T>, D>::current()->attend(wide(q), wide(k), wide(v), wide_options));
 }
 
 }  // namespace nn

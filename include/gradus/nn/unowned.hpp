@@ -43,7 +43,9 @@ class OwnedLeaves {
     return found;
   }
 
-  void require_all_below(Node* root) const {
+  /// Throws if there is one. Only the first call looks.
+  void check_once(Node* root) {
+    if (std::exchange(has_checked_, true)) return;
     const std::vector<UnownedLeaf> others = others_below(root);
     if (others.empty()) return;
     fail("train",
@@ -56,6 +58,7 @@ class OwnedLeaves {
   std::string prefix_;
   std::vector<const Node*> owned_;
   Index since_;
+  bool has_checked_ = false;
 };
 
 }  // namespace gradus::detail

@@ -3,7 +3,7 @@
 // Activation functions: sigmoid, softplus, ReLU and its variants, SiLU and GELU.
 
 #include "gradus/kernels/activation.hpp"
-#include "gradus/ops/elementwise.hpp"
+#include "gradus/ops/support/elementwise.hpp"
 
 namespace gradus {
 namespace detail {

@@ -2,7 +2,7 @@
 
 // Conversions of a tensor's element type and device.
 
-#include "gradus/autograd/tensor.hpp"
+#include "gradus/autograd/autograd.hpp"
 
 namespace gradus {
 

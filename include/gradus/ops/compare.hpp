@@ -2,8 +2,8 @@
 
 // Comparisons give tensors of bool, which carry no gradient.
 
-#include "gradus/ops/elementwise.hpp"
-#include "gradus/ops/mismatch.hpp"
+#include "gradus/ops/support/elementwise.hpp"
+#include "gradus/ops/support/mismatch.hpp"
 
 namespace gradus {
 namespace detail {

@@ -6,7 +6,7 @@
 #include <array>
 #include <type_traits>
 
-#include "gradus/ops/linear.hpp"
+#include "gradus/ops/fused/linear.hpp"
 #include "gradus/ops/pool.hpp"
 
 namespace gradus {

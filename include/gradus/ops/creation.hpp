@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "gradus/autograd/tensor.hpp"
+#include "gradus/autograd/autograd.hpp"
 
 namespace gradus {
 

@@ -3,9 +3,9 @@
 // Division with rounding, and its remainders, for integers and floating-point numbers. Either operand may be a
 // number.
 
-#include "gradus/ops/arithmetic.hpp"
 #include "gradus/ops/compare.hpp"
 #include "gradus/ops/creation.hpp"
+#include "gradus/ops/operators.hpp"
 
 namespace gradus {
 namespace detail {

@@ -4,7 +4,7 @@
 
 #include "gradus/autograd/rerun.hpp"
 #include "gradus/kernels/dropout.hpp"
-#include "gradus/ops/arithmetic.hpp"
+#include "gradus/ops/operators.hpp"
 
 namespace gradus {
 

@@ -2,9 +2,9 @@
 
 // Indexing: gather, index_select, index_sum and embedding. Gradients of a repeated index add up.
 
-#include "gradus/autograd/shadow.hpp"
+#include "gradus/autograd/bf16_weights.hpp"
 #include "gradus/kernels/select.hpp"
-#include "gradus/ops/summation.hpp"
+#include "gradus/ops/support/summation.hpp"
 
 namespace gradus {
 namespace detail {

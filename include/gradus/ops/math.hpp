@@ -2,7 +2,7 @@
 
 // Elementwise mathematics. The step functions sign, floor, ceil and round have no gradient.
 
-#include "gradus/ops/elementwise.hpp"
+#include "gradus/ops/support/elementwise.hpp"
 
 namespace gradus {
 namespace detail {

@@ -2,8 +2,8 @@
 
 // The matrix product, with broadcasting over batch axes.
 
-#include "gradus/ops/mismatch.hpp"
-#include "gradus/ops/summation.hpp"
+#include "gradus/ops/support/mismatch.hpp"
+#include "gradus/ops/support/summation.hpp"
 
 namespace gradus {
 namespace detail {

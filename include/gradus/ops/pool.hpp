@@ -3,7 +3,7 @@
 // Max and average pooling over the last axis, or the last two. Any axes before them are kept.
 
 #include "gradus/ops/index.hpp"
-#include "gradus/ops/sliding_window.hpp"
+#include "gradus/ops/support/sliding_window.hpp"
 
 namespace gradus {
 

@@ -3,8 +3,8 @@
 // Reductions take one axis or a list. An empty list means all axes.
 
 #include "gradus/kernels/squares.hpp"
-#include "gradus/ops/arithmetic.hpp"
 #include "gradus/ops/math.hpp"
+#include "gradus/ops/operators.hpp"
 
 namespace gradus {
 namespace detail {
@@ -108,7 +108,7 @@ struct VarOrNormBackward {
   }
 };
 
-struct VarOrNormTwin {
+struct VarOrNormForm {
   Statistic kind;
   Reduction reduction;
   double divisor;
@@ -135,7 +135,7 @@ Tensor<T, D> var_or_norm(const char* op, Statistic kind, const Tensor<T, D>& x, 
   return record(op, map<T>(op, VarOrNormResult{is_root}, mean_square, scale).reshape(reduction.result), inputs(x),
                 differentiable([=, x = Saved(x)](const auto& dy, auto dx) {
                   if (creates_graph())
-                    return backward_through(VarOrNormTwin{kind, reduction, by}, dy, Operand{dx, *x});
+                    return backward_through(VarOrNormForm{kind, reduction, by}, dy, Operand{dx, *x});
                   dx += map<T>("backward", VarOrNormBackward{is_root, by}, dy.reshape(scale.shape()), mean_square,
                                scale, d, residual_mean);
                 }));
@@ -193,4 +193,24 @@ Tensor<T, D> cumsum(const Tensor<T, D>& x, Index axis) {
   return detail::running_sum(x, detail::checked_axis("cumsum", axis, x.shape()), false);
 }
 
+namespace detail {
+
+/// Where x is 0 so is the gradient, as in the fused norms.
+template <std::floating_point A, Device D>
+Tensor<A, D> power_or_zero(const Tensor<A, D>& x, double exponent) {
+  const auto is_zero = x == 0;
+  return where(is_zero, 0, pow(where(is_zero, 1, x), exponent));
+}
+
+template <std::floating_point A, Device D>
+Tensor<A, D> compose(const VarOrNormForm& form, const std::vector<Tensor<A, D>>& x) {
+  const Shape& kept = form.reduction.kept;
+  const Tensor<A, D> d = form.kind == Statistic::kNorm
+                             ? x[0]
+                             : x[0] - sum_to(x[0], kept) * (1 / static_cast<double>(form.reduction.count));
+  const auto mean_square = sum_to(d * d, kept).reshape(form.reduction.result) * (1 / form.divisor);
+  return form.kind == Statistic::kVariance ? mean_square : power_or_zero(mean_square, 0.5);
+}
+
+}  // namespace detail
 }  // namespace gradus

@@ -2,25 +2,11 @@
 
 // The base of every optimiser: parameter groups, learning rates, clipping and state.
 
-#include <algorithm>
-#include <functional>
-#include <string>
-#include <vector>
-
 #include "gradus/optim/adamw_rule.hpp"
+#include "gradus/optim/parameter_list.hpp"
 #include "gradus/optim/soft_threshold.hpp"
 
 namespace gradus::optim {
-
-/// Plain tensors as parameters, named by their position.
-template <std::floating_point P, Device D>
-nn::Parameters<P, D> as_parameters(std::initializer_list<Tensor<P, D>> tensors) {
-  nn::Parameters<P, D> parameters;
-  for (const auto& tensor : tensors)
-    parameters.push_back(
-        {std::to_string(parameters.size()), tensor, tensor.rank() >= 2 ? nn::Role::kMatrix : nn::Role::kOther});
-  return parameters;
-}
 
 /// Groups of parameters, each with its own rule and options, under one schedule and one clipping.
 /// A step whose gradient or loss is not finite changes nothing.
@@ -124,43 +110,8 @@ class Optimizer {
            current.lr = lr;
            detail::Rule<Options>::update(current, slots, control);
          }});
-    for (const auto& parameter : parameters) {
-      if (parameter.is_frozen || !check_new_parameter(parameter)) continue;
-      detail::Slot<P, D> slot{parameter};
-      slot.parameter.name = unique_name(parameter.name);
-      detail::Rule<Options>::prepare(options, slot);
-      groups_.back().slots.push_back(std::move(slot));
-    }
-  }
-
-  /// Validates a parameter. Returns false if the newest group already has it, as with tied weights.
-  bool check_new_parameter(const nn::Parameter<P, D>& parameter) const {
-    const auto &value = parameter.value, &live = parameter.live;
-    require(value.is_leaf() && value.is_contiguous(), "optimizer",
-            "a parameter must be a contiguous leaf, and '{}' is not", parameter.name);
-    if (live.defined()) {
-      const bool fits = value.rank() == 2 &&
-                        (live.shape() == value.shape().with(0, 1) || live.shape() == value.shape().with(1, 1));
-      require(fits && live.is_contiguous(), "optimizer",
-              "a live mask must be one contiguous row or column; got {} for '{}', {}", live.shape(), parameter.name,
-              value.shape());
-    }
-    for (const Group& group : groups_) {
-      if (std::none_of(group.slots.begin(), group.slots.end(),
-                       [&](const auto& slot) { return slot.parameter.value.is(value); }))
-        continue;
-      require(&group == &groups_.back(), "optimizer", "a parameter may be in only one group; got '{}' twice",
-              parameter.name);
-      return false;
-    }
-    return true;
-  }
-
-  /// Two modules may both have a "weight".
-  std::string unique_name(const std::string& name) {
-    const auto earlier = std::count(names_.begin(), names_.end(), name);
-    names_.push_back(name);
-    return earlier == 0 ? name : name + "#" + std::to_string(earlier);
+    for (const auto& parameter : parameters_.admit(parameters))
+      detail::Rule<Options>::prepare(options, groups_.back().slots.emplace_back(detail::Slot<P, D>{parameter}));
   }
 
   static void collect_with_grad(const Group& group, detail::Slots<P, D>& slots) {
@@ -170,7 +121,7 @@ class Optimizer {
   }
 
   std::vector<Group> groups_;
-  std::vector<std::string> names_;
+  detail::ParameterList<P, D> parameters_;
   Tensor<double, D> control_ = ones<double, D>({3});  // A StepControl
   Tensor<P, D> norm_;                                 // Defined between clipping and the step
   double max_norm_ = 0;

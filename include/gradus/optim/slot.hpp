@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "gradus/autograd/shadow.hpp"
+#include "gradus/autograd/bf16_weights.hpp"
 #include "gradus/kernels/update.hpp"
 #include "gradus/nn/parameter.hpp"
 #include "gradus/ops/math.hpp"
@@ -54,9 +54,9 @@ UpdateEntry<P> update_entry(const Slot<P, D>& slot, Access access) {
   entry.width = kFlatWidth;
   if (access == Access::kReadGradients) return entry;
 
-  const auto [weights, shadow] = open_for_update(value);
+  const auto [weights, bf16_copy] = open_for_update(value);
   entry.weights = weights;
-  entry.shadow = shadow;
+  entry.bf16_copy = bf16_copy;
   entry.first = slot.first.defined() ? slot.first.mutable_data() : nullptr;
   if (!slot.states.empty()) entry.first = slot.states[0].mutable_data();
   entry.second = slot.second.defined() ? slot.second.mutable_data() : nullptr;
@@ -76,7 +76,7 @@ UpdateEntry<P> update_entry(const Slot<P, D>& slot, Access access) {
   entry.size = (end_row - first_row) * row_size;
   entry.weights += first_row * row_size;
   entry.gradient += first_row * row_size;
-  if (entry.shadow != nullptr) entry.shadow += first_row * row_size;
+  if (entry.bf16_copy != nullptr) entry.bf16_copy += first_row * row_size;
   if (entry.active_rows != nullptr) entry.active_rows += first_row;
   return entry;
 }

@@ -7,7 +7,8 @@
 
 #include "gradus/io/safetensors.hpp"
 #include "gradus/nn/module.hpp"
-#include "gradus/train/shards.hpp"
+#include "gradus/train/checkpoint_migration.hpp"
+#include "gradus/train/parallel/shards.hpp"
 
 namespace gradus {
 
@@ -100,7 +101,9 @@ class Checkpoint {
   template <std::floating_point P, Device D>
   void restore(const nn::ModuleOf<P, D>& model, const optim::Optimizer<P, D>& optimizer) const {
     require_frozen_weights(model);
-    io::load_state(file_, detail::training_state(model, optimizer.state()));
+    auto state = detail::training_state(model, optimizer.state());
+    for (auto& entry : state) entry.name = stored_name(model, entry.name);
+    io::load_state(file_, state);
   }
 
   template <std::floating_point P, Device D>
@@ -110,12 +113,21 @@ class Checkpoint {
     if (of_model.size() + shards.entry_count() != file_.names().size())
       detail::reject_file(path(), "its tensors are not those of this model and optimiser");
     for (const auto& entry : of_model)
-      std::visit([&](const auto& tensor) { file_.read_into(entry.name, tensor); }, entry.value);
-    shards.restore(
-        [&](const std::string& name, const auto& tensor) { file_.read_into("optimizer." + name, tensor); });
+      std::visit([&](const auto& tensor) { file_.read_into(stored_name(model, entry.name), tensor); }, entry.value);
+    shards.restore([&](const std::string& name, const auto& tensor) {
+      file_.read_into(stored_name(model, "optimizer." + name), tensor);
+    });
   }
 
  private:
+  template <std::floating_point P, Device D>
+  std::string stored_name(const nn::ModuleOf<P, D>& model, const std::string& name) const {
+    if (file_.contains(name)) return name;
+    const std::size_t start = name.find('.') + 1;  // After "model." or "optimizer."
+    return name.substr(0, start) +
+           detail::name_in_first_release(detail::ModuleInternals::members(model), name.substr(start));
+  }
+
   template <std::floating_point P, Device D>
   void require_frozen_weights(const nn::ModuleOf<P, D>& model) const {
     if (!fits_frozen_weights(model))

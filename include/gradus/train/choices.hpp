@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "gradus/data/records.hpp"
+#include "gradus/data/corpus/records.hpp"
 #include "gradus/data/tokenizer.hpp"
-#include "gradus/nn/gpt.hpp"
+#include "gradus/nn/language_model.hpp"
 
 namespace gradus::train {
 
@@ -66,11 +66,11 @@ inline Index longest_question(const std::vector<Question>& questions) {
 }
 
 /// `window` is the most tokens that the model sees; its context, if 0.
-template <Floating T, Device D>
-ChoiceScore score_choices(const nn::Gpt<T, D>& model, const std::vector<Question>& questions, Index window = 0,
+template <nn::LanguageModel Model>
+ChoiceScore score_choices(const Model& model, const std::vector<Question>& questions, Index window = 0,
                           const std::function<void(const ChoiceScore&)>& on_progress = {}) {
-  using Ids = Tensor<Index, D>;
-  if (window == 0) window = model.config().context;
+  using Ids = detail::IdsOf<Model>;
+  if (window == 0) window = model.context();
   const nn::Inference inference(model);
   ChoiceScore score;
   for (const auto& [context, endings, label] : questions) {
@@ -83,17 +83,16 @@ ChoiceScore score_choices(const nn::Gpt<T, D>& model, const std::vector<Question
 
     // The endings share the context's keys and values, but for its last token, which predicts their first.
     const std::span<const Index> shared(context.end() - kept, context.end() - 1);
-    nn::KvCache<T, D> after_context;
-    if (!shared.empty()) model.hidden(Ids::from({1, kept - 1}, shared), &after_context);
+    detail::CacheOf<Model> after_context;
+    if (!shared.empty()) detail::last_logits(model, Ids::from({1, kept - 1}, shared), after_context);
     std::vector<double> sums, means;
     for (const auto& ending : endings) {
       std::vector<Index> ids{context.back()};
       ids.insert(ids.end(), ending.begin(), ending.end() - 1);
       const Shape shape{1, std::ssize(ending)};
-      nn::KvCache<T, D> cache = after_context;
-      const double nats =
-          cross_entropy(model(Ids::from(shape, ids), &cache), Ids::from(shape, ending), {.reduce = Reduce::kSum})
-              .item();
+      auto cache = after_context;
+      const auto logits = detail::continued_logits(model, Ids::from(shape, ids), cache);
+      const double nats = cross_entropy(logits, Ids::from(shape, ending), {.reduce = Reduce::kSum}).item();
       require(detail::is_finite(nats), "evaluate", "the loss is {}; the weights may be damaged", nats);
       sums.push_back(nats);
       means.push_back(nats / static_cast<double>(ending.size()));

@@ -7,8 +7,8 @@
 #include "gradus/core/function_ref.hpp"
 #include "gradus/io/checksum.hpp"
 #include "gradus/nn/module.hpp"
-#include "gradus/train/gradient_buckets.hpp"
-#include "gradus/train/shards.hpp"
+#include "gradus/train/parallel/gradient_buckets.hpp"
+#include "gradus/train/parallel/shards.hpp"
 
 namespace gradus::detail {
 

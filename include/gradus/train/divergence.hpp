@@ -19,7 +19,11 @@ std::string find_cause(const Diverged& failure, const Trainer<T, D, Model, Batch
     if (failure.validation) {
       options.validate(*failure.validation);
     } else {
-      trainer.compute_gradients(failure.step);
+      const Recipe& recipe = trainer.recipe();  // The passes of all processes
+      const Batch batch = trainer.source()(failure.step * recipe.sequences_in_step(), recipe.sequences_in_step());
+      trainer.model.zero_grad();
+      for (Index pass = 0; pass < recipe.accumulate; ++pass)
+        trainer.forward(batch.part(pass, recipe.accumulate)).backward();
     }
   };
   // Dropout must draw what it drew before. One more run shows how far to wind its counters back.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "gradus/data/loader.hpp"
-#include "gradus/nn/gpt.hpp"
+#include "gradus/nn/language_model.hpp"
 
 namespace gradus::detail {
 
@@ -30,23 +30,54 @@ data::Batch<D> read_documents(const data::TokenStream& tokens, std::span<const I
   return {Tensor<Index, D>::from({std::ssize(starts), 2, time}, inputs), batch.targets};
 }
 
-/// The loss of a plain batch, or of one with its documents' numbers.
-template <Floating T, Device D>
-Tensor<Wide<T>, D> loss_by_documents(const nn::Gpt<T, D>& model, const data::Batch<D>& batch,
-                                     CrossEntropyOptions options = {}) {
-  if (batch.inputs.rank() == 2) return model.loss(batch.inputs, batch.targets, options);
-  return model.loss({.ids = batch.inputs.select(1, 0), .document_ids = batch.inputs.select(1, 1)}, batch.targets,
-                    options);
+template <class Model>
+std::optional<Index> separator_of(const Model& model) {
+  if constexpr (requires { model.document_separator(); }) return model.document_separator();
+  return std::nullopt;
+}
+
+/// The loss of a batch that has its documents' numbers.
+template <class Model, Device D>
+Tensor<typename Model::parameter_type, D> loss_by_documents(const Model& model, const data::Batch<D>& batch,
+                                                            CrossEntropyOptions options = {}) {
+  if constexpr (requires(typename Model::Inputs inputs) { model.loss(inputs, batch.targets, options); }) {
+    const typename Model::Inputs inputs{.ids = batch.inputs.select(1, 0),
+                                        .document_ids = batch.inputs.select(1, 1)};
+    return model.loss(inputs, batch.targets, options);
+  }
+  fail("train", "these documents need a model with `loss(inputs, targets, options)`, as Gpt has");
+}
+
+/// Of either kind of batch.
+template <class Model, Device D>
+Tensor<typename Model::parameter_type, D> mean_loss(const Model& model, const data::Batch<D>& batch) {
+  if (batch.inputs.rank() == 3) return loss_by_documents(model, batch);
+  return cast<typename Model::parameter_type>(model.loss(batch.inputs, batch.targets));
+}
+
+/// The sum over either kind of batch, by the model's own `loss` if it has one.
+template <nn::LanguageModel Model, Device D>
+double total_loss(const Model& model, const data::Batch<D>& batch) {
+  const CrossEntropyOptions each{.reduce = Reduce::kNone};
+  const auto added = [](const auto& losses) {
+    double total = 0;
+    for (const double nats : losses.to_vector()) total += nats;
+    return total;
+  };
+  if (batch.inputs.rank() == 3) return added(loss_by_documents(model, batch, each));
+  if constexpr (requires { model.loss(batch.inputs, batch.targets, each); }) {
+    return added(model.loss(batch.inputs, batch.targets, each));
+  } else if constexpr (requires { model.loss(batch.inputs, batch.targets); }) {
+    return added(mean_loss(model, batch)) * static_cast<double>(batch.targets.numel());
+  } else {
+    return added(cross_entropy(model(batch.inputs), batch.targets, each));
+  }
 }
 
 /// The loader's batches, as this model needs them.
 template <Device D, class Model>
 auto batches_for(const Model& model, const data::Loader& loader, std::optional<Index> separator) {
-  if constexpr (requires { model.document_separator(); }) {
-    if (!separator) separator = model.document_separator();
-  } else {
-    separator.reset();
-  }
+  if (!separator) separator = separator_of(model);
   return [=](Index first, Index count) {
     return read_documents<D>(loader.tokens(), loader.starts(first, count), loader.context(), separator);
   };

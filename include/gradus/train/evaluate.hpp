@@ -30,11 +30,11 @@ struct EvaluateOptions {
 };
 
 /// Cuts the tokens into consecutive windows, and scores every token but the first exactly once.
-template <Floating T, Device D>
-Score evaluate(const nn::Gpt<T, D>& model, const data::TokenStream& tokens, const EvaluateOptions& options = {}) {
+template <nn::LanguageModel Model>
+Score evaluate(const Model& model, const data::TokenStream& tokens, const EvaluateOptions& options = {}) {
   require(tokens.size() >= 2, "evaluate", "{} has {} tokens, and scoring needs at least 2", tokens.name(),
           tokens.size());
-  const Index context = options.context > 0 ? options.context : model.config().context;
+  const Index context = options.context > 0 ? options.context : model.context();
   const Index batch = options.batch > 0 ? options.batch : detail::ceil_div(4096, context);
   const Index windows = (tokens.size() - 1) / context, rest = (tokens.size() - 1) % context;
   const Index chosen =
@@ -43,9 +43,9 @@ Score evaluate(const nn::Gpt<T, D>& model, const data::TokenStream& tokens, cons
   const nn::Inference inference(model);
   Score score;
   const auto add = [&](const std::vector<Index>& starts, Index time) {
-    const auto rows = detail::read_documents<D>(tokens, starts, time, model.document_separator());
-    for (const double nats : detail::loss_by_documents(model, rows, {.reduce = Reduce::kNone}).to_vector())
-      score.nats += nats;
+    const auto rows =
+        detail::read_documents<typename Model::device_type>(tokens, starts, time, detail::separator_of(model));
+    score.nats += detail::total_loss(model, rows);
     score.tokens += rows.targets.numel();
     if (options.on_progress) options.on_progress(score);
   };

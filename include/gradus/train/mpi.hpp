@@ -9,7 +9,7 @@
 
 #include <algorithm>
 
-#include "gradus/train/processes.hpp"
+#include "gradus/train/parallel/processes.hpp"
 
 namespace gradus::train {
 

@@ -54,10 +54,14 @@ io::Metadata identity_of(const AnyTrainer& trainer) {
   add("final_factor", r.final_factor);
   add("neuron_beta2", r.neuron_beta2);
   add("table_lr_factor", r.table_lr_factor);
-  if constexpr (requires { trainer.model.document_separator(); }) {
+  if constexpr (requires {
+                  trainer.model.document_separator();
+                  trainer.model.config().stack;
+                }) {
     add("document_separator", trainer.model.document_separator().value_or(-1));
     add("ffn", trainer.model.config().ffn);
     add("attention", trainer.model.config().attention);
+    if (trainer.model.config().stack != "standard") add("stack", trainer.model.config().stack);
     add("dropout", trainer.model.config().dropout);
   }
   add("data", batches_checksum(trainer) + trainer.tokens().verify(std::numeric_limits<Index>::max()));

@@ -15,8 +15,8 @@
 #include "gradus/train/evaluate.hpp"
 #include "gradus/train/run_identity.hpp"
 #include "gradus/train/stop_request.hpp"
+#include "gradus/train/stoppable_step.hpp"
 #include "gradus/train/store.hpp"
-#include "gradus/train/trainer.hpp"
 
 namespace gradus::train {
 
@@ -56,14 +56,14 @@ struct SessionOptions {
 };
 
 template <class AnyTrainer>
-requires requires(AnyTrainer trainer) { trainer.step_unless(0, nullptr); } class Session {
+requires requires(AnyTrainer trainer) { trainer.step(0); } class Session {
  public:
   /// Resumes from the store's latest checkpoint, or else saves a first one. Both arguments must outlive it.
   Session(AnyTrainer& trainer, Store& store, SessionOptions options = {})
-      : trainer_(trainer), processes_(trainer.processes()), store_(store), options_(std::move(options)) {
+      : trainer_(trainer), processes_(trainer.replicas.processes), store_(store), options_(std::move(options)) {
     store.identify([&] { return detail::identity_of(trainer); });
     const auto resumed = store.resume(processes_, [&](const Checkpoint& checkpoint) {
-      if (trainer.shards() != nullptr) return checkpoint.restore(trainer.model, *trainer.shards());
+      if (trainer.replicas.shards) return checkpoint.restore(trainer.model, *trainer.replicas.shards);
       checkpoint.restore(trainer.model, trainer.optimizer);
     });
     state_ = resumed.value_or(SessionState{});
@@ -89,7 +89,8 @@ requires requires(AnyTrainer trainer) { trainer.step_unless(0, nullptr); } class
   void step() {
     require(!finished(), "train", "the session has finished, at step {}", state_.step);
     const detail::Stopwatch clock;
-    const std::optional<StepResult> result = trainer_.step_unless(state_.step, [&] { return poll_stop(); });
+    const std::optional<StepResult> result =
+        detail::step_unless(trainer_, state_.step, [&] { return poll_stop(); });
     if (!result) return;
     const detail::Unobserved between_steps;  // A profiler sees only the updates.
     record(*result, clock.seconds());
@@ -190,12 +191,12 @@ requires requires(AnyTrainer trainer) { trainer.step_unless(0, nullptr); } class
     const detail::Stopwatch clock;
     // A finite step can still leave weights that overflow, and they must not replace a good checkpoint.
     if (state_.step > 0) validate(1, false);
-    if (!trainer_.is_in_sync()) {
+    if (!trainer_.replicas.are_in_sync()) {
       throw TrainingError(fmt::format(
           "the processes' weights differ after step {}; run them all on one kind of CPU or GPU", state_.step));
     }
     saved_step_ = state_.step;
-    const auto* shards = trainer_.shards();
+    const auto* shards = trainer_.replicas.shards.get();
     const auto gathered = shards != nullptr ? std::optional(shards->gather()) : std::nullopt;
     if (!processes_.leads()) return;
     store_.save(state_, [&](const io::Path& file, const io::Metadata& notes) {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "gradus/train/metrics_log.hpp"
-#include "gradus/train/processes.hpp"
+#include "gradus/train/parallel/processes.hpp"
 #include "gradus/train/run_folder.hpp"
 
 namespace gradus::train {

@@ -26,8 +26,8 @@ TEST_CASE("20 steps of each feedforward variant in float") {
   check_training<float>(with_modern_switches(tiny_gpt("swiglu")), {.optimizer = "adamw"}, 1e-4);
   check_training<float>(tiny_gpt("swiglu"), {.recompute = true, .optimizer = "adamw"}, 1e-4);
   check_training<float>(tiny_gpt(), {.optimizer = "adamw"}, 1e-4);
-  check_training<float>(tiny_gpt("dsmfn:mask=learned:combine=sum"),
-                        {.recompute = true, .optimizer = "adamw"}, 1e-4);
+  check_training<float>(tiny_gpt("dsmfn:mask=learned:combine=sum"), {.recompute = true, .optimizer = "adamw"},
+                        1e-4);
 }
 
 TEST_CASE("20 steps of DSMFN's other readings") {

@@ -2,9 +2,9 @@
 
 #include "emulator/machine.hpp"
 
+#include "common/settings/memory.hpp"
 #include "cuda/trainer.hpp"
-#include "gradus/train/memory.hpp"
-#include "gradus/train/tensor_sums.hpp"
+#include "gradus/train/parallel/tensor_sums.hpp"
 #include "support/programs.hpp"
 #include "support/twin_process.hpp"
 

@@ -36,15 +36,16 @@ std::vector<Launch> count_step(const std::string& name, unsigned sampled_blocks)
   cuda::on_attention_fallback(
       [](const std::string& reason) { fail("roofline", "attention is not fused: {}", reason); });
   const bool is_gpt2 = name == "gpt2";
-  const nn::Gpt<bf16, Cuda> model({.arch = is_gpt2 ? "gpt2" : "llama",
-                                   .vocab = kVocab,
-                                   .context = kContext,
-                                   .layers = 12,
-                                   .dim = 768,
-                                   .heads = 12,
-                                   .hidden = is_gpt2 ? 3072 : 2048,
-                                   .ffn = is_gpt2 ? "gelu" : (name == "swiglu" ? "swiglu" : "dsmfn:mask=learned:router_stats=input")},
-                                  nn::Init::blank());
+  const nn::Gpt<bf16, Cuda> model(
+      {.arch = is_gpt2 ? "gpt2" : "llama",
+       .vocab = kVocab,
+       .context = kContext,
+       .layers = 12,
+       .dim = 768,
+       .heads = 12,
+       .hidden = is_gpt2 ? 3072 : 2048,
+       .ffn = is_gpt2 ? "gelu" : (name == "swiglu" ? "swiglu" : "dsmfn:mask=learned:router_stats=input")},
+      nn::Init::blank());
   auto optimizer = train::make_optimizer(model.parameters(), {.optimizer = "adamw"});
   Rng rng{2};
   const auto ids = to_device<Cuda>(randint(0, kVocab, {kBatch, kContext}, rng));

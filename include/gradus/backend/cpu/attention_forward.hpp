@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "gradus/backend/cpu/attention_tile.hpp"
-#include "gradus/backend/cpu/gemv.hpp"
+#include "gradus/backend/cpu/gemm/gemv.hpp"
 
 namespace gradus::cpu::detail {
 

@@ -3,7 +3,7 @@
 // Attention works on transposed tiles, [keys, queries], with one query in each vector lane. Softmax then needs no
 // sums across lanes, and a tile of probabilities is already the right operand of the next product.
 
-#include "gradus/backend/cpu/amx.hpp"
+#include "gradus/backend/cpu/gemm/amx.hpp"
 #include "gradus/backend/cpu/head_rows.hpp"
 
 namespace gradus::cpu::detail {

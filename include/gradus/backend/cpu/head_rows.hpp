@@ -2,7 +2,7 @@
 
 // Packed copies of one attention head's rows, for the tile kernel.
 
-#include "gradus/backend/cpu/gemm_pack.hpp"
+#include "gradus/backend/cpu/gemm/gemm_pack.hpp"
 #include "gradus/backend/cpu/memory.hpp"
 
 namespace gradus::cpu::detail {

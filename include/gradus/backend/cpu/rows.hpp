@@ -58,7 +58,7 @@ struct VectorTeam {
   using L = Lanes<A>;
   using R = typename L::R;
 
-  GRADUS_HOST_DEVICE bool leads() const { return true; }
+  GRADUS_HOST_DEVICE bool is_first() const { return true; }
   GRADUS_HOST_DEVICE void sync() const {}
 
   template <class Body>

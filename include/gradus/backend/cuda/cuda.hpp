@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "gradus/backend/cuda/fused_attention.hpp"
+#include "gradus/backend/cuda/attention/fused_attention.hpp"
 #include "gradus/backend/cuda/graph.hpp"
 #include "gradus/backend/cuda/indexing.hpp"
 #include "gradus/backend/device.hpp"

@@ -48,7 +48,7 @@ struct ThreadTeam {
   static constexpr bool kIsThreads = true;
   int member, size;
 
-  GRADUS_HOST_DEVICE bool leads() const { return member == 0; }
+  GRADUS_HOST_DEVICE bool is_first() const { return member == 0; }
 
   GRADUS_HOST_DEVICE void sync() const {
     if (size == kWarp) {

@@ -84,7 +84,7 @@ struct OpCase {
   const char* shapes;  ///< See Draw::shapes.
   Domain domain;
   Function op;
-  Function twin = nullptr;  ///< The same function from basic ops, for a fused one.
+  Function composed = nullptr;  ///< The same function from basic ops, for a fused one.
   bool has_gradient = true;
 };
 

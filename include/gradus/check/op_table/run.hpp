@@ -74,8 +74,8 @@ OpResult run_op(const OpCase<T, D>& entry, const Draw& draw, int passes = 1,
 }
 
 template <Floating T, Device D>
-OpResult run_twin(OpCase<T, D> entry, const Draw& draw, CaseFunction<T, D> function = op_itself<T, D>) {
-  entry.op = entry.twin;
+OpResult run_composed_form(OpCase<T, D> entry, const Draw& draw, CaseFunction<T, D> function = op_itself<T, D>) {
+  entry.op = entry.composed;
   return run_op(entry, draw, 1, function);
 }
 

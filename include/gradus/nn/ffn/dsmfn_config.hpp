@@ -6,8 +6,8 @@
 #include <cmath>
 #include <vector>
 
-#include "gradus/nn/sublayer.hpp"
-#include "gradus/ops/gated.hpp"
+#include "gradus/nn/gpt/sublayer.hpp"
+#include "gradus/ops/fused/gated.hpp"
 
 namespace gradus::nn {
 
@@ -49,7 +49,7 @@ struct DsmfnConfig {
     const std::string& router = variant.choice("router", {"mlp", "uniform", "linear", "both"});
     has_router = router == "mlp" || router == "both";
     has_linear_router = router == "linear" || router == "both";
-    routes_on_stream = variant.choice("router_stats", {"input", "residual"}) == "residual";
+    routes_on_residual = variant.choice("router_stats", {"input", "residual"}) == "residual";
     router_hidden = variant.integer("router_hidden", 1, 1 << 16);
     router_lr = variant.number("router_lr", 0, 1e3);
     router_gain = variant.number("router_gain", 0, 1e6);
@@ -103,7 +103,7 @@ struct DsmfnConfig {
   double density, score_lr, ramp_start, ramp_end, router_lr, router_gain;
   Combine combine;
   Mask mask = Mask::kLearned;
-  bool has_router, routes_on_stream;  ///< Of f, the paper's router
+  bool has_router, routes_on_residual;  ///< Of f, the paper's router
   bool has_linear_router, has_full_width;
   Index active;
   double mask_start, l1, balance;

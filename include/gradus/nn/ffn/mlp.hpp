@@ -2,10 +2,10 @@
 
 // The two-layer feedforward block, with any activation.
 
+#include "gradus/nn/gpt/sublayer.hpp"
 #include "gradus/nn/linear.hpp"
-#include "gradus/nn/sublayer.hpp"
 #include "gradus/ops/activation.hpp"
-#include "gradus/ops/gelu_mlp.hpp"
+#include "gradus/ops/fused/gelu_mlp.hpp"
 
 namespace gradus::nn {
 
@@ -22,17 +22,18 @@ class Mlp final : public Ffn<T, D> {
     this->add(up_, down_);
   }
 
-  Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& /*stream*/) override {
+  Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& /*residual*/) override {
     return add_to_stream(x, {});
   }
 
-  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override {
+  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& residual) override {
     if constexpr (std::same_as<Activation, GeluTanh> && detail::HasEpilogues<D, T>) {
       // An observer, such as a tap or a gradient check, must see the same ops on every device.
-      if (detail::autograd_state().observer == nullptr && !up_.is_adapted() && !down_.is_adapted())
-        return detail::gelu_mlp(x, up_.weight, up_.bias, down_.weight, down_.bias, stream);
+      if (detail::autograd_state().observer == nullptr && !detail::is_unfused() && !up_.is_adapted() &&
+          !down_.is_adapted())
+        return detail::gelu_mlp(x, up_.weight, up_.bias, down_.weight, down_.bias, residual);
     }
-    return down_(tap("units", unary<Activation>("activation", up_(x))), stream);
+    return down_(tap("units", unary<Activation>("activation", up_(x))), residual);
   }
 
  private:

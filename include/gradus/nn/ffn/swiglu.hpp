@@ -2,9 +2,9 @@
 
 // The SwiGLU feedforward layer, as in Llama.
 
+#include "gradus/nn/gpt/sublayer.hpp"
 #include "gradus/nn/linear.hpp"
-#include "gradus/nn/sublayer.hpp"
-#include "gradus/ops/gated.hpp"
+#include "gradus/ops/fused/gated.hpp"
 
 namespace gradus::nn {
 
@@ -21,15 +21,16 @@ class SwiGlu final : public Ffn<T, D> {
                  {.bias = false, .deviation = config.init_deviation}),
         down_(config.hidden, config.dim, init / "down_proj",
               {.bias = false, .deviation = config.residual_deviation()}) {
-    this->add(gate_up_.parts[0], gate_up_.parts[1], down_);
+    this->add(gate_up_, down_);
   }
 
-  Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& /*stream*/) override {
+  Tensor<T, D> forward(const Tensor<T, D>& x, const Tensor<T, D>& /*residual*/) override {
     return add_to_stream(x, {});
   }
 
-  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& stream) override {
-    return down_.on_remade([gate_up = Saved(gate_up_(x))] { return tap("units", gated<Silu>(*gate_up)); }, stream);
+  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const Tensor<T, D>& residual) override {
+    return down_.on_recomputed([gate_up = Saved(gate_up_(x))] { return tap("units", gated<Silu>(*gate_up)); },
+                               residual);
   }
 
  private:

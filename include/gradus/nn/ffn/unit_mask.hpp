@@ -23,7 +23,7 @@ struct TopKMask {
       const auto other = at.load(branch);
       return indicator<decltype(at.column())>(other > score || (other == score && at.column() < position));
     });
-    if (team.leads()) mask[unit] = rank < static_cast<A>(kept) ? 1 : 0;
+    if (team.is_first()) mask[unit] = rank < static_cast<A>(kept) ? 1 : 0;
   }
 };
 
