@@ -26,6 +26,7 @@ constexpr std::array kWorkloads{
     Workload{"long", "llama", "swiglu", 4, 256, 4, 768, 8192, 1, 2048},
     Workload{"gpt2-124m", "gpt2", "gelu", 12, 768, 12, 3072, 50257, 4, 64},
     Workload{"gpu-gpt2-124m", "gpt2", "gelu", 12, 768, 12, 3072, 50257, 64, 1024},
+    Workload{"gpu-swiglu-124m", "llama", "swiglu", 12, 768, 12, 2048, 50257, 64, 1024},
     Workload{"gpu-dsmfn-124m", "llama", kLearningDsmfn, 12, 768, 12, 2048, 50257, 64, 1024},
 };
 

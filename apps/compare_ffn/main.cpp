@@ -2,6 +2,7 @@
 // The models are here; the planning, the statistics and the report are beside this file.
 
 #include "common/cli/dispatch.hpp"
+#include "common/settings/flops.hpp"
 #include "compare_ffn/report.hpp"
 
 namespace {
@@ -22,24 +23,10 @@ nn::Gpt<T, D> initial_model(const apps::Plan& plan) {
   return model;
 }
 
-/// Those that a token uses: no mask has switched them off, and their branch is among the active ones.
 template <Floating T, Device D>
 Index live_parameters(const nn::Gpt<T, D>& model) {
-  const nn::Variant ffn(model.config().ffn);
-  const auto dsmfn = ffn.name() == "dsmfn" ? std::optional(nn::DsmfnConfig(ffn)) : std::nullopt;
   Index count = 0;
-  for (const auto& parameter : model.parameters()) {
-    const auto mask = parameter.live.defined() ? parameter.live.to_vector() : std::vector{1.0F};
-    const Index live =
-        parameter.value.numel() / std::ssize(mask) * (std::ssize(mask) - std::ranges::count(mask, 0.0F));
-    const auto is = [&](const char* layer) {
-      return parameter.name.ends_with(fmt::format(".mlp.{}.weight", layer));
-    };
-    const bool is_routed =
-        dsmfn && dsmfn->active > 0 &&
-        (is("gate_proj") || is("up_proj") || (is("down_proj") && dsmfn->combine == Combine::kConcat));
-    count += is_routed ? live * dsmfn->active / dsmfn->branches : live;
-  }
+  for (const auto& parameter : model.parameters()) count += apps::live_numbers(parameter, model.config());
   return count;
 }
 

@@ -1,12 +1,14 @@
 // Trains a GPT: a model, a loader, a trainer for one update, and a session for the whole run.
 
 #include "common/cli/dispatch.hpp"
+#include "common/settings/flops.hpp"
 #include "gradus/train/completions.hpp"
 #include "gradus/train/divergence.hpp"
 #include "train_gpt/best_model.hpp"
 #include "train_gpt/initial_model.hpp"
 #include "train_gpt/job_store.hpp"
 #include "train_gpt/launch.hpp"
+#include "train_gpt/peak.hpp"
 #include "train_gpt/reporter.hpp"
 
 namespace {
@@ -64,7 +66,10 @@ void train_gpt(apps::Job& job) {
   };
 
   apps::JobStore store(job, save_model, [&] { model.on_load(); });
-  apps::Reporter reporter(job, apps::count_parameters(model), D::synchronize);
+  apps::Reporter reporter(
+      job, apps::count_parameters(model),
+      {apps::flops_per_token(model), apps::peak_flops<T, D>(), [&] { return trainer.is_recorded(); }},
+      D::synchronize);
   const apps::BestModel<T, D> best(job, model);
   train::SessionOptions options = reporter.with_callbacks({.validate = validate,
                                                            .eval_every = job.eval_every,

@@ -5,6 +5,9 @@
 namespace gradus::apps {
 
 namespace {
+/// The first step fills caches and builds plans, and the second records a graph. Later ones replace their times.
+constexpr Index kPlanningSteps = 2;
+
 double real(Index count) { return static_cast<double>(count); }
 }  // namespace
 
@@ -17,7 +20,9 @@ train::SessionOptions Reporter::with_callbacks(train::SessionOptions options) {
   options.on_step = [this](const train::SessionState& state, const train::StepResult& /*result*/, double seconds) {
     if (profiler_) profiler_->lap("optimizer");
     state_ = state;
-    training_seconds_ += seconds;
+    if (state.step == first_step_ + kPlanningSteps + 1) timed_seconds_ = real(timed_steps_ = 0);
+    ++timed_steps_;
+    timed_seconds_ += seconds;
     progress_->update(state.step,
                       fmt::format("loss {:.4f}  {} tokens/s", state.train_loss, count_text(tokens_per_second())));
   };
@@ -80,7 +85,7 @@ void Reporter::summarize(Index kept_step, const std::optional<train::Score>& sco
 }
 
 double Reporter::tokens_per_second() const {
-  return state_.step == first_step_ ? 0 : real((state_.step - first_step_) * tokens_in_step()) / training_seconds_;
+  return timed_steps_ == 0 ? 0 : real(timed_steps_ * tokens_in_step()) / timed_seconds_;
 }
 
 void Reporter::print_result(Index kept_step, const std::optional<train::Score>& score,
@@ -94,6 +99,8 @@ void Reporter::print_result(Index kept_step, const std::optional<train::Score>& 
                ? (*job_.training_rows).*field + (*job_.validation_rows).*field
                : 0;
   };
+  const double flops_per_s = tokens_per_second() * workload_.flops_per_token;
+  const double peak_share = flops_per_s / (workload_.peak_flops * real(job_.processes.count));
   if (job_.common.json) {
     print_json({{"steps", state_.step},
                 {"tokens", state_.step * tokens_in_step()},
@@ -106,6 +113,10 @@ void Reporter::print_result(Index kept_step, const std::optional<train::Score>& 
                 {"dropped_examples", count_of(&data::PackedExamples::left_out)},
                 {"val_bits_per_byte", bits},
                 {"tokens_per_s", tokens_per_second()},
+                {"flops", real(state_.step * tokens_in_step()) * workload_.flops_per_token},
+                {"flops_per_s", flops_per_s},
+                {"peak_share", peak_share},
+                {"graph", workload_.is_recorded()},
                 {"seconds", job_.clock.seconds()},
                 {"device", job_.common.device},
                 {"dtype", job_.common.dtype},
@@ -114,10 +125,12 @@ void Reporter::print_result(Index kept_step, const std::optional<train::Score>& 
                 {"sample", sample ? Json(*sample) : Json()}});
   } else if (score) {
     if (sample) print(fmt::format("--- sample ---\n{}\n--------------\n", *sample));
-    print(fmt::format("Validation loss {:.4f}{} after {} steps, in {} at {} tokens/s\nThe model is in {}\n", loss,
-                      std::isfinite(bits) ? fmt::format(" ({:.3f} bits a byte)", bits) : "", kept_step,
-                      duration_text(job_.clock.seconds()), count_text(tokens_per_second()),
-                      job_.folder.model().string()));
+    print(fmt::format(
+        "Validation loss {:.4f}{} after {} steps, in {} at {} tokens/s and {:.3g} TFLOP/s{}\nThe model is in {}\n",
+        loss, std::isfinite(bits) ? fmt::format(" ({:.3f} bits a byte)", bits) : "", kept_step,
+        duration_text(job_.clock.seconds()), count_text(tokens_per_second()), flops_per_s / 1e12,
+        std::isfinite(peak_share) ? fmt::format(", {:.0f}% of the peak", 100 * peak_share) : "",
+        job_.folder.model().string()));
     if (kept_step < state_.step)
       print(fmt::format("The run went on to step {}, but validated worse there; --keep last saves that model\n",
                         state_.step));

@@ -15,11 +15,17 @@ struct ParameterCounts {
   Index all, trained = 0, sparse = 0;
 };
 
+/// What the steps' speed is measured against.
+struct Workload {
+  double flops_per_token, peak_flops;  ///< The second is of one device, and NaN if it is unknown.
+  std::function<bool()> is_recorded;
+};
+
 class Reporter {
  public:
   /// `synchronize` is the device's.
-  Reporter(const Job& job, ParameterCounts parameters, void (*synchronize)())
-      : job_(job), parameters_(parameters), synchronize_(synchronize) {}
+  Reporter(const Job& job, ParameterCounts parameters, Workload workload, void (*synchronize)())
+      : job_(job), parameters_(parameters), workload_(std::move(workload)), synchronize_(synchronize) {}
 
   train::SessionOptions with_callbacks(train::SessionOptions options);
 
@@ -42,10 +48,12 @@ class Reporter {
 
   const Job& job_;
   ParameterCounts parameters_;
+  Workload workload_;
   void (*synchronize_)();
   train::SessionState state_;
   Index first_step_ = 0;
-  double training_seconds_ = 0;
+  Index timed_steps_ = 0;
+  double timed_seconds_ = 0;
   std::optional<Progress> progress_;
   std::optional<train::Profiler> profiler_;
 };

@@ -69,6 +69,14 @@ TEST_CASE("records in a pipe need their format, and are then what they are in a 
   CHECK(score["loss"] == work.run("evaluate run --json --data pairs.jsonl").json()["loss"]);
 }
 
+TEST_CASE("a run counts the FLOPs of its products, and not those of its tables") {
+  const Workspace work;
+  const Json result = work.train("--steps 3 --ffn swiglu --hidden 48 --tie-embeddings false --window 8").json();
+  const int weights = 2 * (4 * 32 * 32 + 3 * 32 * 48 + 2 * 32) + 32 + 257 * 32;
+  CHECK(result["flops"] == 3 * 8 * 16 * (6 * weights + 2 * 12 * 32 * 6));  // A query sees 6 keys on average.
+  CHECK(result["peak_share"].is_null());
+}
+
 TEST_CASE("the default length fits the data, and the model is the run's best") {
   const Workspace work;
   const std::size_t train_bytes = contents(work / "text.txt").size() * 9 / 10;

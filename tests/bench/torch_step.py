@@ -1,6 +1,7 @@
 """Time PyTorch on one full training step (forward, backward, clip, AdamW) and print JSON."""
 
 import argparse
+import dataclasses
 import json
 import resource
 import statistics
@@ -17,6 +18,7 @@ WORKLOADS = {
     "long": Shape("llama", "swiglu", 4, 256, 4, 768, 8192, 1, 2048),
     "gpt2-124m": Shape("gpt2", "gelu", 12, 768, 12, 3072, 50257, 4, 64),
     "gpu-gpt2-124m": Shape("gpt2", "gelu", 12, 768, 12, 3072, 50257, 64, 1024),
+    "gpu-swiglu-124m": Shape("llama", "swiglu", 12, 768, 12, 2048, 50257, 64, 1024),
     "gpu-dsmfn-124m": Shape("llama", "dsmfn", 12, 768, 12, 2048, 50257, 64, 1024),
 }
 
@@ -34,7 +36,8 @@ def main() -> None:
     torch.set_num_threads(args.threads)
     torch.manual_seed(0)
     shape = WORKLOADS[args.workload]
-    model = Gpt(shape).to(args.device)
+    padding = -shape.vocab % 64 if args.device == "cuda" else 0  # As its users do: 50,257 becomes 50,304.
+    model = Gpt(dataclasses.replace(shape, vocab=shape.vocab + padding)).to(args.device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, weight_decay=0.1, fused=True)
     forward = torch.compile(model) if args.compile else model
 

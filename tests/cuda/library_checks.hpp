@@ -29,6 +29,7 @@ struct SdpaCase {
   bool causal = true;
   Index misalignment = 0;
   double dropout = 0;
+  Index window = 0, document = 0;  // If positive, the second is the length of each document.
 };
 
 template <Floating T, Device D>
@@ -37,8 +38,13 @@ Results packed_attention_results(const SdpaCase& c) {
   const Shape shape{c.batch, c.time, c.heads + 2 * c.kv_heads, c.head_dim};
   const auto memory = exact_noise<T, D>({shape.numel() + c.misalignment}, rng);
   const auto qkv = memory.slice(0, c.misalignment, memory.numel()).reshape(shape).requires_grad();
-  const auto out =
-      packed_attention(qkv, c.kv_heads, {.causal = c.causal, .dropout = c.dropout, .rng = DeviceRng<D>(rng)});
+  AttentionOptions<T, D> options{
+      .causal = c.causal, .dropout = c.dropout, .rng = DeviceRng<D>(rng), .window = c.window};
+  if (c.document > 0) {  // Each sequence has other bounds.
+    const auto position = arange<Index>(c.time), shifted = position + arange<Index>(c.batch).unsqueeze(1) * 7;
+    options.first_key = to_device<D>(position - remainder(shifted, c.document));
+  }
+  const auto out = packed_attention(qkv, c.kv_heads, options);
   out.backward(exact_noise<T, D>(out.shape(), rng));
   const auto [dq, dk, dv] = unpack_qkv(qkv.grad(), c.kv_heads);
   return {values(out), values(dq), values(dk), values(dv)};
@@ -59,7 +65,7 @@ class AttentionScope {
   AttentionScope(const AttentionScope&) = delete;
   AttentionScope& operator=(const AttentionScope&) = delete;
   ~AttentionScope() {
-    cuda::detail::sdpa_workspace_limit() = usual_limit_;
+    cuda::detail::sdpa_limits() = {};
     cuda::detail::attention_state() = {};
   }
 
@@ -79,9 +85,6 @@ class AttentionScope {
     for (const std::string& reason : cuda::attention_report().fallbacks) all += (all.empty() ? "" : "; ") + reason;
     return all;
   }
-
- private:
-  Index usual_limit_ = cuda::detail::sdpa_workspace_limit();
 };
 
 struct MlpCase {

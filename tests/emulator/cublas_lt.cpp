@@ -82,19 +82,16 @@ bool is_aligned(const void* pointer, std::uint64_t bytes) {
 /// Each epilogue must get exactly the pointers that it uses.
 cublasStatus_t check_epilogue(const Description& description, const Layout& d) {
   const std::uint32_t epilogue = description.epilogue;
-  const bool sums_b = epilogue == CUBLASLT_EPILOGUE_BGRADB;
   const bool adds_bias = epilogue == CUBLASLT_EPILOGUE_BIAS || epilogue == CUBLASLT_EPILOGUE_GELU_AUX_BIAS;
   const bool has_aux = epilogue == CUBLASLT_EPILOGUE_GELU_AUX || epilogue == CUBLASLT_EPILOGUE_GELU_AUX_BIAS ||
                        epilogue == CUBLASLT_EPILOGUE_DGELU;
-  if (!sums_b && !adds_bias && !has_aux && epilogue != CUBLASLT_EPILOGUE_DEFAULT)
-    return CUBLAS_STATUS_NOT_SUPPORTED;
-  if ((sums_b || adds_bias) != (description.bias != nullptr) || has_aux != (description.aux != nullptr) ||
+  if (!adds_bias && !has_aux && epilogue != CUBLASLT_EPILOGUE_DEFAULT) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (adds_bias != (description.bias != nullptr) || has_aux != (description.aux != nullptr) ||
       (has_aux && (description.aux_leading % 8 != 0 || description.aux_leading < d.matrix.rows)) ||
-      ((has_aux || sums_b) && d.batch > 1)) {  // Their batch strides are 0, so the results would overlap.
+      (has_aux && d.batch > 1)) {  // Their batch strides are 0, so the results would overlap.
     return CUBLAS_STATUS_INVALID_VALUE;
   }
-  const bool is_possible = (!sums_b || description.op_b == CUBLAS_OP_T) && is_aligned(description.bias, 16) &&
-                           is_aligned(description.aux, 16);
+  const bool is_possible = is_aligned(description.bias, 16) && is_aligned(description.aux, 16);
   return is_possible ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
 }
 

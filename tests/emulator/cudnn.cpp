@@ -13,6 +13,7 @@
 #include "emulator/libraries.hpp"
 #include "emulator/machine.hpp"
 #include "gradus/core/bf16.hpp"
+#include "gradus/core/random.hpp"
 
 namespace gradus::emulator {
 namespace {
@@ -20,7 +21,7 @@ namespace {
 namespace cudnn = cuda::detail::cudnn;
 
 bool is_sdpa_output(const cudnn::Sdpa& sdpa, std::size_t operand) {
-  return sdpa.is_backward ? operand >= cudnn::kGradQ : operand >= cudnn::kOut;
+  return operand < cudnn::kMask && operand >= (sdpa.is_backward ? cudnn::kGradQ : cudnn::kOut);
 }
 
 const char* broken_sdpa_rule(const cudnn::Sdpa& s) {
@@ -34,9 +35,14 @@ const char* broken_sdpa_rule(const cudnn::Sdpa& s) {
   if (s.is_backward && s.queries == 1 && s.keys == 1) return "cuDNN: backward needs more than one position";
   if (s.strides[cudnn::kStats] != cudnn::Dims{s.heads * s.queries, s.queries, 1, 1})
     return "cuDNN: the statistics must be contiguous";
-  for (std::size_t operand = 0; operand < s.operand_count(); ++operand) {
+  if (s.window > 0 && (!s.is_causal || s.queries > s.keys))
+    return "cuDNN: a window needs a causal mask, and enough keys";
+  if (s.dropout >= 1) return "cuDNN: the probability of dropout must be below 1";
+  if (s.dropout > 0 && s.is_backward && s.is_deterministic && major == 10)
+    return "cuDNN: Blackwell has no deterministic backward with dropout";
+  for (std::size_t operand = 0; operand < cudnn::kSeed; ++operand) {
     const cudnn::Dims& strides = s.strides[operand];
-    if (operand == cudnn::kStats) continue;
+    if (operand == cudnn::kStats || !s.has(operand)) continue;
     if (strides[3] != 1) return "cuDNN: the last stride must be 1";
     if (std::any_of(strides.begin(), strides.begin() + 3,
                     [](auto stride) { return stride <= 0 || stride % 8 != 0; }))
@@ -87,12 +93,13 @@ class SdpaKernel {
     HeadMatrix out = zeros_for(cudnn::kOut), stats = zeros_for(cudnn::kStats);
     for (std::size_t i = 0; i < q.size(); ++i) {
       std::vector<float> scores(visible_keys(i));
-      for (std::size_t j = 0; j < scores.size(); ++j) scores[j] = s_.scale * dot(q[i], k[j]);
+      for (std::size_t j = 0; j < scores.size(); ++j) scores[j] = score(q, k, i, j);
       const float top = *std::max_element(scores.begin(), scores.end());
       float sum = 0;
       for (const float score : scores) sum += std::exp(score - top);
       stats[i][0] = top + std::log(sum);
-      for (std::size_t j = 0; j < scores.size(); ++j) add_product(out[i], std::exp(scores[j] - stats[i][0]), v[j]);
+      for (std::size_t j = 0; j < scores.size(); ++j)
+        add_product(out[i], std::exp(scores[j] - stats[i][0]) * kept(head, i, j), v[j]);
     }
     write(cudnn::kOut, head, out);
     write(cudnn::kStats, head, stats);
@@ -106,9 +113,9 @@ class SdpaKernel {
     for (std::size_t i = 0; i < q.size(); ++i) {
       const float mean = dot(dout[i], out[i]);
       for (std::size_t j = 0; j < visible_keys(i); ++j) {
-        const float probability = std::exp(s_.scale * dot(q[i], k[j]) - stats[i][0]);
-        const float grad_score = s_.scale * probability * (dot(dout[i], v[j]) - mean);
-        add_product(dv[j], probability, dout[i]);
+        const float probability = std::exp(score(q, k, i, j) - stats[i][0]), factor = kept(head, i, j);
+        const float grad_score = s_.scale * probability * (dot(dout[i], v[j]) * factor - mean);
+        add_product(dv[j], probability * factor, dout[i]);
         add_product(dk[j], grad_score, q[i]);
         add_product(dq[i], grad_score, k[j]);
       }
@@ -120,6 +127,30 @@ class SdpaKernel {
 
   std::size_t visible_keys(std::size_t query) const {
     return std::min(static_cast<std::size_t>(s_.keys), s_.is_causal ? query + 1 : SIZE_MAX);
+  }
+
+  float score(const HeadMatrix& q, const HeadMatrix& k, std::size_t query, std::size_t key) const {
+    const auto i = static_cast<std::int64_t>(query), j = static_cast<std::int64_t>(key);
+    if (s_.window > 0 && j <= i - s_.window) return -INFINITY;
+    const cudnn::Dims& strides = s_.strides[cudnn::kMask];
+    const auto* mask = static_cast<const bf16*>(pointers_[cudnn::kMask]);
+    return s_.scale * dot(q[query], k[key]) +
+           (s_.has_mask ? static_cast<float>(mask[batch_ * strides[0] + i * strides[2] + j]) : 0);
+  }
+
+  /// Dropout's factor. It depends on the seed, the offset and the score's place in this call, and is not Gradus's.
+  float kept(std::int64_t head, std::size_t query, std::size_t key) const {
+    if (s_.dropout == 0) return 1;
+    const auto number = [&](cudnn::Operand operand) {
+      return *static_cast<const std::uint64_t*>(pointers_[operand]);
+    };
+    std::uint64_t hash = number(cudnn::kSeed);
+    const bool is_planted = s_.is_backward && library_settings().redraws_dropout;
+    for (const std::uint64_t part :
+         {number(cudnn::kOffset) + (is_planted ? 1 : 0), static_cast<std::uint64_t>(batch_ * s_.heads + head),
+          std::uint64_t{query}, std::uint64_t{key}})
+      hash = detail::mix64(hash + part + 1);
+    return static_cast<float>(hash >> 40) * 0x1p-24F < s_.dropout ? 0 : 1 / (1 - s_.dropout);
   }
 
   static float dot(const std::vector<float>& a, const std::vector<float>& b) {
@@ -171,14 +202,20 @@ class SdpaKernel {
   std::int64_t batch_ = 0;
 };
 
+std::int64_t element_bytes(std::size_t operand) {
+  if (operand >= cudnn::kSeed) return 8;
+  return operand == cudnn::kStats ? 4 : 2;
+}
+
 /// cuDNN does not check pointers, so a bad one is a fault and not an error.
 void run_sdpa(const cudnn::Sdpa& sdpa, const cudnn::Pointers& pointers, void* workspace) {
   const auto is_usable = [](const void* data, std::int64_t bytes) {
     return reinterpret_cast<std::uintptr_t>(data) % 16 == 0 &&
            is_device_range(data, static_cast<std::size_t>(bytes));
   };
-  for (std::size_t operand = 0; operand < sdpa.operand_count(); ++operand) {
-    if (!is_usable(pointers[operand], sdpa.span(operand) * (operand == cudnn::kStats ? 4 : 2)))
+  for (std::size_t operand = 0; operand < cudnn::kOperands; ++operand) {
+    if (!sdpa.has(operand)) continue;
+    if (!is_usable(pointers[operand], sdpa.span(operand) * element_bytes(operand)))
       return report_fault("a tensor given to cuDNN is not aligned to 16 bytes, or reaches outside its memory");
     for (std::size_t other = 0; other < operand && is_sdpa_output(sdpa, operand); ++other) {
       if (pointers[other] == pointers[operand]) return report_fault("an output of cuDNN is also another operand");
@@ -195,9 +232,9 @@ void run_sdpa(const cudnn::Sdpa& sdpa, const cudnn::Pointers& pointers, void* wo
 void show_sdpa_to_observer(const cudnn::Sdpa& s) {
   const double scores = static_cast<double>(s.batch * s.heads * s.queries * s.keys) / (s.is_causal ? 2 : 1);
   double bytes = s.is_backward && s.is_deterministic ? 4 * scores : 0;
-  for (std::size_t operand = 0; operand < s.operand_count(); ++operand) {
+  for (std::size_t operand = 0; operand < cudnn::kOperands; ++operand) {
     const auto [batch, heads, time, last] = s.sizes(operand);
-    bytes += static_cast<double>(batch * heads * time * last * (operand == cudnn::kStats ? 4 : 2));
+    if (s.has(operand)) bytes += static_cast<double>(batch * heads * time * last * element_bytes(operand));
   }
   observer->on_library_call("cuDNN", (s.is_backward ? 10 : 4) * scores * static_cast<double>(s.head_dim), bytes);
 }

@@ -11,9 +11,10 @@
 namespace gradus::emulator {
 
 struct LibrarySettings {
-  int rejected_algorithms = 0;  ///< cublasLtMatmul rejects this many of the two that its heuristic offers.
-  bool has_cudnn = true;        ///< Whether the library loads.
-  bool cudnn_executes = true;   ///< If not, a plan is built, and fails when it is run.
+  int rejected_algorithms = 0;   ///< cublasLtMatmul rejects this many of the two that its heuristic offers.
+  bool has_cudnn = true;         ///< Whether the library loads.
+  bool cudnn_executes = true;    ///< If not, a plan is built, and fails when it is run.
+  bool redraws_dropout = false;  ///< A planted bug: backward has another mask than forward.
   /// A planted bug: this result is a tenth too large in the last head of the last sequence.
   std::optional<cuda::detail::cudnn::Operand> wrong_cudnn_result{};
 };

@@ -73,4 +73,10 @@ std::span<const char> tensor_at(const void* address);
 /// Reports a fault for any write outside a tensor.
 void check_guard_zones();
 
+/// As on an H100, an A100 and a T4.
+inline int shared_bytes_in_sm() {
+  if (settings().architecture >= 90) return 228 << 10;
+  return (settings().architecture >= 80 ? 164 : 64) << 10;
+}
+
 }  // namespace gradus::emulator

@@ -85,10 +85,8 @@ double cublas_gelu(double x, bool is_derivative) {
 
 template <std::floating_point A>
 void multiply(const Product& p, A alpha, A beta) {
-  const bool sums_b = p.epilogue == CUBLASLT_EPILOGUE_BGRADB,
-             is_gelu_backward = p.epilogue == CUBLASLT_EPILOGUE_DGELU;
-  const std::int64_t bias_size = sums_b ? p.d.columns : p.d.rows;
-  const StoredMatrix bias{p.bias, p.d.type, p.bias == nullptr ? 0 : bias_size, 1, bias_size};
+  const bool is_gelu_backward = p.epilogue == CUBLASLT_EPILOGUE_DGELU;
+  const StoredMatrix bias{p.bias, p.d.type, p.bias == nullptr ? 0 : p.d.rows, 1, p.d.rows};
   const StoredMatrix gelu_input{p.gelu_input, p.d.type, p.gelu_input == nullptr ? 0 : p.d.rows, p.d.columns,
                                 p.gelu_leading};
   for (const StoredMatrix& matrix : {p.a, p.b, p.c, p.d, bias, gelu_input}) {
@@ -103,11 +101,7 @@ void multiply(const Product& p, A alpha, A beta) {
     Dense<A> sums = read<A>(p.a, member, p.transposes_a, as_tf32) * b;
     sums *= alpha;
     if (beta != 0) sums += beta * read<A>(p.c, member);
-    if (sums_b) {
-      write<A>(bias, 0, b.colwise().sum().transpose());
-    } else if (p.bias != nullptr) {
-      sums.colwise() += read<A>(bias, 0).col(0);
-    }
+    if (p.bias != nullptr) sums.colwise() += read<A>(bias, 0).col(0);
     const auto gelu = [&](A x) { return static_cast<A>(cublas_gelu(x, is_gelu_backward)); };
     if (is_gelu_backward) {
       sums = sums.cwiseProduct(read<A>(gelu_input, 0).unaryExpr(gelu));

@@ -16,7 +16,7 @@ struct StoredMatrix {
   std::int64_t rows, columns, leading, batch_stride = 0;
 };
 
-/// d = epilogue(alpha·op(a)·op(b) + beta·c). The bias, its gradient and GELU's input all have d's type.
+/// d = epilogue(alpha·op(a)·op(b) + beta·c). The bias and GELU's input all have d's type.
 struct Product {
   StoredMatrix a, b, c, d;
   bool transposes_a, transposes_b;
@@ -24,7 +24,7 @@ struct Product {
   const void *alpha, *beta;  ///< On the host, and read at once
   std::int64_t batch = 1;
   std::uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
-  const void* bias = nullptr;  ///< An element for each row of d; for BGRADB, for each column
+  const void* bias = nullptr;  ///< An element for each row of d
   const void* gelu_input = nullptr;
   std::int64_t gelu_leading = 0;
 };

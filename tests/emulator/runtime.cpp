@@ -164,9 +164,19 @@ cudaError_t cudaSetDevice(int device) {
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr name, int /*device*/) {
+  if (name == cudaDevAttrMaxSharedMemoryPerMultiprocessor) {
+    *value = shared_bytes_in_sm();
+    return health();
+  }
   if (name != cudaDevAttrComputeCapabilityMajor && name != cudaDevAttrComputeCapabilityMinor)
     return cudaErrorInvalidValue;
   *value = name == cudaDevAttrComputeCapabilityMajor ? settings().architecture / 10 : settings().architecture % 10;
+  return health();
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+  *properties = {};
+  std::string_view("Emulated H100 80GB HBM3").copy(properties->name, sizeof properties->name - 1);
   return health();
 }
 

@@ -130,23 +130,36 @@ void wait_for_block() { scheduler().wait(State::kWaitsForBlock); }
 
 void* shared_memory() { return scheduler().shared.data(); }
 
+namespace {
+alignas(16) std::array<char, std::size_t{228} << 10> row_memory;
+std::size_t row_size = 0;
+}  // namespace
+
+void* shared_row() { return row_memory.data(); }
+
 bool admit_access(const void* address, std::size_t bytes, bool is_store) {
-  if (observer != nullptr) observer->on_access(address, bytes, is_store);
+  const std::size_t in_row =
+      reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(shared_row());
+  const bool is_shared = in_row < row_memory.size();
+  if (is_shared && in_row + bytes > row_size) report_fault("an access beyond the block's shared row");
+  if (observer != nullptr && !is_shared) observer->on_access(address, bytes, is_store);
   const bool is_aligned = (reinterpret_cast<std::uintptr_t>(address) & (bytes - 1)) == 0;
   if (!is_aligned) report_fault("a misaligned access of " + std::to_string(bytes) + " bytes");
   return is_aligned;
 }
 
-cudaError_t start_grid(unsigned blocks, unsigned threads, cudaStream_t stream, std::function<void()> kernel,
-                       const std::type_info& signature) {
+cudaError_t start_grid(unsigned blocks, unsigned threads, unsigned row_bytes, cudaStream_t stream,
+                       std::function<void()> kernel, const std::type_info& signature) {
   if (!settings().has_driver) return cudaErrorInsufficientDriver;
   if (settings().architecture < 70) return cudaErrorNoKernelImageForDevice;
   if (blocks == 0 || blocks > 0x7FFFFFFF || threads == 0 || threads > kMostThreads)
     return cudaErrorInvalidConfiguration;
+  if (static_cast<int>(row_bytes) + 1024 > shared_bytes_in_sm()) return cudaErrorInvalidValue;
   ++counts().kernel_launches;
   return enqueue(stream, [=, kernel = std::move(kernel), &signature] {
     const auto run_block = [&](unsigned block) {
       position = {0, static_cast<int>(threads), block, blocks};
+      std::memset(row_memory.data(), 0xFF, row_size = row_bytes);
       scheduler().run_block(kernel);
     };
     if (observer != nullptr) return observer->run_grid(signature, blocks, run_block);

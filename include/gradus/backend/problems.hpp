@@ -49,9 +49,8 @@ template <Floating Out>
 struct Epilogue {
   enum Kind {
     kNone,
-    kGelu,          // data = the product, laid out like c, and c = gelu(data)
-    kGeluBackward,  // c = the product·gelu'(data)
-    kBiasGrad       // data[i] = Σ_j a[i, j]
+    kGelu,         // data = the product, laid out like c, and c = gelu(data)
+    kGeluBackward  // c = the product·gelu'(data)
   };
   Kind kind = kNone;
   Out* data = nullptr;
@@ -93,6 +92,10 @@ struct AttentionProblem {
   Index window;                      // If positive, a query sees only the last this many of those keys.
   const Index *first_key, *end_key;  // [batch, queries], or null: further limits
   Wide<T> softcap;                   // If positive, cap(s) = softcap·tanh(s / softcap)
+  bool is_training = false;          // Whether there is a backward pass, and so likely many calls of this shape
+  /// If not null, forward may draw a dropout mask of its own, and then sets this. The gradients of q, k, v and out
+  /// are then laid out as those are.
+  bool* has_own_dropout = nullptr;
 
   /// By the diagonal and the window alone, which the host knows.
   GRADUS_HOST_DEVICE KeyRange band(Index query) const {

@@ -36,7 +36,7 @@
   linkage template Tensor<T, D> cat(const std::vector<Tensor<T, D>>&, Index);                                      \
   linkage template Tensor<T, D> dropout(const Tensor<T, D>&, double, const DeviceRng<D>&);                         \
   linkage template Tensor<T, D> gated<Silu>(const Tensor<T, D>&);                                                  \
-  linkage template Tensor<T, D> rope(const Tensor<T, D>&, const Tensor<Wide<T>, D>&, Index);                       \
+  linkage template Tensor<T, D> rope(Tensor<T, D>, const Tensor<Wide<T>, D>&, Index);                              \
   linkage template Tensor<T, D> rms_norm(const Tensor<T, D>&, const Tensor<Wide<T>, D>&, double);                  \
   linkage template Tensor<T, D> layer_norm(const Tensor<T, D>&, const Tensor<Wide<T>, D>&,                         \
                                            const Tensor<Wide<T>, D>&, double);                                     \

@@ -19,8 +19,10 @@ struct CrossEntropy {
   const A* weights;
   Index weight_stride;
 
-  GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
-    const T* x = logits + row * stride;
+  GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const { run(logits + row * stride, row, team); }
+
+  /// x is the row's logits, or a copy of them.
+  GRADUS_HOST_DEVICE void run(const T* x, Index row, Team auto team) const {
     T* dx = gradients == nullptr ? nullptr : gradients + row * stride;
     const Index target = targets[row];
     if (target == ignored || target < 0 || target >= classes) {

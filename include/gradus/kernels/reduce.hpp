@@ -29,19 +29,19 @@ struct SumRowPieces {
 template <Floating T>
 struct SumColumnPieces {
   using Stored = T;
-  static constexpr Index kPiece = 32, kColumns = 256;
+  static constexpr Index kColumns = 256;
   const T* x;
   Wide<T>* sums;
   Lines lines;
-  Index pieces;
+  Index pieces, piece;  // How many there are, and the rows in one
 
   GRADUS_HOST_DEVICE Index spans() const { return ceil_div(lines.inner, kColumns); }
 
   GRADUS_HOST_DEVICE void operator()(Index task, Team auto team) const {
-    const Index column = task % spans() * kColumns, piece = task / spans(), first = piece % pieces * kPiece;
-    const T* rows = x + (piece / pieces * lines.size + first) * lines.inner + column;
-    Wide<T>* sum = sums + piece * lines.inner + column;
-    const Index count = smaller(kPiece, lines.size - first);
+    const Index column = task % spans() * kColumns, number = task / spans(), first = number % pieces * piece;
+    const T* rows = x + (number / pieces * lines.size + first) * lines.inner + column;
+    Wide<T>* sum = sums + number * lines.inner + column;
+    const Index count = smaller(piece, lines.size - first);
     for (Index row = 0; row < count; row += 4) {  // Four rows at a time are few enough to stay in the cache.
       team.each(smaller(kColumns, lines.inner - column), [&](auto at) {
         auto total = at.load(rows + row * lines.inner);

@@ -56,7 +56,7 @@ class SelfAttention : public Attention<T, D> {
 
   /// RoPE turns each query and key by its position, so that their product depends on their distance.
   Tensor<T, D> rotate(Tensor<T, D> qkv, const Positions<T, D>& positions) const {
-    if (uses_rope && positions.rope.defined()) qkv = rope(qkv, positions.rope, heads + kv_heads);
+    if (uses_rope && positions.rope.defined()) qkv = rope(std::move(qkv), positions.rope, heads + kv_heads);
     return switches_.offset_keys(qkv, positions);
   }
 

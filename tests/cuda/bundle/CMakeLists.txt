@@ -22,7 +22,7 @@ endif()
 
 if(GRADUS_BUILDS_CUDA)
   # build.sh packs what programs.txt lists.
-  set(programs gpu_tests train_gpt generate evaluate bench ${kernel_times})
+  set(programs gpu_tests train_gpt generate evaluate gradcheck inspect compare_ffn bench ${kernel_times})
   add_custom_target(gpu_bundle_programs)
   add_dependencies(gpu_bundle_programs ${programs})
   set(lines "")

@@ -19,14 +19,6 @@ if [ ! -f "$build/CMakeCache.txt" ]; then
   if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
 fi
 
-# The headers of cuDNN's frontend are small, and are the part that a machine with cuDNN usually lacks.
-if [[ -z ${CUDNN_FRONTEND_ROOT:-} && ! $* =~ CUDNN_FRONTEND_ROOT|GRADUS_CUDNN=OFF ]]; then
-  CUDNN_FRONTEND_ROOT=$(realpath -m "$build/cudnn-frontend")
-  export CUDNN_FRONTEND_ROOT
-  [ -d "$CUDNN_FRONTEND_ROOT" ] ||
-    python3 -m pip install -q --no-deps --retries 1 --only-binary :all: --target "$CUDNN_FRONTEND_ROOT" nvidia-cudnn-frontend==1.35.1 ||
-    echo "pip could not fetch cuDNN's frontend, so the build goes on with what it can find." >&2
-fi
 cmake -S "$checkout" -B "$build" "${options[@]}" "${@:4}"
 
 generated=$build/tests/cuda/bundle

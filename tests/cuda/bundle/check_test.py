@@ -18,7 +18,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 TESTS, APPS, BENCH = (Path(word).resolve() for word in sys.argv[1:4])
-STAGES = ["setup", "smoke", "ops", "training", "replay", "124m", "speed", "torch", "sanitizer"]
+STAGES = ["setup", "smoke", "ops", "training", "replay", "124m", "speed", "settings", "programs", "torch", "sanitizer"]
 COREUTILS = (
     "cat chmod cp cut dirname head mkdir mktemp mv nproc pr realpath rm seq stat tail tee timeout touch tr wc"
 )
@@ -26,7 +26,7 @@ REAL = {
     name: f'exec {shlex.quote(str(path))} "$@"'
     for name, path in {
         "gpu_tests": TESTS,
-        **{app: APPS / app for app in ("train_gpt", "generate", "evaluate")},
+        **{app: APPS / app for app in ("train_gpt", "generate", "evaluate", "gradcheck", "inspect", "compare_ffn")},
     }.items()
 }
 # The CPU's bench takes the same flags, and is quick.
@@ -160,6 +160,14 @@ class Quick(BundleTest):
             command = ["bash", "-c", 'source "$0"; same_metrics gpu cpu loss=1000', HERE / "checks.sh"]
             self.assertEqual(subprocess.run(command, cwd=self.home, capture_output=True).returncode, status, value)
 
+    def test_bf16_may_be_twice_as_far_off_as_on_the_cpu(self):
+        (self.home / "cpu").write_text('{"loss": 2}\n')
+        (self.home / "bf16").write_text('{"loss": 1.997}\n')
+        for value, status in {2.0079: 0, 1.9921: 0, 2.0081: 1}.items():
+            (self.home / "gpu").write_text(f'{{"loss": {value}}}\n')
+            command = ["bash", "-c", 'source "$0"; rounded=bf16 same_metrics gpu cpu loss=1000', HERE / "checks.sh"]
+            self.assertEqual(subprocess.run(command, cwd=self.home, capture_output=True).returncode, status, value)
+
     def test_tests_that_run_nothing_do_not_pass(self):
         for planted in ("exit 0", '[[ $* != *--first* ]] || set -- "$@" --test-case=none'):
             self.make_bundle(gpu_tests=planted)
@@ -168,7 +176,8 @@ class Quick(BundleTest):
 
     def test_the_stages_of_a_real_gpu_with_stand_ins_for_its_tools(self):
         self.make_bundle(
-            bench="""
+            bench=f"[[ $({shlex.quote(str(BENCH))} --help) = *\" $1\"[,\\;]* ]] || exit 2"
+            """
             [ -z "$CUDA_INJECTION64_PATH" ] || echo '  launches  kernel'
             [[ $* != *fastest* || ! -e $HOME/old-cudnn ]] || echo 'Attention is not fused: no plan' >&2
             [[ $1 = *dsmfn* ]] && speed=380000 || speed=4e5
@@ -181,7 +190,8 @@ class Quick(BundleTest):
         script(self.tools / "python3", """[ "$1" = -c ] || { [ -f "$2" ] && echo '{"tokens_per_s": 320000}'; }""")
         script(
             self.tools / "compute-sanitizer",
-            """[[ $* != *racecheck*train_gpt* ]] || exit 1
+            """[[ $* != *racecheck*train_gpt*bf16* ]] || exit 1
+            [[ $* != *cuBLAS* || ! -e $HOME/faulty-tool ]] || exit 1
             while [[ $# -gt 0 && $1 != @(gpu_tests|train_gpt) ]]; do shift; done
             [ $# = 0 ] || exec "$@"
             """,
@@ -191,8 +201,12 @@ class Quick(BundleTest):
         self.assertEqual(stages["speed"]["measured"]["GPT-2"]["workload"], "gpu-gpt2-124m")
         self.assertEqual(stages["speed"]["measured"]["DSMFN over SwiGLU"], 0.95)
         self.assertEqual(stages["torch"]["measured"]["GPT-2 over torch.compile"], 1.25)
-        self.assertEqual(list(stages["sanitizer"]["checks"].values()), ["passed", "passed", "passed", "failed"])
+        self.assertEqual(list(stages["sanitizer"]["checks"].values()), ["passed"] * 4 + ["failed"])
         self.assertNotIn("CUPTI gave no times", self.log)
+
+        (self.home / "faulty-tool").touch()
+        checks = self.check("sanitizer", status=0)["sanitizer"]["checks"]
+        self.assertEqual(checks["racecheck: training in bf16"], "skipped: racecheck fails on cuBLAS alone too")
 
         (self.home / "old-cudnn").touch()
         speed = self.check("speed", status=1)["speed"]
@@ -205,13 +219,13 @@ class Quick(BundleTest):
         self.assertEqual(stages["speed"]["measured"]["GPT-2"]["workload"], "gpt2-124m")
         self.assertEqual(stages["sanitizer"]["result"], "skipped")
 
-    def test_the_limits_add_up_to_less_than_eight_minutes(self):
+    def test_the_limits_add_up_to_less_than_ten_minutes(self):
         self.make_bundle()
         self.set_in_manifest("is_emulated=false")
         rows = [line.split() for line in self.finish(self.start("--help"), 0).splitlines()]
         limits = {row[0]: int(row[1]) for row in rows if row and row[0] in STAGES}
         self.assertEqual(list(limits), STAGES)
-        self.assertLess(sum(limits.values()), 8 * 60)
+        self.assertLess(sum(limits.values()), 10 * 60)
 
     def test_libraries_are_found_in_toolkits_and_in_both_layouts_of_pip(self):
         self.make_bundle(train_gpt='echo "path=$LD_LIBRARY_PATH"; exit 1')
@@ -267,7 +281,7 @@ class Whole(BundleTest):
             self.set_in_manifest("has_cudnn=true")
         stages = self.check(status=0)
         self.assertEqual(list(stages), STAGES)
-        self.assert_results(list(stages.values())[:7], ["passed"] * 7)
+        self.assert_results(list(stages.values())[:9], ["passed"] * 9)
         self.assertIn("ms a step", self.log)
         command = [TESTS, "--source-file=*/device/*", "--list-test-cases", "--no-intro"]
         cases = [line for line in subprocess.check_output(command, text=True).splitlines() if line[0] not in "[="]

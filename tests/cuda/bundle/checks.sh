@@ -99,11 +99,13 @@ fail() {
 number_in() { [[ $1 =~ \"$2\":\ ?([0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?)[,}] ]] && echo "${BASH_REMATCH[1]}"; }
 
 # is_close ACTUAL EXPECTED N: whether they differ by at most EXPECTED / N. Bash has only integers, so it counts millionths.
+# A fourth number is the expected one as bf16 rounds it, and adds twice its own distance to the bound.
 is_close() {
-  local actual expected
-  printf -v actual '%.6f' "$1" && printf -v expected '%.6f' "$2" && ((${#actual} < 15 && ${#expected} < 15)) || return
-  actual=$((10#${actual/./})) expected=$((10#${expected/./}))
-  (((actual > expected ? actual - expected : expected - actual) * $3 <= expected))
+  local actual expected rounded
+  printf -v actual '%.6f' "$1" && printf -v expected '%.6f' "$2" && printf -v rounded '%.6f' "${4:-$2}" || return
+  ((${#actual} < 15 && ${#expected} < 15 && ${#rounded} < 15)) || return
+  actual=$((10#${actual/./} - 10#${expected/./})) rounded=$((10#${rounded/./} - 10#${expected/./}))
+  (((${actual#-} - 2 * ${rounded#-}) * $3 <= 10#${expected/./}))
 }
 
 # ratio A B: prints A / B with two decimals.
@@ -111,13 +113,16 @@ ratio() {
   local a b
   printf -v a '%.0f' "$1"
   printf -v b '%.0f' "$2"
+  while ((a > 10 ** 13)); do a=$((a / 10)) b=$((b / 10)); done # Bash has 64 bits.
   printf '%.2f' "$((10000 * a / b))e-4"
 }
 
 # same_metrics ACTUAL EXPECTED KEY=N...: compares two files of JSON lines, each key to within one part in its N.
+# The variable `rounded` may name a third file, for is_close.
 same_metrics() {
   local actual expected line tolerance key wanted found compared=0 wrong=0
-  mapfile -t actual <"$1" && mapfile -t expected <"$2" || return
+  local in_bf16
+  mapfile -t actual <"$1" && mapfile -t expected <"$2" && mapfile -t in_bf16 <"${rounded:-$2}" || return
   ((${#actual[@]} == ${#expected[@]})) || fail "the GPU logged ${#actual[@]} lines, and the CPU ${#expected[@]}" || return
   for line in "${!expected[@]}"; do
     for tolerance in "${@:3}"; do
@@ -126,7 +131,7 @@ same_metrics() {
       compared=$((compared + 1))
       found='' wanted=''
       if wanted=$(number_in "${expected[line]}" "$key") && found=$(number_in "${actual[line]}" "$key") &&
-        is_close "$found" "$wanted" "${tolerance#*=}"; then
+        is_close "$found" "$wanted" "${tolerance#*=}" "$(number_in "${in_bf16[line]}" "$key")"; then
         echo "line $((line + 1)): $key is $found, and $wanted on the CPU"
       else
         echo "line $((line + 1)): $key is ${found:-no number}, and ${wanted:-no number} on the CPU: NOT within 1/${tolerance#*=}"

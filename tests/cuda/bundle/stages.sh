@@ -11,7 +11,7 @@ source "$bundle/libraries.sh"
 declare -A limits purposes
 all_stages=()
 
-# add_stage NAME SECONDS PURPOSE. The limits add up to less than eight minutes.
+# add_stage NAME SECONDS PURPOSE. The limits add up to less than ten minutes.
 add_stage() {
   all_stages+=("$1")
   limits[$1]=$2
@@ -24,10 +24,12 @@ add_stage smoke 30 'Four steps of a tiny model, against the CPU'
 add_stage ops 45 'Every op in double, float and bf16, against the CPU'
 add_stage training 35 'Short runs of each variant and a longer one, against the CPU'
 add_stage replay 35 'CUDA graphs, and an exact resume'
-add_stage 124m 60 "Two steps of the 124M shapes, against the CPU's losses and gradient norms"
-add_stage speed 85 'Tokens a second, and the time of each kernel'
-add_stage torch 120 'The same GPT-2 step under torch.compile, if there is a PyTorch'
-add_stage sanitizer 50 "compute-sanitizer's memcheck and racecheck, if it is there"
+add_stage 124m 70 "Two steps of the 124M shapes, against the CPU's losses and gradient norms"
+add_stage speed 70 'Tokens a second, and the time of each kernel'
+add_stage settings 100 "train_gpt's speed with windows, dropout, documents, other contexts and routing"
+add_stage programs 30 'generate, LoRA, gradcheck, inspect and compare_ffn'
+add_stage torch 110 'The same GPT-2 step under torch.compile, if there is a PyTorch'
+add_stage sanitizer 55 "compute-sanitizer's memcheck and racecheck, if it is there"
 
 enter_stage() {
   results_folder=$scratch/$1
@@ -112,6 +114,15 @@ follows_cpu() {
   same_metrics "$scratch/$name.jsonl" "$scratch/$1.jsonl" "${tolerances[@]}"
 }
 
+# rounds_like_cpu MODEL "KEY=N..." FLAG...: the same in bf16, where each metric may also be twice as far from f32 as
+# the CPU's own bf16 is.
+rounds_like_cpu() {
+  local -n rounded_model=$1
+  local rounded=$scratch/$1-bf16.jsonl
+  [ -e "$rounded" ] || train "$1-bf16" "${rounded_model[@]}" --device cpu --dtype bf16 || return
+  follows_cpu "$@" --dtype bf16
+}
+
 uses_cudnn() { $has_cudnn && [ "$dtype" = bf16 ]; }
 
 tiny=(--data "${scratch:-}/text.txt" --ffn swiglu --layers 1 --dim 64 --context 16 --batch 2 --steps 4 --optimizer sgd
@@ -152,11 +163,15 @@ stage_124m() {
   if $is_emulated; then shape=(--step-tokens 8 --val-tokens 8 --context 8 --layers 1 --dim 8 --heads 1); fi
   shape+=(--data "$scratch/ids.bin" --vocab 50257 --batch 1 --steps 2 --optimizer sgd --momentum 0 --lr 0.002 --warmup 0 --decay none)
   local gpt2_124m=(--preset gpt2-124m "${shape[@]}") dsmfn_124m=(--preset dsmfn-124m "${shape[@]}")
-  check "GPT-2 in $dtype" follows_cpu gpt2_124m "$within" --dtype "$dtype"
-  check "DSMFN in $dtype" follows_cpu dsmfn_124m "$within" --dtype "$dtype"
+    local tightly='loss=10000 grad_norm=10000 val_loss=10000'
+  check 'GPT-2 in f32' follows_cpu gpt2_124m "$tightly" --dtype f32
+  check 'DSMFN in f32' follows_cpu dsmfn_124m "$tightly" --dtype f32
+  [ "$dtype" = bf16 ] || return 0
+  check 'GPT-2 in bf16' rounds_like_cpu gpt2_124m "$within"
+  check 'DSMFN in bf16' rounds_like_cpu dsmfn_124m "$within"
   if uses_cudnn; then
-    check 'GPT-2 without cuDNN' follows_cpu gpt2_124m "$within" --dtype bf16 --attention-kernel unfused
-    check "GPT-2 with cuDNN's fastest" follows_cpu gpt2_124m "$within" --dtype bf16 --attention-kernel fastest
+    check 'GPT-2 without cuDNN' rounds_like_cpu gpt2_124m "$within" --attention-kernel unfused
+    check "GPT-2 with cuDNN's fastest" rounds_like_cpu gpt2_124m "$within" --attention-kernel fastest
   fi
 }
 
@@ -228,6 +243,58 @@ stage_speed() {
   check "DSMFN's kernels" profile "$dsmfn"
 }
 
+# setting NAME FLAG...: times the model in the array `plain` with those flags, and compares the FLOP/s with the first.
+setting() {
+  local output=$results_folder/setting json speed
+  train "setting-$BASHPID" "${plain[@]}" "${@:2}" 2>&1 | tee "$output" || return
+  json=$(tail -n 1 "$output")
+  speed=$(number_in "$json" flops_per_s) || fail 'it printed no speed' || return
+  printf '%.0f' "$speed" >"$scratch/$1.speed"
+  measure "$1" "$json"
+  [ "$1" = plain ] || compare_speeds "$1" plain
+  [[ $json = *'"graph":true'* ]] || fail 'the step was not recorded as a graph' || return
+  ! uses_cudnn || [[ $(<"$output") != *'Attention is not fused'* ]] || fail 'attention left cuDNN'
+}
+
+# The tokens are bytes, so the head is small, and attention weighs more than at a real vocabulary.
+stage_settings() {
+  local size=(--layers 12 --dim 768 --step-tokens 65536) long=32768 numbers=130 context=1024 first
+  if ((gpu_mib < 70000)); then size=(--layers 2 --dim 256 --step-tokens 32768); fi
+  if $is_emulated; then size=(--layers 1 --dim 8 --heads 1 --hidden 8 --step-tokens 128) long=128 numbers=3 context=64; fi
+  for ((first = 1000; first < 1400; ++first)); do
+    printf '{"text": "%s"}\n' "$(seq -s ' ' $first $((first + 1 + first % numbers)))" >>"$scratch/documents.jsonl"
+    printf '{"prompt": "%d", "completion": "%s"}\n' $first "$(seq -s ' ' $first $((first + first % numbers)))" >>"$scratch/prompts.jsonl"
+  done
+  local common=(--device cuda --dtype "$dtype" --steps 6 --optimizer sgd --lr 1e-4 --batch auto --keep last --eval-tokens 64)
+  local plain=("${common[@]}" "${size[@]}" --ffn swiglu --context "$context") text=(--data "$scratch/text.txt" --val-tokens 64)
+  check plain setting plain "${text[@]}"
+  check window setting window "${text[@]}" --window $((context / 4))
+  check dropout setting dropout "${text[@]}" --dropout 0.1
+  check documents setting documents --data "$scratch/documents.jsonl" --val-tokens 64 --mask-documents
+  check prompts setting prompts --data "$scratch/prompts.jsonl"
+  check 'odd context' setting 'odd context' "${text[@]}" --context $((context - 24)) --step-tokens $((size[-1] / context * (context - 24)))
+  check 'long context' setting 'long context' "${text[@]}" --context "$long"
+  check routed setting routed "${text[@]}" --ffn dsmfn:active=2:width=full
+}
+
+# Each must succeed, and print its result as JSON.
+run_program() {
+  local output
+  output=$(cd "$runs" && "$@" --device cuda --json) || return
+  echo "$output"
+  [[ $output = '{"'*'}' ]]
+}
+
+stage_programs() {
+  local shape=(--data "$scratch/text.txt" --layers 1 --dim 16 --context 16 --batch 2 --steps 4 --val-tokens 32)
+  check train_gpt run_program train_gpt "${shape[@]}" --sample-tokens 0 --out base
+  check_in_background generate run_program generate base --prompt 1 --tokens 24
+  check_in_background LoRA run_program train_gpt --init base --lora 2 "${shape[@]}" --sample-tokens 4 --out tuned
+  check_in_background gradcheck run_program gradcheck --layers 1 --dim 16 --context 4 --small 4 --samples 2 --diagnose-tokens 4
+  check_in_background inspect run_program inspect base --prompt 123 --versus 124 --out page.html
+  check_in_background compare_ffn run_program compare_ffn "${shape[@]}" --variants swiglu,dsmfn --seeds 2 --out compared
+}
+
 torch_step() {
   export LD_LIBRARY_PATH=$user_library_path # PyTorch finds its own libraries.
   if ! "$python" -c 'import torch; raise SystemExit(not torch.cuda.is_available())'; then
@@ -268,5 +335,16 @@ stage_sanitizer() {
   label='memcheck: ' check_test_cases --source-file='*/device/*' --test-case='every op in bf16*,strided*'
   wrapper=(compute-sanitizer --tool racecheck "${options[@]}")
   label='racecheck: ' check_test_cases --source-file='*/device/*' --test-case='rows that are wide*'
-  check_in_background 'racecheck: training' train racecheck "${tiny[@]}" --device cuda --dtype "$dtype" --no-graph
+    check_in_background 'racecheck: training in f32' train racecheck-f32 "${tiny[@]}" --device cuda --dtype f32 --no-graph
+  [ "$dtype" = f32 ] || check_in_background 'racecheck: training in bf16' racecheck_bf16
+}
+
+# If the tool also fails on a program that only calls cuBLAS, its failure says nothing about our kernels.
+racecheck_bf16() {
+  train racecheck-bf16 "${tiny[@]}" --device cuda --dtype bf16 --no-graph && return
+  if gpu_tests --test-case='cuBLAS alone' && ! "${wrapper[@]}" gpu_tests --test-case='cuBLAS alone'; then
+    skip 'racecheck fails on cuBLAS alone too'
+  else
+    fail 'racecheck passes cuBLAS alone, so the suspect is one of our kernels'
+  fi
 }

@@ -16,7 +16,7 @@ void check_training(nn::GptConfig config, train::Recipe recipe, std::optional<do
   if (tolerance) CHECK_CLOSE(losses, (TinyTrainer<T, Cpu>(config, recipe, false).run()), *tolerance);
   CHECK_SAME(replayed.run(), losses);
   CHECK_SAME(replayed.weights(), eager.weights());
-  CHECK(replayed.is_recorded() == (config.ffn.find("active=") == std::string::npos));  // The host sorts the tokens.
+  CHECK(replayed.is_recorded());
   CHECK_FALSE(eager.is_recorded());
 }
 

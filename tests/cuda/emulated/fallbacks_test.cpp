@@ -1,6 +1,7 @@
 // Which calls of cuDNN and cuBLASLt the backend makes, and what it does when they decline or go wrong.
 
 #include "cuda/library_checks.hpp"
+#include "cuda/trainer.hpp"
 #include "emulator/libraries.hpp"
 #include "emulator/machine.hpp"
 #include "support/programs.hpp"
@@ -48,6 +49,33 @@ TEST_CASE("a wrong result of cuDNN is caught at a shape's first use, reported on
   }
 }
 
+TEST_CASE("if cuDNN's backward cannot follow its dropout, neither direction uses it") {
+  const MachineScope scope;
+  cuda::detail::sdpa_limits().few_scores = 0;
+  std::string reason = "cuDNN's gradient of q differs from the unfused kernel's";
+  SUBCASE("another mask") { emulator::library_settings().redraws_dropout = true; }
+  SUBCASE("no plan") {
+    emulator::settings().architecture = 100;
+    reason = "cuDNN: Blackwell has no deterministic backward with dropout";
+  }
+  check_packed_attention({.batch = 1, .heads = 2, .dropout = 0.2, .document = 30});
+  CHECK(AttentionScope::fallbacks() == reason);
+  CHECK(AttentionScope::fused_calls() == FusedCalls{0, 0});
+}
+
+TEST_CASE("dropout, a window and documents together are fused and recorded") {
+  const MachineScope scope;
+  cuda::detail::sdpa_limits().few_scores = 0;
+  const nn::GptConfig config{
+      .vocab = 19, .context = 12, .layers = 1, .dim = 16, .heads = 2, .ffn = "swiglu", .dropout = 0.2, .window = 5};
+  const train::Recipe recipe{.steps = 5, .optimizer = "sgd", .document_separator = 3};
+  TinyTrainer<bf16, Cuda> eager(config, recipe, false), replayed(config, recipe, true);
+  CHECK_SAME(replayed.run(), eager.run());
+  CHECK(replayed.is_recorded());
+  CHECK(AttentionScope::fallbacks() == "");
+  CHECK(AttentionScope::fused_calls() == FusedCalls{7, 7});
+}
+
 TEST_CASE("what cuDNN refuses runs unfused, with cuDNN's reason") {
   const MachineScope scope;
   SdpaCase c{.batch = 1, .heads = 1, .kv_heads = 1};
@@ -71,10 +99,12 @@ TEST_CASE("what cuDNN refuses runs unfused, with cuDNN's reason") {
 }
 
 TEST_CASE("cuDNN is not asked for what it cannot do, and a user who wants the fastest kernel is told why") {
-  for (const auto& [c, reason] : {std::pair{SdpaCase{.time = 63}, "the context is not a multiple of 64"},
+  const char* const too_few =
+      "there are too few scores for a plan with dropout, or for a context that is no multiple of 64";
+  for (const auto& [c, reason] : {std::pair{SdpaCase{.time = 63}, too_few},
                                   {{.head_dim = 4}, "head_dim is not a multiple of 8"},
                                   {{.misalignment = 4}, "q, k or v is broadcast, or not aligned to 16 bytes"},
-                                  {{.dropout = 0.2}, "cuDNN's dropout would draw other random numbers"}}) {
+                                  {{.dropout = 0.2}, too_few}}) {
     const MachineScope scope(cuda::AttentionKernel::kFastest);
     check_packed_attention(c);
     CHECK(AttentionScope::fallbacks() == reason);
@@ -153,9 +183,9 @@ TEST_CASE("--attention-kernel is kept for a resume, and says when it has no effe
             .fails_with(0, "Attention is not fused: cuDNN needs bf16"));
 }
 
-TEST_CASE("GELU is an epilogue on Hopper, and a bias's gradient everywhere") {
+TEST_CASE("GELU is an epilogue on Hopper, and a bias everywhere") {
   const MachineScope scope;
-  LtProducts expected{{CUBLASLT_EPILOGUE_BIAS, 4}, {CUBLASLT_EPILOGUE_BGRADB, 4}};
+  LtProducts expected{{CUBLASLT_EPILOGUE_BIAS, 4}};
   SUBCASE("Ampere") { emulator::settings().architecture = 80; }
   SUBCASE("Hopper") {
     expected[CUBLASLT_EPILOGUE_BIAS] = expected[CUBLASLT_EPILOGUE_GELU_AUX_BIAS] =

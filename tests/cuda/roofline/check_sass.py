@@ -25,6 +25,8 @@ EXPECTED = {
     "RowMoments<T>": (2, 0, 64),
     "RowMomentsBackward<T>": (2, 1, 64),
     "CrossEntropy<T>": (4, 2, 64),
+    "cross_entropy_kernel<bf16>": (8, 2, 128),
+    "column_sums_kernel<T>": (8, 1, 80),
     "Rotate<T>": (5, 3, 104),
     "Gated<Silu, T>": (3, 1, 88),
     "GatedBackward<Silu, T>": (6, 2, 104),

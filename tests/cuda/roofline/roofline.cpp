@@ -1,4 +1,4 @@
-// Counts one training step of a 124M model in bf16 on the emulator, and estimates from that its time on an H100.
+// Counts one training step of a 124M model in bf16 on the emulator: its launches, FLOPs and bytes.
 //
 //   roofline gpt2|swiglu|dsmfn|dsmfn-frozen [deterministic|fastest|unfused [BLOCKS]]
 //
@@ -6,7 +6,7 @@
 
 #include "cuda/roofline/traffic.hpp"
 #include "gradus/gradus.hpp"
-#include "gradus/train/recipe.hpp"
+#include "gradus/train/trainer.hpp"
 
 namespace {
 
@@ -14,19 +14,6 @@ using namespace gradus;
 using emulator::Launch;
 
 constexpr Index kBatch = 64, kContext = 1024, kVocab = 50257;
-
-/// FLOP/s, bytes/s and seconds.
-struct Rates {
-  double product_flops, attention_flops, bandwidth, launch;
-
-  double seconds(const Launch& call) const {
-    const double flops = call.name.starts_with("cuDNN") ? attention_flops : product_flops;
-    return launch + std::max(call.flops / flops, call.bytes / bandwidth);
-  }
-};
-
-constexpr Rates kPeak{989e12, 989e12, 3.35e12, 0};         // The data sheet of the H100 SXM
-constexpr Rates kSustained{650e12, 350e12, 2.8e12, 2e-6};  // Assumed, not measured
 
 std::vector<Launch> count_step(const std::string& name, unsigned sampled_blocks) {
   static emulator::TrafficCounter counter;
@@ -46,51 +33,33 @@ std::vector<Launch> count_step(const std::string& name, unsigned sampled_blocks)
        .hidden = is_gpt2 ? 3072 : 2048,
        .ffn = is_gpt2 ? "gelu" : (name == "swiglu" ? "swiglu" : "dsmfn:mask=learned:router_stats=input")},
       nn::Init::blank());
-  auto optimizer = train::make_optimizer(model.parameters(), {.optimizer = "adamw"});
   Rng rng{2};
   const auto ids = to_device<Cuda>(randint(0, kVocab, {kBatch, kContext}, rng));
-  counter.sampled_blocks = sampled_blocks;
-  model.on_step({name == "dsmfn-frozen" ? 9 : 0, 10});
-
-  const auto launches_of = [&](detail::FunctionRef<> work) {
+  const auto batches = [&](Index /*first*/, Index /*count*/) { return data::Batch<Cuda>{ids, ids}; };
+  train::Trainer<bf16, Cuda> trainer(model, {.steps = 10, .batch = kBatch, .optimizer = "adamw"}, batches,
+                                     {.may_record = false});
+  for (const unsigned blocks : {8U, sampled_blocks}) {  // The first step also fills caches and makes plans.
     Cuda::synchronize();
-    counter.launches.clear();
-    work();
-    Cuda::synchronize();
-    return counter.launches;
-  };
-  std::vector<Launch> step;
-  for (const unsigned blocks : {1U, sampled_blocks}) {  // The first step also fills caches and makes plans.
     counter.sampled_blocks = blocks;
-    step = launches_of([&] { model.loss(ids, ids).backward(); });
-    for (const auto& parameter : model.parameters()) {  // Most blocks did not run, and a NaN would skip the update.
-      if (parameter.value.needs_grad()) parameter.value.set_grad(ones_like(parameter.value));
-    }
-    const auto update = launches_of([&] {
-      optimizer.clip_grad_norm(1);
-      optimizer.step();
-      optimizer.zero_grad();
-    });
-    step.insert(step.end(), update.begin(), update.end());
+    counter.launches.clear();
+    require(trainer.step(name == "dsmfn-frozen" ? 9 : 0).was_applied, "roofline",
+            "the update was skipped, and so not counted");
   }
-  return step;
+  return counter.launches;
 }
 
 struct Total {
   Index launches = 0;
-  double flops = 0, bytes = 0, peak_seconds = 0, sustained_seconds = 0;
+  double flops = 0, bytes = 0;
 
   void add(const Launch& call) {
     ++launches;
     flops += call.flops;
     bytes += call.bytes;
-    peak_seconds += kPeak.seconds(call);
-    sustained_seconds += kSustained.seconds(call);
   }
 
   void print(const std::string& name) const {
-    fmt::print("{:8} {:8.2f} {:8.3f} {:8.2f} {:12.2f}  {}\n", launches, flops / 1e12, bytes / 1e9,
-               peak_seconds * 1e3, sustained_seconds * 1e3, name);
+    fmt::print("{:8} {:8.2f} {:8.3f}  {}\n", launches, flops / 1e12, bytes / 1e9, name);
   }
 };
 
@@ -102,12 +71,10 @@ void report(const std::vector<Launch>& step) {
     all.add(call);
   }
   std::vector<std::pair<std::string, Total>> rows(by_name.begin(), by_name.end());
-  std::ranges::sort(rows, std::greater{}, [](const auto& row) { return row.second.sustained_seconds; });
-  fmt::print("launches    TFLOP       GB  peak ms sustained ms  kernel\n");
+  std::ranges::sort(rows, std::greater{}, [](const auto& row) { return row.second.bytes; });
+  fmt::print("launches    TFLOP       GB  kernel\n");
   for (const auto& [name, total] : rows) total.print(name);
   all.print("all");
-  fmt::print("Estimated tokens/s on an H100: {:.0f} at peak rates, {:.0f} at sustained rates\n",
-             kBatch * kContext / all.peak_seconds, kBatch * kContext / all.sustained_seconds);
 }
 
 }  // namespace

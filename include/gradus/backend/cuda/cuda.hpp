@@ -30,7 +30,7 @@ std::optional<std::string> unavailable_reason() {
   cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaSuccess && count == 0) status = cudaErrorNoDevice;
   if (status == cudaSuccess)
-    status = detail::start_kernel<Probe, Index>(detail::each_kernel<Probe>, 1, 1, nullptr, {}, 1);
+    status = detail::start_kernel<Probe, Index>(detail::each_kernel<Probe>, 1, 1, 0, nullptr, {}, 1);
   if (status == cudaSuccess) return std::nullopt;
   static_cast<void>(cudaGetLastError());
   return detail::explain(status);

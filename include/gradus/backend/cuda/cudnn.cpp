@@ -56,6 +56,7 @@ std::shared_ptr<fe::graph::Graph> make_graph(const Sdpa& sdpa) {
         .set_dim({sizes.begin(), sizes.end()})
         .set_stride({strides.begin(), strides.end()})
         .set_data_type(operand == kStats ? fe::DataType_t::FLOAT : fe::DataType_t::BFLOAT16);
+    if (operand >= kSeed) tensor->set_data_type(fe::DataType_t::INT64);
     return tensor;
   };
   const auto input = [&](Operand operand) {
@@ -65,19 +66,28 @@ std::shared_ptr<fe::graph::Graph> make_graph(const Sdpa& sdpa) {
     describe(tensor, operand)->set_output(true);
   };
 
+  const auto configure = [&](auto& options) {
+    options.set_attn_scale(sdpa.scale).set_causal_mask(sdpa.is_causal);
+    if (sdpa.window > 0) options.set_diagonal_band_left_bound(static_cast<int>(sdpa.window));
+    if (sdpa.has_mask) options.set_bias(input(kMask));
+    if (sdpa.dropout == 0) return;
+    const GraphTensor seed = input(kSeed);
+    options.set_dropout(sdpa.dropout, seed, input(kOffset));
+  };
+
   const GraphTensor q = input(kQ), k = input(kK), v = input(kV);
   if (sdpa.is_backward) {
     fe::graph::SDPA_backward_attributes options;
-    options.set_attn_scale(sdpa.scale)
-        .set_causal_mask(sdpa.is_causal)
-        .set_deterministic_algorithm(sdpa.is_deterministic);
+    configure(options);
+    options.set_deterministic_algorithm(sdpa.is_deterministic);
     const auto grads = graph->sdpa_backward(q, k, v, input(kOut), input(kGradOut), input(kStats), options);
     output(grads[0], kGradQ);
     output(grads[1], kGradK);
     output(grads[2], kGradV);
   } else {
     fe::graph::SDPA_attributes options;
-    options.set_attn_scale(sdpa.scale).set_causal_mask(sdpa.is_causal).set_generate_stats(true);
+    configure(options);
+    options.set_generate_stats(true);
     const auto results = graph->sdpa(q, k, v, options);
     output(results[0], kOut);
     output(results[1], kStats);
@@ -94,10 +104,12 @@ Plan build_plan(const Sdpa& sdpa, cudaStream_t stream) try {
   check(graph->build(handle, {fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}));
   Plan plan;
   check(graph->get_workspace_size(plan.workspace_bytes));
-  plan.execute = [graph, count = sdpa.operand_count()](const Pointers& pointers, void* workspace) -> std::string {
+  plan.execute = [graph, sdpa](const Pointers& pointers, void* workspace) -> std::string {
     try {
       std::unordered_map<std::int64_t, void*> by_uid;
-      for (std::size_t operand = 0; operand < count; ++operand) by_uid[uid(operand)] = pointers[operand];
+      for (std::size_t operand = 0; operand < kOperands; ++operand) {
+        if (sdpa.has(operand)) by_uid[uid(operand)] = pointers[operand];
+      }
       check(graph->execute(handle, by_uid, workspace));
       return {};
     } catch (const std::exception& error) {

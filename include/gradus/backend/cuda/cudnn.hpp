@@ -19,8 +19,23 @@ inline constexpr bool kIsLinked = true;
 inline constexpr bool kIsLinked = false;
 #endif
 
-/// All are bf16 but the statistics, which are each query's ln Σ e^score in float. Forward has no gradients.
-enum Operand : std::size_t { kQ, kK, kV, kOut, kStats, kGradOut, kGradQ, kGradK, kGradV, kOperands };
+/// The statistics are each query's ln Σ e^score in float, and the seed and the offset are one int64 each. The rest
+/// are bf16. The mask is added to the scores of every head.
+enum Operand : std::size_t {
+  kQ,
+  kK,
+  kV,
+  kOut,
+  kStats,
+  kGradOut,
+  kGradQ,
+  kGradK,
+  kGradV,
+  kMask,
+  kSeed,
+  kOffset,
+  kOperands
+};
 
 using Pointers = std::array<void*, kOperands>;
 using Dims = std::array<std::int64_t, 4>;  // [batch, heads, time, head_dim]
@@ -32,12 +47,19 @@ struct Sdpa {
   bool is_causal;  // Query i sees the keys up to i.
   bool is_backward = false, is_deterministic = true;
   std::array<Dims, kOperands> strides{};
+  std::int64_t window = 0;  // If positive, and only if causal
+  float dropout = 0;
+  bool has_mask = false;
 
   auto operator<=>(const Sdpa&) const = default;
 
-  std::size_t operand_count() const { return is_backward ? kOperands : kGradOut; }
+  bool has(std::size_t operand) const {
+    if (operand >= kMask) return operand == kMask ? has_mask : dropout > 0;
+    return operand < kGradOut || is_backward;
+  }
 
   Dims sizes(std::size_t operand) const {
+    if (operand >= kMask) return operand == kMask ? Dims{batch, 1, queries, keys} : Dims{1, 1, 1, 1};
     if (operand == kK || operand == kV || operand == kGradK || operand == kGradV)
       return {batch, kv_heads, keys, head_dim};
     return {batch, heads, queries, operand == kStats ? 1 : head_dim};

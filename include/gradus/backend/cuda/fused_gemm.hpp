@@ -71,15 +71,11 @@ Owned<cublasLtMatmulPreference_t> preferences(const BlasProduct<In, Out>& p, con
 template <Floating In, Floating Out>
 void set_epilogue(cublasLtMatmulDesc_t product, const BlasProduct<In, Out>& p, const Epilogue<Out>& epilogue,
                   const Out* bias) {
-  // In BLAS's terms, our a is B.
-  constexpr std::uint32_t kCodes[] = {0, CUBLASLT_EPILOGUE_GELU_AUX, CUBLASLT_EPILOGUE_DGELU,
-                                      CUBLASLT_EPILOGUE_BGRADB};
+  constexpr std::uint32_t kCodes[] = {0, CUBLASLT_EPILOGUE_GELU_AUX, CUBLASLT_EPILOGUE_DGELU};
   const std::uint32_t code = kCodes[epilogue.kind] | (bias != nullptr ? std::uint32_t{CUBLASLT_EPILOGUE_BIAS} : 0U);
   if (code != 0) set(product, CUBLASLT_MATMUL_DESC_EPILOGUE, code);
   if (bias != nullptr) set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
-  if (epilogue.kind == Epilogue<Out>::kBiasGrad) {
-    set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, epilogue.data);
-  } else if (epilogue.kind != Epilogue<Out>::kNone) {
+  if (epilogue.kind != Epilogue<Out>::kNone) {
     set(product, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, epilogue.data);
     set(product, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, std::int64_t{p.c.leading});
   }
@@ -135,8 +131,6 @@ bool try_fused_gemm(const Gemm<In, Out>& problem, const Epilogue<Out>& epilogue 
 template <Floating In, Floating Out>
 bool try_gemm(const Gemm<In, Out>& p, const Epilogue<Out>& epilogue) {
   if (p.batch != 1 || p.m * p.n * p.k == 0) return false;
-  if (epilogue.kind == Epilogue<Out>::kBiasGrad)
-    return to_column_major(p).b.transposes && try_fused_gemm(p, epilogue);
   // On the GPUs before and after Hopper, cuBLASLt's GELU is reported to be slower than a kernel of its own.
   return architecture() / 10 == 9 && to_column_major(p).c.leading % 8 == 0 && try_fused_gemm(p, epilogue);
 }

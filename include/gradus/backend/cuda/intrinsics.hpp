@@ -97,11 +97,25 @@ GRADUS_HOST_DEVICE A* shared_numbers() {
 #endif
 }
 
+/// The `row_bytes` of this launch, which the threads of a block share. They start undefined.
+GRADUS_HOST_DEVICE void* shared_row() {
+#ifdef __CUDA_ARCH__
+  extern __shared__ uint4 row[];
+  return row;
+#else
+  return nullptr;
+#endif
+}
+
 template <class... Args>
-cudaError_t start_kernel(void (*kernel)(Args...), unsigned grid, unsigned block, cudaStream_t stream,
-                         Args... args) {
+cudaError_t start_kernel(void (*kernel)(Args...), unsigned grid, unsigned block, unsigned row_bytes,
+                         cudaStream_t stream, Args... args) {
   void* addresses[] = {&args..., nullptr};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block, addresses, 0, stream);
+  const auto* const function = reinterpret_cast<const void*>(kernel);
+  // Beyond 48 kB a kernel must ask. If that fails, so does the launch.
+  if (row_bytes > 0)
+    cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(row_bytes));
+  return cudaLaunchKernel(function, grid, block, addresses, row_bytes, stream);
 }
 
 /// The architectures that this file is compiled for, as 10·sm.

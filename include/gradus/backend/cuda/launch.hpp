@@ -10,14 +10,20 @@ namespace gradus::cuda::detail {
 
 inline constexpr int kWarp = 32, kBlock = 256;
 
+struct BlockShape {
+  BlockShape(int thread_count, Index bytes = 0)
+      : threads(static_cast<unsigned>(thread_count)), row_bytes(static_cast<unsigned>(bytes)) {}
+  unsigned threads, row_bytes;  // See shared_row.
+};
+
 /// Every kernel starts here. The grid is capped, so each kernel loops over what is left.
 template <class... Args>
-void launch(void (*kernel)(Args...), Index grid, int block, std::type_identity_t<Args>... args) {
+void launch(void (*kernel)(Args...), Index grid, BlockShape block, std::type_identity_t<Args>... args) {
   static_assert((std::is_trivially_copyable_v<Args> && ...), "a kernel's arguments are copied as bytes");
   static_assert((sizeof(Args) + ... + 0) <= 4000, "a kernel's arguments must fit in 4 kB");
   if (grid == 0) return;
   const auto blocks = static_cast<unsigned>(smaller(grid, Index{1} << 20));
-  check(start_kernel<Args...>(kernel, blocks, static_cast<unsigned>(block), Stream::instance().handle(), args...),
+  check(start_kernel<Args...>(kernel, blocks, block.threads, block.row_bytes, Stream::instance().handle(), args...),
         "a kernel launch");
 }
 

@@ -79,7 +79,7 @@ GRADUS_KERNEL norm_backward_kernel(const GRADUS_IN_PLACE NormStrips<T, kCentres>
 
 /// False, with nothing done, unless a row is whole, aligned packs and a block has a thread for each.
 template <Floating T, bool kCentres>
-bool try_norm_backward(Index count, const NormStrips<T, kCentres>& strips) {
+bool try_own_kernel(Index count, const NormStrips<T, kCentres>& strips) {
   constexpr int kLanes = kLanesFor<T>;
   using Stored = StoredPack<T, kLanes>;
   const auto& norm = strips.kernel;

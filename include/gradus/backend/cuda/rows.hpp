@@ -2,6 +2,8 @@
 
 // Runs the row kernels of kernels/ on the GPU.
 
+#include "gradus/backend/cuda/column_sums.hpp"
+#include "gradus/backend/cuda/cross_entropy.hpp"
 #include "gradus/backend/cuda/norm_backward.hpp"
 #include "gradus/backend/cuda/thread_team.hpp"
 #include "gradus/kernels/reduce.hpp"
@@ -30,6 +32,17 @@ int team_size_for(const Kernel& /*kernel*/, Index width) {
   return width > 4096 ? kBlock : kWarp;
 }
 
+// A router's rows are too short to share.
+template <Floating T, bool kLog>
+int team_size_for(const gradus::detail::Softmax<T, kLog>& /*kernel*/, Index width) {
+  return width <= 8 ? 1 : team_size_for(0, width);
+}
+
+template <Floating T, bool kLog>
+int team_size_for(const gradus::detail::SoftmaxBackward<T, kLog>& /*kernel*/, Index width) {
+  return width <= 8 ? 1 : team_size_for(0, width);
+}
+
 // The next two take many short rows as one task, so the task's size says nothing about how many threads have work.
 template <Floating T>
 int team_size_for(const gradus::detail::SumColumnPieces<T>& /*kernel*/, Index /*width*/) {
@@ -43,11 +56,11 @@ int team_size_for(const gradus::detail::StripOfRows<A, Kernel>& strips, Index /*
 
 template <std::floating_point A, class Kernel>
 void rows(Index count, Index width, const Kernel& kernel) {
-  if constexpr (requires { try_norm_backward(count, kernel); }) {
-    if (try_norm_backward(count, kernel)) return;
+  if constexpr (requires { try_own_kernel(count, kernel); }) {
+    if (try_own_kernel(count, kernel)) return;
   }
   const int team_size = team_size_for(kernel, width);
-  const int block = team_size == kWarp ? block_for(count * kWarp) : team_size;
+  const int block = team_size <= kWarp ? block_for(count * team_size) : team_size;
   if (count > 0)
     launch(rows_kernel<A, Kernel>, ceil_div(count * team_size, block), block, kernel, count, team_size);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The team of kernels/team.hpp as one warp, or as a whole block.
+// The team of kernels/team.hpp as one thread, one warp or a whole block.
 
 #include "gradus/backend/cuda/cursors.hpp"
 #include "gradus/backend/cuda/launch.hpp"
@@ -53,7 +53,7 @@ struct ThreadTeam {
   GRADUS_HOST_DEVICE void sync() const {
     if (size == kWarp) {
       sync_warp();
-    } else {
+    } else if (size > kWarp) {
       sync_block();
     }
   }
@@ -88,7 +88,7 @@ struct ThreadTeam {
   /// A block splits into warps if there is a task for each, since a warp sums without barriers.
   template <class Body>
   GRADUS_HOST_DEVICE void share_tasks(Index tasks, Body body) const {
-    const bool splits = tasks >= size / kWarp;
+    const bool splits = size >= kWarp && tasks >= size / kWarp;
     const ThreadTeam part = splits ? ThreadTeam{member % kWarp, kWarp} : *this;
     GRADUS_NO_UNROLL
     for (Index task = splits ? member / kWarp : 0; task < tasks; task += splits ? size / kWarp : 1)
@@ -157,6 +157,7 @@ struct ThreadTeam {
   /// The order is fixed, and every member ends with the same bits.
   template <class Join>
   GRADUS_HOST_DEVICE A reduce_members(A total, Join join) const {
+    if (size == 1) return total;
     total = reduce_warp(total, join);
     if (size > kWarp) {
       A* const totals = shared_numbers<A>();

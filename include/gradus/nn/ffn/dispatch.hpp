@@ -2,31 +2,12 @@
 
 // Sends each token to the branches that it chose, and brings the results back.
 
-#include <vector>
-
+#include "gradus/kernels/dispatch.hpp"
 #include "gradus/ops/division.hpp"
 #include "gradus/ops/extrema.hpp"
+#include "gradus/ops/fused/grouped_linear.hpp"
 
 namespace gradus::detail {
-
-/// y[row] = residual[row] + Σ_j x[picks[row, j]]
-template <Floating T>
-struct SumPickedRows {
-  using Stored = T;
-  const T* x;
-  const Index* picks;  // [rows, count]
-  const T* residual;   // Or null
-  T* y;
-  Index count, width;
-
-  GRADUS_HOST_DEVICE void operator()(Index row, Team auto team) const {
-    team.each(width, [&](auto at) {
-      auto total = at.load(x + picks[row * count] * width);
-      for (Index j = 1; j < count; ++j) total += at.load(x + picks[row * count + j] * width);
-      at.store(y + row * width, residual == nullptr ? total : total + at.load(residual + row * width));
-    });
-  }
-};
 
 /// `pickers` lists for each row of x the rows of the result that pick it. So backward gathers too, and needs no
 /// scatter.
@@ -46,28 +27,40 @@ Tensor<T, D> sum_picked_rows(const Tensor<T, D>& x, const Tensor<Index, D>& pick
 }
 
 /// Each token's `active` branches of largest α, with ties to the lower index. A choice gets a slot, and the slots
-/// are sorted by branch. The host sorts them, so a GPU waits here and its step is not recorded as a graph.
+/// are sorted by branch. A GPU must not wait to learn how many each branch has, so there each branch is padded to
+/// whole tiles of slots, and the number of tiles is the most that any choices could need.
 template <std::floating_point A, Device D>
 class Dispatch {
  public:
   /// α is [tokens, branches].
   Dispatch(const Tensor<A, D>& alpha, Index active)
-      : sizes(static_cast<std::size_t>(alpha.size(1))),
-        alpha_(alpha),
-        branches_(topk_indices("dsmfn", alpha.detach(), active, 1, true)),
-        chosen_(branches_.to_vector()) {
-    for (const Index branch : chosen_) ++sizes[branch];
-    std::vector<Index> next(sizes.size()), slots(chosen_.size()), choices(chosen_.size()), tokens(chosen_.size());
-    for (std::size_t branch = 1; branch < sizes.size(); ++branch)
-      next[branch] = next[branch - 1] + sizes[branch - 1];
-    for (Index choice = 0; choice < std::ssize(chosen_); ++choice) {
-      const Index slot = slots[choice] = next[chosen_[choice]]++;
-      choices[slot] = choice;
-      tokens[slot] = choice / active;
-    }
-    slots_ = Tensor<Index, D>::from(branches_.shape(), slots);
-    choices_ = Tensor<Index, D>::from({slots_.numel(), 1}, choices);
-    tokens_ = Tensor<Index, D>::from({slots_.numel(), 1}, tokens);
+      : alpha_(alpha), branches_(dense(topk_indices("dsmfn", alpha.detach(), active, 1, true))) {
+    const Index choices = branches_.numel(), branches = alpha.size(1), share = ceil_div(choices, branches);
+    // A tile has its own copy of the weights, so it is as small as it can be while that costs little.
+    if (!D::kIsHost) tile_ = round_up(larger(share / 16, smaller(larger(share, 1), 1024)), 8);
+    const Index slots = (choices + branches * (tile_ - 1)) / tile_ * tile_,
+                tasks = ceil_div(choices, ChoiceSort::kPiece) * branches;
+    const auto before = Ids::empty({tasks});
+    sizes_ = Ids::empty({branches});
+    starts_ = Ids::empty({branches + 1});
+    slots_ = Ids::empty(branches_.shape());
+    choices_ = full<Index, D>({slots, 1}, -1);
+    tokens_ = full<Index, D>({slots, 1}, -1);
+    const ChoiceSort sort{branches_.data(),
+                          choices,
+                          branches,
+                          active,
+                          tile_,
+                          before.mutable_data(),
+                          sizes_.mutable_data(),
+                          starts_.mutable_data(),
+                          slots_.mutable_data(),
+                          choices_.mutable_data(),
+                          tokens_.mutable_data()};
+    D::for_each(tasks, ChoiceSort::kPiece, CountChoices{sort});
+    D::for_each(branches, tasks / branches, AddUpPieces{sort});
+    D::for_each(1, branches, AddUpBranches{sort});
+    D::for_each(tasks, ChoiceSort::kPiece, PlaceChoices{sort});
   }
 
   /// The chosen α, [tokens, active], rescaled to add up to `total`. A single one would then be a constant, which
@@ -84,13 +77,29 @@ class Dispatch {
 
   /// From [tokens, active] to [slots, 1].
   Tensor<A, D> by_slot(const Tensor<A, D>& kept) const {
-    return sum_picked_rows(kept.reshape(choices_.shape()), choices_, slots_.reshape(choices_.shape()));
+    return sum_picked_rows(kept.reshape({-1, 1}), choices_, slots_.reshape({-1, 1}));
   }
 
   /// From [tokens, width] to [slots, width].
   template <Floating T>
   Tensor<T, D> send(const Tensor<T, D>& x) const {
     return sum_picked_rows(x, tokens_, slots_);
+  }
+
+  /// grouped_linear on [slots, in], with each branch as a group.
+  template <Floating T>
+  Tensor<T, D> multiply(const Tensor<T, D>& x, const Tensor<A, D>& weight) const {
+    if constexpr (D::kIsHost) {
+      return grouped_linear(x, weight, sizes_.to_vector());
+    } else {
+      const Index tiles = x.size(0) / tile_, parts = with_parts(weight).size(0), out = weight.size(-2),
+                  in = weight.size(-1);
+      const auto rows = Ids::empty({tiles, parts * out});
+      D::for_each(rows.numel(), 1,
+                  WeightRowsOfTiles{starts_.data(), rows.mutable_data(), tile_, parts, alpha_.size(1), out});
+      const auto matrices = gather_rows<T>("dispatch", weight.reshape({-1, in}), rows, {tiles, parts * out, in});
+      return matmul(x.reshape({tiles, tile_, in}), matrices.transpose()).reshape({x.size(0), parts * out});
+    }
   }
 
   /// From [slots, width] to each token's sum, [tokens, width].
@@ -102,26 +111,24 @@ class Dispatch {
   /// N·Σ_i f_i·P_i, where f_i is branch i's share of the choices and P_i its mean α. It is 1 if either is even.
   /// Only the tokens of `is_real` count, if that is defined.
   Tensor<A, D> imbalance(const Tensor<bool, D>& is_real) const {
-    const Index tokens = alpha_.size(0), branches = alpha_.size(1), active = branches_.size(1);
-    const std::vector<bool> counts = is_real.defined() ? is_real.to_vector() : std::vector<bool>(tokens, true);
-    const Index counted = std::count(counts.begin(), counts.end(), true);
-    std::vector<A> factors(sizes.size());
-    for (Index choice = 0; choice < tokens * active; ++choice)
-      factors[chosen_[choice]] += counts[choice / active] ? 1 : 0;
-    for (A& factor : factors)
-      factor = static_cast<A>(static_cast<double>(factor) * static_cast<double>(branches) /
-                              static_cast<double>(larger(counted * active * counted, 1)));
-    const auto alpha = is_real.defined() ? alpha_ * is_real.reshape({tokens, 1}) : alpha_;
-    return sum(sum(alpha, 0) * Tensor<A, D>::from({branches}, factors));
+    const Index branches = alpha_.size(1);
+    const auto is_counted = is_real.defined() ? cast<A>(is_real).reshape({-1, 1}) : Tensor<A, D>{};
+    const auto counts =
+        is_real.defined() ? sum(by_branch(ones<A, D>(branches_.shape())) * is_counted, 0) : cast<A>(sizes_);
+    const auto factors = Tensor<A, D>::empty({branches});
+    D::for_each(branches, branches,
+                BalanceFactors<A>{counts.data(), factors.mutable_data(), branches, branches_.size(1)});
+    return sum(sum(is_real.defined() ? alpha_ * is_counted : alpha_, 0) * factors);
   }
 
-  std::vector<Index> sizes;  ///< The slots of each branch
-
  private:
+  using Ids = Tensor<Index, D>;
+
   Tensor<A, D> alpha_;
-  Tensor<Index, D> branches_, slots_;  // [tokens, active]
-  Tensor<Index, D> choices_, tokens_;  // [slots, 1]
-  std::vector<Index> chosen_;          // `branches_`, on the host
+  Ids branches_, slots_;  // [tokens, active]
+  Ids choices_, tokens_;  // [slots, 1], and -1 in padding
+  Ids sizes_, starts_;    // Each branch's choices, and its first slot
+  Index tile_ = 1;
 };
 
 }  // namespace gradus::detail

@@ -6,7 +6,6 @@
 
 #include "gradus/nn/ffn/dispatch.hpp"
 #include "gradus/nn/ffn/masked_weights.hpp"
-#include "gradus/ops/fused/grouped_linear.hpp"
 
 namespace gradus::detail {
 
@@ -32,13 +31,12 @@ class Routing {
     const Shape rows{kept.size(0), dim};
     const auto tokens = x.reshape(rows), base = residual.defined() ? residual.reshape(rows) : residual;
     const auto [gate_up, down] = weights_.folded();
-    const auto values =
-        grouped_linear(dispatch.send(tokens), gate_up.reshape({2, config_.branches, -1, dim}), dispatch.sizes);
+    const auto values = dispatch.multiply(dispatch.send(tokens), gate_up.reshape({2, config_.branches, -1, dim}));
     const auto units = gated_branches<Silu>(values, dispatch.by_slot(kept));
     if (config_.combine == Combine::kSum && !weights_.is_compact())
       return linear(dispatch.collect(units), down, {}, base).reshape(x.shape());
     const auto down_by_branch = down.reshape({dim, config_.branches, -1}).transpose(0, 1);
-    return dispatch.collect(grouped_linear(units, down_by_branch, dispatch.sizes), base).reshape(x.shape());
+    return dispatch.collect(dispatch.multiply(units, down_by_branch), base).reshape(x.shape());
   }
 
   /// The term that spreads the latest pass's tokens over the branches; or undefined.

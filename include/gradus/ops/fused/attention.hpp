@@ -117,7 +117,9 @@ class AttentionCall {
   }
 
   /// [batch, queries, heads, dim], the order in which the output projection reads it.
-  Value forward() {
+  Value forward(bool is_training, bool is_packed = false) {
+    is_training_ = is_training;
+    is_packed_ = is_packed;
     const Shape& q = q_->shape();
     const auto out = Value::empty({q[0], q[2], q[1], v_->size(3)});
     log_sum_ = Tensor<Wide<T>, D>::empty(q.with(-1, 2));
@@ -128,7 +130,9 @@ class AttentionCall {
 
   /// dout is shaped like the output, and the rest like q, k and v.
   void backward(const Value& dout, const Value& dq, const Value& dk, const Value& dv, Grad<T, D> dbias) const {
-    const Value grad_output = with_dense_heads(dout.transpose(1, 2));
+    const bool is_like_out = dout.is_contiguous() && reinterpret_cast<std::uintptr_t>(dout.data()) % 16 == 0;
+    const Value grad_output =
+        with_dense_heads((has_own_dropout_ && !is_like_out ? copy_as<T>(dout) : dout).transpose(1, 2));
     const Value dscores = dbias ? zeros<T, D>(scores_shape()) : Value{};
     D::attention_backward(problem(), AttentionGradients<T>{heads<const T>(grad_output), heads<T>(dq), heads<T>(dk),
                                                            heads<T>(dv), dbias ? dscores.mutable_data() : nullptr});
@@ -137,6 +141,9 @@ class AttentionCall {
   }
 
   AttentionForm<Wide<T>, D> form() const {
+    require(!has_own_dropout_, "attention",
+            "cuDNN's dropout has no higher derivative; call "
+            "cuda::set_attention_kernel(cuda::AttentionKernel::kUnfused)");
     AttentionForm<Wide<T>, D> form{options_, dropout_, k_->size(1)};
     form.options.first_key = *first_key_;
     form.options.end_key = *end_key_;
@@ -195,7 +202,9 @@ class AttentionCall {
             .window = smaller(options_.window, q[2] + k[2]),
             .first_key = data_or_null(*first_key_),
             .end_key = data_or_null(*end_key_),
-            .softcap = static_cast<Wide<T>>(options_.softcap)};
+            .softcap = static_cast<Wide<T>>(options_.softcap),
+            .is_training = is_training_,
+            .has_own_dropout = is_packed_ ? &has_own_dropout_ : nullptr};
   }
 
   Saved<T, D> q_, k_, v_, broadcast_bias_, out_;
@@ -205,6 +214,8 @@ class AttentionCall {
   Wide<T> scale_;
   Index diagonal_;
   DropoutDraw<D> dropout_;
+  bool is_training_ = false, is_packed_ = false;
+  mutable bool has_own_dropout_ = false;
 };
 
 }  // namespace detail
@@ -216,7 +227,7 @@ Tensor<T, D> attention(const Tensor<T, D>& q, const Tensor<T, D>& k, const Tenso
                        const std::type_identity_t<AttentionOptions<T, D>>& options = {}) {
   detail::AttentionCall<T, D> call(q, k, v, options);
   if (detail::is_unfused()) return detail::forward_through<T>(call.form(), q, k, v, call.bias).transpose(1, 2);
-  auto out = call.forward();
+  auto out = call.forward(will_record(q, k, v));
   return record("attention", std::move(out), inputs(q, k, v, call.bias),
                 differentiable([call](const auto& dout, auto dq, auto dk, auto dv, auto dbias) {
                   using namespace detail;
@@ -253,7 +264,7 @@ Tensor<T, D> packed_attention(const Tensor<T, D>& qkv, Index kv_heads,
   const auto [q, k, v] = unpack_qkv(qkv.detach(), kv_heads);
   detail::AttentionCall<T, D> call(q, k, v, options);
   if (detail::is_unfused()) return detail::forward_through<T>(call.form(), qkv, call.bias);
-  auto out = call.forward();
+  auto out = call.forward(will_record(qkv), qkv.is_contiguous());
   return record("attention", std::move(out), inputs(qkv, call.bias),
                 differentiable([call, kv_heads, qkv = Saved(qkv)](const auto& dout, auto dqkv, auto dbias) {
                   using namespace detail;

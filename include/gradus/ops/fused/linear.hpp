@@ -42,14 +42,8 @@ void add_parameter_grads(Grad<W, D> dweight, Grad<W, D> dbias, const Tensor<T, D
                          const Saved<T, D>& input) {
   const Index rows = grad_output.size(0), out = grad_output.size(1);
   if (dweight) {
-    const auto product = product_into(dweight.destination(), out, input->size(1), rows,
-                                      as_matrix(grad_output).transposed(), as_matrix(*input));
-    if constexpr (HasEpilogues<D, T, W>) {
-      auto sums = dbias ? Tensor<W, D>::empty({out}) : Tensor<W, D>{};
-      if (dbias && D::try_gemm(product, {Epilogue<W>::kBiasGrad, sums.mutable_data()}))
-        return dbias += std::move(sums);
-    }
-    D::gemm(product);
+    multiply_into<D>(dweight.destination(), out, input->size(1), rows, as_matrix(grad_output).transposed(),
+                     as_matrix(*input));
   }
   if (dbias) dbias += cast<W>(wide_sum_to(grad_output, {out}));
 }

@@ -47,7 +47,7 @@ Tensor<T, D> rotate(const Tensor<T, D>& x, const Saved<Wide<T>, D>& table, Index
                     bool may_overwrite = false) {
   const Shape shape = x.shape();
   const Index tokens = shape.product(0, shape.rank() - 2), period = table->rank() == 4 ? tokens : shape[-3];
-  auto y = may_overwrite ? x : Tensor<T, D>::empty(shape);
+  auto y = may_overwrite ? x.detach() : Tensor<T, D>::empty(shape);
   D::template rows<Wide<T>>(tokens, shape[-2] * shape[-1],
                             Rotate<T>{dense(x).data(), y.mutable_data(), table->data(), period, shape[-2],
                                       rotated_heads, shape[-1] / 2, direction});
@@ -74,9 +74,10 @@ Tensor<A, D> rope_table(Index positions, Index head_dim, double theta = 10000, R
 
 /// Rotates x, [..., time, heads, head_dim], by the table's first `time` rows; slice the table to start later.
 /// A table of [batch, time, 2, head_dim / 2] gives each sequence its own positions.
-/// With `rotated_heads`, later heads pass unchanged, as the values of a packed QKV must.
+/// With `rotated_heads`, later heads pass unchanged, as the values of a packed QKV must. It works in place if
+/// nothing else holds x.
 template <Floating T, Device D>
-Tensor<T, D> rope(const Tensor<T, D>& x, const Tensor<Wide<T>, D>& table, Index rotated_heads = -1) {
+Tensor<T, D> rope(Tensor<T, D> x, const Tensor<Wide<T>, D>& table, Index rotated_heads = -1) {
   const bool is_shared = x.rank() >= 3 && table.rank() == 3 && table.size(0) >= x.size(-3);
   const bool is_batched =
       x.rank() == 4 && table.rank() == 4 && table.size(0) == x.size(0) && table.size(1) == x.size(1);
@@ -87,7 +88,9 @@ Tensor<T, D> rope(const Tensor<T, D>& x, const Tensor<Wide<T>, D>& table, Index 
   require(rotated_heads <= x.size(-2), "rope", "cannot rotate {} heads of {}", rotated_heads, x.shape());
   require(!will_record(table), "rope", "the table takes no gradient; detach it, or use composed::rope");
   if (detail::is_unfused()) return detail::forward_through<T>(detail::RopeForm{rotated_heads}, x, table);
-  return detail::rotate(x, Saved(detail::dense(table)), rotated_heads < 0 ? x.size(-2) : rotated_heads, 1);
+  const bool may_overwrite = detail::Internals::is_exclusive(x) && detail::autograd_state().observer == nullptr;
+  return detail::rotate(x, Saved(detail::dense(table)), rotated_heads < 0 ? x.size(-2) : rotated_heads, 1,
+                        may_overwrite);
 }
 
 namespace composed {

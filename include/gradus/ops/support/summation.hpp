@@ -14,14 +14,14 @@ template <Floating T, Device D>
 Tensor<Wide<T>, D> sum_lines(const Tensor<T, D>& x, Lines lines) {  // NOLINT(misc-no-recursion): logarithmic depth
   using A = Wide<T>;
   if (lines.size == 0 || lines.count() == 0) return zeros<A, D>({lines.count()});
-  const Index pieces =
-      ceil_div(lines.size, lines.inner == 1 ? SumRowPieces<T>::kPiece : SumColumnPieces<T>::kPiece);
+  constexpr Index kRowsInPiece = D::kIsHost ? 32 : 64;
+  const Index pieces = ceil_div(lines.size, lines.inner == 1 ? SumRowPieces<T>::kPiece : kRowsInPiece);
   auto sums = Tensor<A, D>::empty({lines.count() * pieces});
   if (lines.inner == 1) {
     D::template rows<A>(sums.numel(), lines.size / pieces,
                         SumRowPieces<T>{x.data(), sums.mutable_data(), lines.size, pieces});
   } else {
-    const SumColumnPieces<T> kernel{x.data(), sums.mutable_data(), lines, pieces};
+    const SumColumnPieces<T> kernel{x.data(), sums.mutable_data(), lines, pieces, kRowsInPiece};
     D::template rows<A>(lines.outer * pieces * kernel.spans(), lines.size / pieces * lines.inner / kernel.spans(),
                         kernel);
   }

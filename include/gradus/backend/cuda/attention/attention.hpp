@@ -29,8 +29,10 @@ class TiledAttention {
  public:
   using A = Wide<T>;
 
-  explicit TiledAttention(const AttentionProblem<T>& problem)
+  /// `kept` is ScoreTile's.
+  explicit TiledAttention(const AttentionProblem<T>& problem, const bool* kept = nullptr)
       : p_(problem),
+        kept_(kept),
         group_size_(p_.heads / p_.kv_heads),
         scores_per_query_(larger(group_size_ * round_up(p_.keys, 8), 1)),
         tile_queries_(larger(
@@ -95,7 +97,7 @@ class TiledAttention {
         const Index queries = smaller(tile_queries_, p_.queries - query);
         const Index first_key = p_.band(query).first / 8 * 8, keys = p_.band(query + queries - 1).end - first_key;
         action({p_, group, smaller(tile_groups_, p_.batch * p_.kv_heads - group), query, queries, first_key, keys,
-                round_up(keys, 8)});
+                round_up(keys, 8), kept_});
       }
     }
   }
@@ -130,6 +132,7 @@ class TiledAttention {
   }
 
   AttentionProblem<T> p_;
+  const bool* kept_;
   Index group_size_, scores_per_query_, tile_queries_, tile_groups_;
   Grouped<T> q_, k_, v_;
 };

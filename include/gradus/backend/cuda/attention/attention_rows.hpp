@@ -16,6 +16,7 @@ struct ScoreTile {
   AttentionProblem<T> p;
   Index first_group, groups, first_query, queries;
   Index first_key, keys, stride;
+  const bool* kept;  // [batch, heads, queries, keys], in place of dropout's own mask; or null
 
   GRADUS_HOST_DEVICE Index group_size() const { return p.heads / p.kv_heads; }
   GRADUS_HOST_DEVICE Index rows_per_group() const { return queries * group_size(); }
@@ -31,6 +32,7 @@ struct ScoreRow {
   Index first_key;   // Of the tile. Columns count from it.
   KeyRange visible;  // In columns
   const T* bias;
+  const bool* kept;
 
   GRADUS_HOST_DEVICE static ScoreRow of(const ScoreTile<T>& tile, Index row, const A* products) {
     const AttentionProblem<T>& p = tile.p;
@@ -43,7 +45,8 @@ struct ScoreRow {
             p.row(batch, head, query),
             tile.first_key,
             {keys.first - tile.first_key, keys.end - tile.first_key},
-            p.bias.data == nullptr ? nullptr : p.bias.at(batch, head, query) + tile.first_key * p.bias.last_stride};
+            p.bias.data == nullptr ? nullptr : p.bias.at(batch, head, query) + tile.first_key * p.bias.last_stride,
+            tile.kept};
   }
 
   /// -∞ for a key that the query does not see.
@@ -66,8 +69,11 @@ struct ScoreRow {
   GRADUS_HOST_DEVICE auto dropout_factor(auto at) const {
     using R = decltype(at.column());
     if (p.dropout.probability == 0) return R(1);
-    const Index first = *p.dropout.first_counter + number * p.keys + first_key;
-    return at.generate([&](Index key) { return p.dropout.template factor<A>(first + key); });
+    const Index first = number * p.keys + first_key, counter = *p.dropout.first_counter + first;
+    return at.generate([&](Index key) {
+      if (kept == nullptr) return p.dropout.template factor<A>(counter + key);
+      return kept[first + key] ? A(1) / (A(1) - A(p.dropout.probability)) : A(0);
+    });
   }
 };
 

@@ -63,12 +63,14 @@ A* shared_numbers() {
   return static_cast<A*>(emulator::shared_memory());
 }
 
+inline void* shared_row() { return emulator::shared_row(); }
+
 /// The arguments are copied now, as a real launch or capture copies them.
 template <class... Args>
-cudaError_t start_kernel(void (*kernel)(Args...), unsigned grid, unsigned block, cudaStream_t stream,
-                         Args... args) {
+cudaError_t start_kernel(void (*kernel)(Args...), unsigned grid, unsigned block, unsigned row_bytes,
+                         cudaStream_t stream, Args... args) {
   return emulator::start_grid(
-      grid, block, stream, [=] { kernel(args...); }, typeid(kernel));
+      grid, block, row_bytes, stream, [=] { kernel(args...); }, typeid(kernel));
 }
 
 inline constexpr int kBuiltFor[] = {700, 900};
