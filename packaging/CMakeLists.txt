@@ -39,9 +39,11 @@ install(DIRECTORY ${checkout}/include ${checkout}/docs DESTINATION .)
 install(FILES ${checkout}/README.md ${checkout}/CHANGELOG.md ${checkout}/CONTRIBUTING.md ${checkout}/LICENSE DESTINATION .)
 # The libraries inside the programs ask that their notices travel with them.
 foreach(package libeigen3-dev libfmt-dev libcli11-dev libtomlplusplus-dev nlohmann-json3-dev libpcre2-dev
-                libutf8proc-dev zlib1g-dev libzstd-dev libcsv-dev)
+                libutf8proc-dev zlib1g-dev libzstd-dev libcsv-dev libminja-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION notices RENAME ${package}.txt OPTIONAL)
 endforeach()
+
+install(FILES ${PROJECT_BINARY_DIR}/baseline/_deps/minja/usr/share/doc/libminja-dev/copyright DESTINATION notices RENAME libminja-dev.txt OPTIONAL)
 
 set(CPACK_GENERATOR TGZ)
 set(CPACK_SYSTEM_NAME linux-x86_64)

@@ -1,8 +1,9 @@
-// Scores a model on text, on completions, or on multiple choice.
+// Scores a model on text, on completions, on multiple choice, or on the answers that it writes.
 
 #include "common/cli/dispatch.hpp"
 #include "common/sources/inputs.hpp"
 #include "common/sources/stored_model.hpp"
+#include "evaluate/answers.hpp"
 #include "evaluate/run_settings.hpp"
 #include "gradus/io/model_folder.hpp"
 #include "gradus/train/choices.hpp"
@@ -14,7 +15,7 @@ using namespace gradus;
 
 struct Request {
   apps::CommonFlags common;
-  std::string model, tokenizer, choices;
+  std::string model, tokenizer, choices, answers;
   apps::InputFlags reading;
   std::vector<std::string> data;
   train::EvaluateOptions options;
@@ -68,6 +69,27 @@ void score_choices(Request& request, const std::optional<data::Tokenizer>& token
                            score.accuracy_norm(), score.questions));
 }
 
+template <Floating T, Device D>
+void score_answers(Request& request, const std::optional<data::Tokenizer>& tokenizer) {
+  if (!tokenizer) detail::reject_file(request.folder, "the model has no tokenizer.json; name one with --tokenizer");
+  auto questions = apps::read_open_questions(request.sources.files_to_score(), *tokenizer,
+                                             request.reading.example_options(tokenizer));
+  Index longest = 0;
+  for (const auto& question : questions)
+    longest = std::max(longest,
+                       std::ssize(question.prompt) + std::ssize(tokenizer->encode_continuation(question.expected)));
+  request.options.context = request.model_context;
+  request.window_for(longest, "question");
+  apps::write_answers(io::load_model<T, D>(request.folder), *tokenizer, apps::stop_ids(request.folder, *tokenizer),
+                      request.options.batch > 0 ? request.options.batch : 16, questions);
+  std::vector<std::string> written;
+  for (const auto& question : questions) written.push_back(question.written);
+  const double accuracy = static_cast<double>(std::ranges::count_if(questions, &apps::OpenQuestion::is_right)) /
+                          static_cast<double>(questions.size());
+  print_result(request, {{"accuracy", accuracy}, {"questions", questions.size()}, {"answers", written}},
+               fmt::format("accuracy       {:.4f}\nquestions      {}\n", accuracy, questions.size()));
+}
+
 /// `bytes` is 0 if it is not known.
 void print_score(const Request& request, const train::Score& score, Index bytes, Index cut = 0,
                  Index left_out = 0) {
@@ -99,7 +121,7 @@ template <Floating T, Device D>
 void score_completions(Request& request, const std::optional<data::Tokenizer>& tokenizer) {
   data::Examples examples = request.reading.read_examples(request.sources.files_to_score(), tokenizer);
   if (request.validation_tokens > 0) examples = examples.starting_before(request.validation_tokens);
-  Index targets = 0;
+  Index targets = -std::ssize(examples.unscored);
   for (const auto& example : examples.list) targets += example.size - example.prompt;
   request.options.context = request.window_for(examples.longest_input(), "example");
   const data::PackedExamples packed(examples, request.options.context, Rng{}, data::TooLong::kTruncate);
@@ -138,6 +160,7 @@ void follow_model(Request& request, apps::Flags& flags) {
   if (request.common.dtype == "auto")
     request.common.dtype = usage.dtype.empty() ? apps::dtype_for(request.folder, "auto") : usage.dtype;
   apps::follow_special_tokens_of(request.folder, flags);
+  request.reading.is_model_raw = usage.is_raw && !flags.given("raw");
   apps::follow_run(request.folder, request.data, request.reading, flags);
   if (detail::stored_separator(request.folder)) flags.apply({{"mask-documents", {"true"}}}, "the model");
 
@@ -149,15 +172,17 @@ void follow_model(Request& request, apps::Flags& flags) {
 }
 
 void evaluate(Request& request, apps::Flags& flags) {
-  require(request.model.empty() || request.data.empty() != request.choices.empty(), "flags",
-          "name the text or token files to score with --data, or else the questions with --choices");
+  const std::array are_named{!request.data.empty(), !request.choices.empty(), !request.answers.empty()};
+  require(request.model.empty() || std::ranges::count(are_named, true) == 1, "flags",
+          "name the text or token files to score with --data, or else the questions with --choices or --answers");
   for (const std::string& path : request.data) {  // Before any download
     if (!std::filesystem::exists(path)) detail::reject_file(path, "there is no such file or folder");
   }
   follow_model(request, flags);
-  request.sources = request.reading.find(request.data);
+  request.sources = request.reading.find(request.answers.empty() ? request.data : std::vector{request.answers});
+  require(request.answers.empty() || request.sources.holds_text(), "flags", "--answers must be JSON Lines or CSV");
   const auto tokenizer =
-      request.reading.with_special_tokens(apps::tokenizer_for(request.folder, request.tokenizer), request.sources);
+      request.reading.for_reading(apps::tokenizer_for(request.folder, request.tokenizer), request.sources);
   const bool holds_examples = request.choices.empty() && request.reading.holds_examples(request.sources);
   const auto is_typed = [&](const char* name) { return flags.given(name) && flags.find(name).origin.empty(); };
   if (holds_examples && is_typed("mask-documents"))
@@ -166,6 +191,7 @@ void evaluate(Request& request, apps::Flags& flags) {
     apps::note("--truncate has no effect on plain text");
   apps::dispatch(request.common, [&]<Floating T, Device D>() {
     if (!request.choices.empty()) return score_choices<T, D>(request, tokenizer);
+    if (!request.answers.empty()) return score_answers<T, D>(request, tokenizer);
     if (holds_examples) return score_completions<T, D>(request, tokenizer);
     score_text<T, D>(request, tokenizer);
   });
@@ -176,16 +202,19 @@ void evaluate(Request& request, apps::Flags& flags) {
 int main(int argc, char** argv) {
   return apps::guarded("evaluate", [&] {
     Request request;
-    apps::Flags flags("evaluate", "Score a model on text, in nats a token, or on multiple choice.",
+    apps::Flags flags("evaluate", "Score a model on text, in nats a token, or on questions.",
                       "  evaluate runs/run-1 --data book.txt\n  evaluate runs/run-1 --choices hellaswag_val.jsonl");
     flags.add("MODEL", &request.model, "A model folder, a run or a Hugging Face name");
     request.common.declare(flags);
     flags.group("Data");
     flags.add("data", &request.data, "Text, JSON Lines, CSV, Parquet or token files, or folders");
     flags.add("choices", &request.choices, "In place of --data: JSON Lines with ctx, endings and label");
+    flags.add("answers", &request.answers,
+              "In place of --data: prompts, and the completions that the model must write");
     flags.add("context", &request.options.context,
               "Tokens in a window; by default as in training, or the model's context");
-    flags.add("batch", &request.options.batch, "Windows in one pass; by default 4,096 tokens' worth");
+    flags.add("batch", &request.options.batch,
+              "Windows in one pass; by default 4,096 tokens' worth, or 16 answers");
     flags.add("mask-documents", &request.masks_documents,
               "Let each document see only itself; by default as in training");
     flags.add("truncate", &request.truncates, "Cut the examples and questions that are longer than the window");
@@ -199,6 +228,9 @@ int main(int argc, char** argv) {
            {"format", "text-field", "token-bits", "prompt-field", "completion-field", "val-tokens"})
         require(!flags.given(name), "flags", "--{} does not apply to --choices; leave it out", name);
     }
+    for (const char* name : {"context", "text-field", "token-bits", "val-tokens"})
+      require(request.answers.empty() || !flags.given(name), "flags",
+              "--{} does not apply to --answers; leave it out", name);
     evaluate(request, flags);
   });
 }

@@ -1,7 +1,7 @@
 # Programs of the manual, on the public interface alone. Each is build/apps/examples/NAME.
 add_custom_target(examples)
 add_dependencies(gradus_apps examples)
-foreach(name maml differential_equation state_space lion shapes)
+foreach(name maml differential_equation state_space lion shapes dpo grpo)
   add_executable(${name} ${name}.cpp)
   add_dependencies(examples ${name})
   target_link_libraries(${name} PRIVATE gradus_derivatives)

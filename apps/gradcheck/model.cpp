@@ -34,7 +34,7 @@ class Tokens {
       return;
     }
     const data::Sources& sources = request.sources;
-    stream_ = request.inputs.read_tokens(sources, request.inputs.with_special_tokens(tokenizer, sources));
+    stream_ = request.inputs.read_tokens(sources, request.inputs.for_reading(tokenizer, sources));
     stream_->verify(vocab);
     require(stream_->size() >= 2, "flags", "{} has {} tokens, but a check needs at least 2", stream_->name(),
             stream_->size());

@@ -59,14 +59,14 @@ double sum_of_squares(std::span<const float> values) {
   return total;
 }
 
-Inspection::Inspection(std::string model_name, nn::GptConfig model_config, const data::Tokenizer& model_tokenizer,
+Inspection::Inspection(std::string model_name, nn::GptConfig model_config, const Prompter& prompter,
                        const Question& question)
     : name(std::move(model_name)),
       config(std::move(model_config)),
-      tokenizer(question.adds_special_tokens ? model_tokenizer.with_special_tokens() : model_tokenizer),
-      ids(tokenizer.encode(question.prompt.value_or(kDefaultPrompt))),
-      answer(one_token(model_tokenizer, "--answer", question.answer)),
-      foil(one_token(model_tokenizer, "--foil", question.foil)),
+      tokenizer(prompter.tokenizer.with_special_tokens(false)),
+      ids(prompter.encode(question.prompt.value_or(kDefaultPrompt))),
+      answer(one_token(tokenizer, "--answer", question.answer)),
+      foil(one_token(tokenizer, "--foil", question.foil)),
       probes(random_repeats(std::min(config.vocab, tokenizer.size()), config.context)) {
   Index max_tokens = std::min(kMaxTokens, config.context);
   while (config.layers * config.heads * max_tokens * (max_tokens + 1) / 2 > kMaxAttentionWeights) --max_tokens;
@@ -77,7 +77,7 @@ Inspection::Inspection(std::string model_name, nn::GptConfig model_config, const
   Index largest = std::max({std::ranges::max(ids), answer.value_or(0), foil.value_or(0)});
   if (question.versus) {
     require(question.prompt.has_value(), "flags", "--versus needs a --prompt to differ from");
-    versus = tokenizer.encode(*question.versus);
+    versus = prompter.encode(*question.versus);
     require(versus.size() == ids.size(), "flags",
             "--versus must have as many tokens as --prompt, {}, so that their positions match; got {}", ids.size(),
             versus.size());

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "gradus/data/tokenizer.hpp"
+#include "common/chat/prompter.hpp"
 #include "gradus/nn/gpt/config.hpp"
 #include "gradus/ops/cast.hpp"
 
@@ -26,7 +26,6 @@ double sum_of_squares(std::span<const float> values);
 /// What the flags ask about the prompt.
 struct Question {
   std::optional<std::string> prompt, versus, answer, foil;
-  bool adds_special_tokens = true;
 };
 
 /// One forward and backward pass on a prompt, and the experiments on it.
@@ -73,7 +72,7 @@ struct Inspection {
   };
 
   /// Tokenizes the question, and checks it against the limits.
-  Inspection(std::string model_name, nn::GptConfig model_config, const data::Tokenizer& model_tokenizer,
+  Inspection(std::string model_name, nn::GptConfig model_config, const Prompter& prompter,
              const Question& question);
 
   /// The next depth: [time, dim], [time, dim] and [time, vocab].

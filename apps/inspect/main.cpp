@@ -15,7 +15,8 @@ using namespace gradus;
 
 struct Request {
   apps::CommonFlags common;
-  std::string model, tokenizer, out;
+  std::string model, out;
+  apps::PromptFlags prompting;
   apps::Question question;
 };
 
@@ -38,12 +39,9 @@ void inspect(Request& request, apps::Flags& flags) {
           request.out);
   detail::require_writable_output(request.out);
   const io::Path folder = apps::model_folder(request.model);
-  const auto tokenizer = apps::tokenizer_for(folder, request.tokenizer);
-  if (!tokenizer) detail::reject_file(folder, "the model has no tokenizer.json; name one with --tokenizer");
-
-  apps::follow_special_tokens_of(folder, flags);
-  apps::Inspection inspection(io::shareable_path(request.model), io::load_config(folder).with_defaults(),
-                              *tokenizer, request.question);
+  const apps::Prompter prompter(folder, request.prompting, flags);
+  apps::Inspection inspection(io::shareable_path(request.model), io::load_config(folder).with_defaults(), prompter,
+                              request.question);
   require(inspection.has_standard_stack() || inspection.versus.empty(), "flags",
           "--versus needs the standard stack, whose layers all add to one residual stream; this model has {}",
           inspection.config.stack);
@@ -80,15 +78,15 @@ int main(int argc, char** argv) {
     request.common.declare(flags);
     flags.group("Page");
     flags.add("prompt", &request.question.prompt,
-              "The text to read: 2 to 256 tokens; by default a sentence that repeats itself");
+              "The text to read, or a chat model's user's turn: 2 to 256 tokens; by default a sentence that "
+              "repeats itself");
     flags.add("versus", &request.question.versus,
               "Another prompt of as many tokens, into which the first one's activations are patched");
     flags.add("answer", &request.question.answer, "The next token to explain; by default the likeliest");
     flags.add("foil", &request.question.foil,
               "The token whose logit is subtracted from the answer's; by default the likeliest after --versus");
-    flags.add("special-tokens", &request.question.adds_special_tokens, apps::kSpecialTokensHelp);
     flags.add("out", &request.out, "The HTML file to write");
-    flags.add("tokenizer", &request.tokenizer, "For a model that has none: bytes, a tokenizer.json or a model");
+    request.prompting.declare(flags);
     flags.parse(argc, argv);
     inspect(request, flags);
   });

@@ -101,7 +101,7 @@ void prepare(Request& request) {
   const detail::PreparedFolder folder(request.out, request.options.overwrite);
   apps::ChosenTokenizer chosen = request.reading.tokenizer(
       request.tokenizer, sources, held_out.empty() ? request.options.validation_fraction : 0.0);
-  chosen.tokenizer = request.reading.with_special_tokens(chosen.tokenizer, sources).value();
+  chosen.tokenizer = request.reading.for_reading(chosen.tokenizer, sources).value();
   if (!detail::DocumentMarks(chosen.tokenizer).separator())
     apps::note("The tokenizer has no end-of-text token, so nothing separates documents");
 

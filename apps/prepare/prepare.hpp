@@ -55,7 +55,7 @@ class PreparedFolder {
     const Json listed = listed_files(path_);
     for (const io::Path& file : entries_of(path_)) {
       const std::string name = file.filename().string();
-      const bool is_sidecar = is_among(file.extension(), {kInnerSeparators, kExampleSizes});
+      const bool is_sidecar = is_among(file.extension(), {kInnerSeparators, kExampleSizes, kUnscored});
       if (!is_token_file(file) && !is_sidecar &&
           !is_among(name, {"tokenizer.json", "tokenizer_config.json", kManifestFile}))
         continue;
@@ -80,7 +80,8 @@ class PreparedFolder {
   /// Adds the tokenizer and the manifest to the token files, and puts them all in place.
   void commit(const data::Tokenizer& tokenizer) const {
     for (const auto& [name, text] : tokenizer.model_files()) {
-      if (name == "tokenizer.json" || !TokenizerInternals::model(tokenizer)->is_as_its_json)
+      if (name == "tokenizer.json" || tokenizer.chat_template() != nullptr ||
+          !TokenizerInternals::model(tokenizer)->is_as_its_json)
         io::write_file(partial() / name, text);
     }
     write_manifest(partial());
@@ -158,18 +159,21 @@ inline void prepare_examples_into(const PreparedFolder& folder, const char* spli
   auto next = examples.list.begin();
   for (Index number = 0; next != examples.list.end(); ++number) {
     ShardWriter shard(folder.partial(), split, tokenizer.size(), std::max(shard_tokens, next->size), number);
-    std::vector<Index> sizes;
+    std::vector<Index> sizes, unscored;
     for (const Index start = next->start; next != examples.list.end(); ++next) {
       if (!sizes.empty() && next->start + next->size - start > shard_tokens) break;
       ids.resize(static_cast<std::size_t>(next->size));
       examples.tokens.read(next->start, ids);
       shard.append<Index>(ids);
       sizes.insert(sizes.end(), {next->prompt, next->size});
+      for (const Index place : examples.unscored_in(next->start, next->start + next->size))
+        unscored.push_back(place - start);
       for (const Index id : std::span(ids).first(ids.size() - 1))
         prepared.counts.bytes += std::ssize(tokenizer.token_bytes(id));
     }
     const std::string name = shard.finish().front();
     write_sidecar(folder.partial() / name, kExampleSizes, sizes);
+    if (!unscored.empty()) write_sidecar(folder.partial() / name, kUnscored, unscored);
     prepared.files.push_back(folder.path() / name);
   }
   prepared.counts.documents += std::ssize(examples.list);

@@ -89,6 +89,7 @@ class Job final : public Setup {
   double lora_alpha_ = 0;
   std::vector<std::string> lora_targets_;
   bool resume_ = false, overwrite_ = false, truncates_ = false;
+  std::string source_template_;
   bool has_found_run_ = false, has_own_generation_config_ = true;
   std::optional<detail::StagedFiles> staged_;
   std::optional<nn::GptConfig> init_config_;

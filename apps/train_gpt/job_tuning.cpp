@@ -97,6 +97,7 @@ void Job::find_source() {
           "the run needs the config and tokenizer files of {0}, or of {1}; name that model with --init",
           folder.model().string(), init);
   source = io::ModelSource::read(home);
+  source_template_ = detail::chat_template_in(Json::parse(detail::tokenizer_config_in(home)), home);
   if (!is_same_folder(home, folder.model())) return;
   // What the user has added or changed there stays as it is.
   has_own_generation_config_ = detail::may_replace(home / "generation_config.json", detail::is_model_file);
@@ -166,6 +167,9 @@ io::ModelExtras Job::extras_at(Index step) const {
   io::ModelExtras extras = model_extras();
   extras.source = source;
   if (source && source->files.contains("tokenizer.json")) extras.files.clear();
+  if (const auto* chat = tokenizer ? tokenizer->chat_template() : nullptr;
+      chat && source && chat->text != source_template_)
+    extras.files["chat_template.jinja"] = chat->text;
   if (source && (step == 0 || !has_own_generation_config_))
     extras.end_of_text.reset();  // Nothing has taught it yet.
   if (save_dtype_ != "auto") extras.dtype = save_dtype_ == "bf16" ? "BF16" : "F" + save_dtype_.substr(1);

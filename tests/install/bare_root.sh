@@ -89,6 +89,10 @@ way_optional() {
   lacks zlib1g-dev /tmp/a.gz zlib1g-dev
   lacks libzstd-dev /tmp/a.zst libzstd-dev
   lacks libcsv-dev /tmp/a.csv libcsv-dev
+  echo "without minja"
+  echo '{"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]}' >"$root/tmp/chat.jsonl"
+  as root "cmake -S . -B build -DCMAKE_DISABLE_FIND_PACKAGE_minja=ON >/dev/null && make apps/prepare >/dev/null"
+  as root "build/apps/prepare /tmp/chat.jsonl --out /tmp/other 2>&1 | grep libminja-dev" || fail "It did not name minja"
 }
 
 for way in "$@"; do

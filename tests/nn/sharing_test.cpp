@@ -29,9 +29,9 @@ nn::Gpt<T> shared_model() {
 
 TEST_CASE("a generator, and what is taken from a model, outlive a temporary model") {
   const auto model = shared_model<float>();
-  const nn::Generator generator(shared_model<float>(), {1, 2});
+  const nn::Generator generator(shared_model<float>(), {1, 2}, {}, Rng{});
   const auto& config = shared_model<float>().config();
-  CHECK(continuation(generator) == continuation(nn::Generator(model, {1, 2})));
+  CHECK(continuation(generator) == continuation(nn::Generator(model, {1, 2}, {}, Rng{})));
   CHECK(config.ffn == model.config().ffn);
   for (const auto& block : shared_model<float>().blocks()) CHECK(block.name().starts_with("layers."));
 }
@@ -70,20 +70,20 @@ TEST_CASE_TEMPLATE("threads generate from one model what each would alone", T, f
   std::vector<std::thread> threads;
   threads.reserve(texts.size());
   for (Index i = 0; i < 4; ++i)
-    threads.emplace_back([&, i] { texts[i] = continuation(nn::Generator(model, {i})); });
+    threads.emplace_back([&, i] { texts[i] = continuation(nn::Generator(model, {i}, {}, Rng{})); });
   for (std::thread& thread : threads) thread.join();
-  for (Index i = 0; i < 4; ++i) CHECK(texts[i] == continuation(nn::Generator(shared_model<T>(), {i})));
+  for (Index i = 0; i < 4; ++i) CHECK(texts[i] == continuation(nn::Generator(shared_model<T>(), {i}, {}, Rng{})));
   CHECK(model.is_training());
 }
 
 TEST_CASE("a forked child computes, whatever the parent's other workers were doing") {
   const ThreadCount threads(3);
   const auto model = shared_model<bf16>();
-  const auto expected = continuation(nn::Generator(model, {1}));
+  const auto expected = continuation(nn::Generator(model, {1}, {}, Rng{}));
   std::atomic<bool> stops = false;
   std::thread busy([&] {
     while (!stops) {
-      nn::Generator(model, {2}).next();
+      nn::Generator(model, {2}, {}, Rng{}).next();
       cpu::parallel_for(64, [](Index /*task*/) { zeros({1}); });
     }
   });
@@ -97,7 +97,7 @@ TEST_CASE("a forked child computes, whatever the parent's other workers were doi
       alarm(60);  // A hang becomes a failure.
       bool is_right = sum(ones({1 << 16})).item() == 1 << 16;
       cpu::set_threads(2);
-      is_right = is_right && continuation(nn::Generator(model, {1})) == expected;
+      is_right = is_right && continuation(nn::Generator(model, {1}, {}, Rng{})) == expected;
       _exit(is_right ? 0 : 1);
     }
     int status = -1;

@@ -8,9 +8,14 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import datasets
 import numpy as np
+import peft
+import tokenizers
 import torch
 import torch.nn.functional as F
+import transformers
+import trl
 
 PROGRAMS = Path(sys.argv.pop(1))
 STEPS = 10
@@ -37,13 +42,14 @@ class Lion(torch.optim.Optimizer):
 
 
 class Examples(unittest.TestCase):
-    def start(self, name):
+    def start(self, name, look=lambda inputs: None):
         """The exit status says whether the program reached its goal."""
         with tempfile.TemporaryDirectory() as folder:
             inputs = Path(folder) / "inputs"
             output = subprocess.run([PROGRAMS / name, inputs], capture_output=True, text=True)
             self.assertEqual(output.returncode, 0, output.stdout + output.stderr)
-            arrays = {path.stem: torch.from_numpy(np.load(path)).double() for path in inputs.iterdir()}
+            arrays = {path.stem: torch.from_numpy(np.load(path)).double() for path in inputs.glob("*.npy")}
+            look(inputs)
         self.losses = [float(loss) for loss in re.findall(r"loss (\S+)", output.stdout)][:STEPS]
         return {name: array.requires_grad_() for name, array in arrays.items() if "." in name}, arrays
 
@@ -58,6 +64,45 @@ class Examples(unittest.TestCase):
             optimizer.zero_grad()
             expected.append(loss.item())
         np.testing.assert_allclose(self.losses, expected, rtol=1e-4)
+
+    def test_dpo(self):
+        """The loss is that of trl's own trainer, which turns the adapter off for its reference too."""
+        models = []
+
+        def load(inputs):
+            base = transformers.AutoModelForCausalLM.from_pretrained(inputs / "model")
+            models.append(peft.PeftModel.from_pretrained(base, inputs / "adapter", is_trainable=True))
+
+        _, data = self.start("dpo", load)
+        words = tokenizers.models.WordLevel({str(digit): digit for digit in range(11)}, unk_token="10")
+        tokenizer = transformers.PreTrainedTokenizerFast(
+            tokenizer_object=tokenizers.Tokenizer(words), eos_token="10", pad_token="10"
+        )
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        trainer = trl.DPOTrainer(
+            models[0],
+            args=trl.DPOConfig(folder, beta=0.1, use_cpu=True, bf16=False, gradient_checkpointing=False),
+            train_dataset=datasets.Dataset.from_list([{"prompt": "1", "chosen": "", "rejected": ""}]),
+            processing_class=tokenizer,
+        )
+        weights = {name: weight for name, weight in models[0].named_parameters() if weight.requires_grad}
+
+        def loss_at(step):
+            rows = zip(*data["pairs"][step].long().tolist(), strict=True)
+            batch = [{"prompt_ids": a[:4], "chosen_ids": a[4:], "rejected_ids": b[4:]} for a, b in rows]
+            loss = trainer.compute_loss(trainer.model, trainer.data_collator(batch))
+            if step == 1:
+                gradients = torch.autograd.grad(loss, list(weights.values()), retain_graph=True)
+                for name, theirs in zip(weights, gradients, strict=True):
+                    ours = data[name[name.index("layers.") :].replace(".default", "") + ".grad"]
+                    self.assertLess((ours - theirs).norm() / theirs.norm(), 1e-3, name)
+            return loss
+
+        self.compare(torch.optim.Adam(weights.values(), 0.003), loss_at)
+
+    def test_grpo_raises_the_accuracy(self):
+        output = subprocess.run([PROGRAMS / "grpo"], capture_output=True, text=True)
+        self.assertEqual(output.returncode, 0, output.stdout + output.stderr)
 
     def test_maml(self):
         weights, data = self.start("maml")

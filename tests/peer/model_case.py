@@ -72,7 +72,8 @@ class Comparison(Workspace):
         prompt = encode(name, PROMPT)[None]
         greedy = model.generate(prompt, attention_mask=torch.ones_like(prompt), do_sample=False, max_new_tokens=50)
         expected = greedy[0, prompt.size(1) :].tolist()
-        generated = result("generate", name, "--prompt", PROMPT, "--tokens", 50, "--temperature", 0, "--stop=false")
+        flags = ["--prompt", PROMPT, "--tokens", 50, "--temperature", 0, "--stop=false", "--raw"]
+        generated = result("generate", name, *flags)
         self.assertEqual(generated["ids"], expected)
 
     def random_model(self, kind: str, settings: dict[str, Any], dtype: str = "float32", shard: str = "1GB") -> Path:

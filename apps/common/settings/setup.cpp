@@ -37,7 +37,8 @@ bool Setup::may_change(const std::string& name) {
 io::ModelExtras Setup::model_extras() const {
   io::ModelExtras extras =
       tokenizer ? io::ModelExtras{tokenizer->end_of_text(), tokenizer->model_files()} : io::ModelExtras{};
-  extras.config = ModelUsage{has_start_tokens_, model().context, common.dtype}.to_json();
+  const bool is_raw = training_examples && tokenizer->chat_template() == nullptr;
+  extras.config = ModelUsage{has_start_tokens_, model().context, common.dtype, is_raw}.to_json();
   return extras;
 }
 

@@ -38,7 +38,7 @@ void Setup::read_data() {
   if (chosen) tokenizer = chosen->tokenizer;
   resolve_vocabulary();
   require(tokenizer || !data_paths.empty(), "flags", "the model has no tokenizer, so --data must name token files");
-  tokenizer = input_flags.with_special_tokens(tokenizer, sources);
+  tokenizer = input_flags.for_reading(tokenizer, sources);
   if (input_flags.holds_examples(sources)) {
     read_examples(sources, held_out);
   } else {
@@ -72,11 +72,14 @@ void Setup::read_examples(const data::Sources& sources, const std::optional<data
   for (const data::Examples* part : {&train, &validation}) {
     detail::Checksum bounds;
     bounds.add({reinterpret_cast<const char*>(part->list.data()), std::span(part->list).size_bytes()});
+    if (!part->unscored.empty())
+      bounds.add({reinterpret_cast<const char*>(part->unscored.data()), std::span(part->unscored).size_bytes()});
     data_fingerprint += part->tokens.verify(vocab) + "-" + bounds.to_string() + "-";
   }
-  note(fmt::format("Data:  {}: {} examples of {} tokens in all to train on, and {} to validate, from {}",
+  note(fmt::format("Data:  {}: {} examples of {} tokens in all to train on, and {} to validate, from {}{}",
                    train.tokens.name(), train.list.size(), train.tokens.size(), validation.list.size(),
-                   is_split ? "the end of the data" : validation.tokens.name()));
+                   is_split ? "the end of the data" : validation.tokens.name(),
+                   tokenizer->chat_template() == nullptr ? "" : "; in the chat template"));
   corpus = {train.tokens, validation.tokens};
   training_examples = std::move(train);
   validation_examples = std::move(validation);

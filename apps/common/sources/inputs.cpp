@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "common/chat/prompter.hpp"
 #include "common/cli/progress.hpp"
 #include "common/embedded.hpp"
 #include "common/sources/earlier_data_rules.hpp"
@@ -65,12 +66,15 @@ void write_training_texts(const detail::File& out, const std::vector<io::Path>& 
   Index count = 0;
   detail::for_each_example(files, options, [&](const auto&... /*example*/) { ++count; });
   Index left = count - examples_held_out(count, share);
-  detail::for_each_example(
-      files, options, [&](const std::string& prompt, const std::string& completion, const io::Path& /*place*/) {
-        if (left-- > 0)
-          out.write(detail::Json{{"text", prompt}}.dump() + "\n" + detail::Json{{"text", completion}}.dump() +
-                    "\n");
-      });
+  detail::for_each_example(files, options, [&](const detail::Conversation& example, const io::Path& /*place*/) {
+    if (left-- <= 0) return;
+    for (const detail::Json& message : example.messages)
+      out.write(detail::Json{{"text", message.at("content")}}.dump() + "\n");
+  });
+}
+
+io::Path first_file(const data::Sources& sources) {
+  return sources.training_files().empty() ? sources.files_to_score().front() : sources.training_files().front();
 }
 
 }  // namespace
@@ -105,6 +109,7 @@ void InputFlags::declare(Flags& flags) {
       .one_of({"16", "32"});
   flags.add("splits", &splits_, "Hold out the files with names such as val and test [true]").omit_default();
   flags.add("special-tokens", &adds_special_tokens, kSpecialTokensHelp).omit_default();
+  flags.add("raw", &is_raw, "Apply no chat template to prompts and completions").omit_default();
   flags.add("data-rules", &rules_, "").range(kFirstRules, kCurrentRules).omit_default().group = "";  // Hidden
 }
 
@@ -144,12 +149,25 @@ data::Sources InputFlags::find(const std::vector<std::string>& paths, data::Find
   return sources;
 }
 
-std::optional<data::Tokenizer> InputFlags::with_special_tokens(std::optional<data::Tokenizer> tokenizer,
-                                                               const data::Sources& sources) const {
-  const bool are_tokens = !sources.holds_text() && !sources.files_to_score().empty();
-  if (!tokenizer || !adds_special_tokens || are_tokens) return tokenizer;
-  if (has_earlier_rules()) detail::TokenizerInternals::repeat_start_tokens(*tokenizer);
-  return tokenizer->with_special_tokens();
+std::optional<data::Tokenizer> InputFlags::for_reading(std::optional<data::Tokenizer> tokenizer,
+                                                       const data::Sources& sources) const {
+  if (!tokenizer) return tokenizer;
+  const bool are_examples = holds_examples(sources);
+  if (is_raw && !are_examples) note("--raw has no effect on plain text, which takes no chat template");
+  if (!sources.holds_text() && !sources.files_to_score().empty()) {  // `prepare` has settled both.
+    const auto own =
+        are_examples && sources.tokenizer ? std::optional(named_tokenizer(*sources.tokenizer)) : std::nullopt;
+    const data::ChatTemplate* const chat = own ? own->chat_template() : nullptr;
+    require(chat == nullptr || !is_raw, "flags", "--raw cannot change token files; give it to prepare");
+    return tokenizer->with_chat_template(chat == nullptr ? data::ChatTemplate{} : *chat);
+  }
+  if (adds_special_tokens && has_earlier_rules()) detail::TokenizerInternals::repeat_start_tokens(*tokenizer);
+  tokenizer = tokenizer->with_special_tokens(adds_special_tokens);
+  if (!are_examples || !detail::is_conversation(first_record(sources), example_options()))
+    return are_examples && !is_raw && !is_model_raw && !has_earlier_rules() ? tokenizer
+                                                                            : tokenizer->with_chat_template({});
+  require(!is_raw, "flags", "conversations need a chat template; leave out --raw");
+  return tokenizer->chat_template() == nullptr ? data::with_simple_chat_template(*tokenizer) : tokenizer;
 }
 
 data::FormatOf InputFlags::format_of() const {
@@ -160,33 +178,44 @@ data::FormatOf InputFlags::format_of() const {
   return [format = formats.at(*format_)](const io::Path& /*file*/) { return format; };
 }
 
-data::ExampleOptions InputFlags::example_options() const {
-  return {prompt_field_.value_or("prompt"), completion_field_.value_or("completion"), encoding_, format_of()};
+data::ExampleOptions InputFlags::example_options(const std::optional<data::Tokenizer>& tokenizer) const {
+  return {prompt_field_.value_or("prompt"), completion_field_.value_or("completion"), encoding_, format_of(),
+          tokenizer ? chat_of(*tokenizer, Date::kFixed) : std::nullopt};
+}
+
+detail::Json InputFlags::first_record(const data::Sources& sources) const {
+  if (sources.files_to_score().empty()) return detail::Json::object();
+  const io::Path file = first_file(sources);
+  const std::optional<data::Format> format = format_of()(file);
+  if (!is_regular_file(file) || detail::is_token_file(file) || format == data::Format::kParquet)
+    return detail::Json::object();
+  // Fields that a flag names make JSON of any file.
+  if (format != data::Format::kJson && format != data::Format::kCsv && !prompt_field_ && !completion_field_)
+    return detail::Json::object();
+  struct Found {
+    detail::Json record;
+  };
+  std::vector<std::string> columns{"text", prompt_field_.value_or("prompt"),
+                                   completion_field_.value_or("completion")};
+  if (format != data::Format::kCsv) columns.clear();
+  try {
+    detail::for_each_record(
+        file, encoding_, [](const detail::Json& record, const io::Path& /*place*/) { throw Found{record}; },
+        columns);
+  } catch (const Found& first) {
+    return first.record;
+  }
+  return detail::Json::object();
 }
 
 bool InputFlags::holds_examples(const data::Sources& sources) const {
   if (prompt_field_ || completion_field_) return true;
   if (text_field_ || sources.files_to_score().empty()) return false;
-  const io::Path& file =
-      (sources.training_files().empty() ? sources.files_to_score() : sources.training_files()).front();
-  if (detail::is_token_file(file)) return detail::holds_prepared_examples(file);
-  const std::optional<data::Format> format = format_of()(file);
-  if (!is_regular_file(file) || (format != data::Format::kJson && format != data::Format::kCsv)) return false;
-  struct FirstRecord {
-    bool is_example;
-  };
-  const auto look = [](const detail::Json& record, const io::Path& /*place*/) {
-    // One of the two fields is enough, so that the error names the other.
-    throw FirstRecord{(record.contains("prompt") || record.contains("completion")) && !record.contains("text")};
-  };
-  using Columns = std::vector<std::string>;
-  try {
-    detail::for_each_record(file, encoding_, look,
-                            format == data::Format::kCsv ? Columns{"text", "prompt", "completion"} : Columns{});
-  } catch (const FirstRecord& first) {
-    return first.is_example;
-  }
-  return false;
+  if (detail::is_token_file(first_file(sources))) return detail::holds_prepared_examples(first_file(sources));
+  const detail::Json record = first_record(sources);
+  // One of the two fields is enough, so that the error names the other.
+  return (record.contains("prompt") || record.contains("completion") || record.contains("messages")) &&
+         !record.contains("text");
 }
 
 data::Examples InputFlags::read_examples(const std::vector<io::Path>& files,
@@ -201,7 +230,8 @@ data::Examples InputFlags::read_examples(const std::vector<io::Path>& files,
             files.front().string());
     require_same_tokens(*tokenizer, files.front().parent_path() / "tokenizer.json");
   }
-  return data::read_examples(files, *tokenizer, example_options());
+  return data::read_examples(files, *tokenizer,
+                             example_options(detail::is_token_file(files.front()) ? std::nullopt : tokenizer));
 }
 
 Index validation_examples(const data::Examples& examples, std::optional<double> share) {

@@ -38,11 +38,12 @@ class InputFlags {
   data::Sources find_for_training(const std::vector<std::string>& paths,
                                   const std::optional<data::Sources>& validation = {});
 
-  /// The tokenizer as --special-tokens has it, for these sources.
-  std::optional<data::Tokenizer> with_special_tokens(std::optional<data::Tokenizer> tokenizer,
-                                                     const data::Sources& sources) const;
+  /// The tokenizer as it reads these sources. It has a chat template only if they go through one.
+  std::optional<data::Tokenizer> for_reading(std::optional<data::Tokenizer> tokenizer,
+                                             const data::Sources& sources) const;
 
-  /// Whether a flag names their fields, or the first record has "prompt" or "completion" and no "text".
+  /// Whether a flag names their fields, or the first record has "prompt", "completion" or "messages", and no
+  /// "text".
   bool holds_examples(const data::Sources& sources) const;
   data::Examples read_examples(const std::vector<io::Path>& files,
                                const std::optional<data::Tokenizer>& tokenizer) const;
@@ -75,12 +76,16 @@ class InputFlags {
 
   bool has_earlier_rules() const { return rules_ < kCurrentRules; }
 
-  bool adds_special_tokens = true;
+  data::ExampleOptions example_options(const std::optional<data::Tokenizer>& tokenizer = {}) const;
+
+  bool adds_special_tokens = true, is_raw = false;
+  bool is_model_raw = false;  ///< As --raw, but conversations still take the template.
 
  private:
   data::Sources find(const std::vector<std::string>& paths, data::FindOptions options);
   data::FormatOf format_of() const;
-  data::ExampleOptions example_options() const;
+  /// Of the first file, if that has records; otherwise empty.
+  detail::Json first_record(const data::Sources& sources) const;
 
   std::string encoding_ = "UTF-8";
   std::optional<std::string> format_, text_field_, token_bits_, prompt_field_, completion_field_;

@@ -42,9 +42,11 @@ void download_weights(HubRepository& hub) {
   }
 }
 
-/// The files that say which token ends a text, and where generation stops.
+/// The files that say which token ends a text, and how a chat is written.
 void download_tokenizer_settings(HubRepository& hub) {
   const auto config = hub.fetch_if_present("tokenizer_config.json");
+  if (config && !detail::json_if_present(*config).contains("chat_template"))
+    hub.fetch_if_present("chat_template.jinja");
   if (!config || detail::json_if_present(*config).contains("added_tokens_decoder")) return;
   for (const char* name : {"special_tokens_map.json", "added_tokens.json"}) hub.fetch_if_present(name);
 }
@@ -100,6 +102,8 @@ ModelUsage ModelUsage::of(const io::Path& folder) {
   const io::Path path = folder / "config.json";
   return detail::with_json(detail::read_config_json(folder).dump(), path, [&](const detail::Json& json) {
     ModelUsage usage{json.value("gradus_special_tokens", true), {}, json.value("gradus_dtype", "")};
+    // 0.1 applied no templates.
+    usage.is_raw = json.value("gradus_raw", json.contains("gradus_format") && !json.contains("gradus_version"));
     if (json.contains("gradus_window"))
       usage.window = detail::json_count(json.at("gradus_window"), "gradus_window", path);
     if (usage.window == 0 || !(usage.dtype.empty() || usage.dtype == "f32" || usage.dtype == "bf16"))
@@ -111,7 +115,8 @@ ModelUsage ModelUsage::of(const io::Path& folder) {
 detail::Json ModelUsage::to_json() const {
   return {{"gradus_special_tokens", adds_special_tokens},
           {"gradus_window", window ? detail::Json(*window) : detail::Json()},
-          {"gradus_dtype", dtype}};
+          {"gradus_dtype", dtype},
+          {"gradus_raw", is_raw}};
 }
 
 void follow_special_tokens_of(const io::Path& folder, Flags& flags) {
@@ -186,17 +191,6 @@ std::string dtype_for(const io::Path& folder, const std::string& flag) {
 
 std::vector<Index> stop_ids(const io::Path& folder, const data::Tokenizer& tokenizer) {
   return detail::DocumentMarks(tokenizer).stop_ids(detail::eos_token_ids(folder));
-}
-
-void note_generation_settings(const io::Path& folder) {
-  const detail::Json config = detail::json_if_present(folder / "generation_config.json");
-  std::string settings;
-  for (const auto& [key, value] : config.items()) {
-    const bool is_idle = key.starts_with('_') || key.ends_with("_token_id") || key == "transformers_version" ||
-                         key == "use_cache" || value.is_null() || value == false;
-    if (!is_idle) settings += fmt::format("{}{:.40} = {:.40}", settings.empty() ? "" : ", ", key, value.dump());
-  }
-  if (!settings.empty()) note("Sampling follows the flags alone, and not generation_config.json's " + settings);
 }
 
 }  // namespace gradus::apps

@@ -24,6 +24,7 @@ struct ModelUsage {
   bool adds_special_tokens = true;
   std::optional<Index> window{};  ///< The length of the training sequences
   std::string dtype{};            ///< That of the computation; empty if it is not known
+  bool is_raw = false;            ///< Whether it was tuned on prompts with no chat template
 
   static ModelUsage of(const io::Path& folder);
   detail::Json to_json() const;
@@ -52,8 +53,5 @@ std::string dtype_for(const io::Path& folder, const std::string& flag);
 
 /// The ids at which `transformers` stops, such as a chat model's end of turn, and the tokenizer's end of text.
 std::vector<Index> stop_ids(const io::Path& folder, const data::Tokenizer& tokenizer);
-
-/// Tells the user of the settings in generation_config.json that `generate` does not apply.
-void note_generation_settings(const io::Path& folder);
 
 }  // namespace gradus::apps

@@ -68,9 +68,11 @@ class PackedExamples {
       for (const auto& example : row(first + i)) {
         ids.resize(static_cast<std::size_t>(example.size));
         examples_.tokens.read(example.start, ids);
-        const Index unscored = example.size - targets_of(example);
+        const Index unscored = std::max<Index>(example.prompt, 1);
         std::copy(ids.begin(), ids.end() - 1, in + at);
         std::copy(ids.begin() + unscored, ids.end(), out + at + unscored - 1);
+        for (const Index place : examples_.unscored_in(example.start + unscored, example.start + example.size))
+          out[at + place - example.start - 1] = CrossEntropyOptions{}.ignore_index;
         std::fill_n(in + context_ + at, example.size - 1, ++number);
         at += example.size - 1;
       }
@@ -84,8 +86,10 @@ class PackedExamples {
 
  private:
   /// Nothing predicts the first token.
-  static Index targets_of(const Examples::Example& example) {
-    return example.size - std::max<Index>(example.prompt, 1);
+  Index targets_of(const Examples::Example& example) const {
+    const Index first = std::min(std::max<Index>(example.prompt, 1), example.size);
+    return example.size - first -
+           std::ssize(examples_.unscored_in(example.start + first, example.start + example.size));
   }
 
   const std::vector<Examples::Example>& row(Index sequence) const {

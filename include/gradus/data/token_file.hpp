@@ -88,6 +88,7 @@ class TokenSpool {
 // What llm.c's format has no place for stands beside a token file, under its name, as a list of int64.
 inline constexpr const char* kInnerSeparators = ".inner";  // See TokenStream.
 inline constexpr const char* kExampleSizes = ".examples";  // For each example, its tokens in the prompt and in all
+inline constexpr const char* kUnscored = ".unscored";      // See Examples.
 
 inline io::Path sidecar_of(io::Path token_file, const char* extension) {
   return token_file.replace_extension(extension);

@@ -23,6 +23,12 @@ class DocumentMarks;
 
 namespace data {
 
+/// The Jinja text that spells out a conversation, and the variables beside `messages` that it may use.
+struct ChatTemplate {
+  std::string text{};
+  std::map<std::string, std::string> tokens{};  ///< bos_token, eos_token, unk_token and pad_token
+};
+
 /// BPE: text to token ids and back. Copies are cheap, and threads may share one.
 class Tokenizer {
  public:
@@ -46,7 +52,9 @@ class Tokenizer {
       return std::make_shared<detail::BpeModel>(detail::TokenizerReader(path).read(json, settings));
     });
     model->json = text.substr(text.find('{'));  // `tokenizers` refuses a byte-order mark.
-    return Tokenizer(std::move(model));
+    Tokenizer tokenizer(std::move(model));
+    return tokenizer.with_chat_template(
+        {detail::chat_template_in(settings, path), detail::special_names_in(settings)});
   }
 
   Index size() const { return std::ssize(model_->tokens); }
@@ -56,12 +64,29 @@ class Tokenizer {
   std::vector<Index> start_tokens() const { return {model_->start_tokens.begin(), model_->start_tokens.end()}; }
 
   /// A copy that starts each text with them, once.
-  Tokenizer with_special_tokens() const {
+  Tokenizer with_special_tokens(bool enabled = true) const {
     Tokenizer copy = *this;
-    copy.adds_start_ = true;
+    copy.adds_start_ = enabled;
     return copy;
   }
   bool adds_start_tokens() const { return adds_start_ && !model_->start_tokens.empty(); }
+
+  /// Null unless it is a chat model's.
+  const ChatTemplate* chat_template() const { return chat_.get(); }
+
+  /// A copy with that template, or with none if its text is empty. The start and end tokens default to our own.
+  Tokenizer with_chat_template(ChatTemplate chat) const {
+    const auto& names = model_->added_text;
+    if (const auto id = model_->end_of_text) chat.tokens.emplace("eos_token", names.at(*id));
+    if (const auto& ids = model_->start_tokens; !ids.empty() && names.contains(ids[0]))
+      chat.tokens.emplace("bos_token", names.at(ids[0]));
+    Tokenizer copy = *this;
+    copy.chat_ = chat.text.empty() ? nullptr : std::make_shared<const ChatTemplate>(std::move(chat));
+    return copy;
+  }
+
+  /// Whether it is a token such as <|endoftext|>, which BPE never makes.
+  bool is_added(Index id) const { return model_->added_text.contains(static_cast<detail::TokenId>(id)); }
 
   /// By default it adds no token of its own. An added token such as <|endoftext|> in the text becomes its id.
   std::vector<Index> encode(std::string_view text) const { return encode(text, false); }
@@ -99,6 +124,11 @@ class Tokenizer {
     if (const auto& ids = model_->start_tokens; !ids.empty() && names.contains(ids[0]))
       config["bos_token"] = names.at(ids[0]);
     if (!model_->later_tokens.empty()) config["added_tokens_decoder"] = detail::Json::parse(model_->later_tokens);
+    if (chat_) {
+      config.erase("bos_token");
+      config.update(chat_->tokens);
+      config["chat_template"] = chat_->text;
+    }
     return {{"tokenizer.json", to_json()}, {"tokenizer_config.json", config.dump(2) + "\n"}};
   }
 
@@ -121,6 +151,7 @@ class Tokenizer {
   }
 
   std::shared_ptr<const detail::BpeModel> model_;
+  std::shared_ptr<const ChatTemplate> chat_;
   bool adds_start_ = false, repeats_start_ = false;
 };
 

@@ -40,12 +40,13 @@ LogitsOf<Model> continued_logits(const Model& model, const IdsOf<Model>& ids, Ca
   }
 }
 
-/// Those of the last id alone, [batch, vocab].
+/// Those of the last id alone, [batch, vocab]. Only a Gpt takes `positions`.
 template <nn::LanguageModel Model>
-LogitsOf<Model> last_logits(const Model& model, const IdsOf<Model>& ids, CacheOf<Model>& cache) {
+LogitsOf<Model> last_logits(const Model& model, const IdsOf<Model>& ids, CacheOf<Model>& cache,
+                            [[maybe_unused]] const IdsOf<Model>& positions = {}) {
   // Not a class derived from Gpt, whose own call may compute something else.
   if constexpr (std::same_as<Model, nn::Gpt<typename LogitsOf<Model>::value_type, typename Model::device_type>>) {
-    return model.logits_of(model.hidden(ids, &cache).select(1, -1));
+    return model.logits_of(model.hidden({.ids = ids, .position_ids = positions}, &cache).select(1, -1));
   } else {
     return continued_logits(model, ids, cache).select(1, -1);
   }

@@ -66,6 +66,27 @@ void add_lora(const ModuleOf<P, D>& module, const LoraOptions& options, const In
   });
 }
 
+/// Within its scope the module computes without its adapters, as the reference model of DPO and GRPO does. No other
+/// thread may use the module meanwhile.
+template <std::floating_point P, Device D>
+class WithoutAdapters {
+ public:
+  [[nodiscard]] explicit WithoutAdapters(const ModuleOf<P, D>& module) {
+    detail::ModuleInternals::visit(module, [this](auto& members, const std::string& /*prefix*/) {
+      if (members.adapter && members.adapter->a.defined())
+        removed_.emplace_back(members.adapter, std::exchange(*members.adapter, {}));
+    });
+  }
+  WithoutAdapters(const WithoutAdapters&) = delete;
+  WithoutAdapters& operator=(const WithoutAdapters&) = delete;
+  ~WithoutAdapters() {
+    for (const auto& [place, adapter] : removed_) *place = adapter;
+  }
+
+ private:
+  std::vector<std::pair<std::shared_ptr<Adapter<P, D>>, Adapter<P, D>>> removed_;
+};
+
 }  // namespace nn
 
 namespace detail {

@@ -97,12 +97,22 @@ TEST_CASE("Muon moves wide and tall matrices as it does in double on the CPU") {
   }
 }
 
-TEST_CASE("generation with a KV cache takes the CPU's tokens") {
+TEST_CASE("a batch of generated sequences takes the CPU's tokens") {
   const auto tokens = []<Device D>(D /*device*/) {
-    const nn::Gpt<float, D> model(tiny_gpt(), Rng{1});
-    nn::Generator<float, D> generator(model, {1, 2, 3}, {}, Rng{2});
-    Values ids(20);
-    for (double& id : ids) id = static_cast<double>(generator.next());
+    nn::GptConfig wide = with_modern_switches(tiny_gpt("swiglu"));
+    wide.context = 300;
+    wide.window = 5;
+    wide.dim = 128;
+    wide.heads = 2;
+    wide.kv_heads = 1;
+    Values ids;
+    for (const nn::GptConfig& config : {tiny_gpt(), wide}) {
+      const nn::Gpt<float, D> model(config, Rng{1});
+      const std::vector<std::vector<Index>> prompts{{1, 2, 3}, {4}, std::vector<Index>(config.context - 8, 7)};
+      const nn::Sampling options{.top_k = 9, .top_p = 0.95, .repetition_penalty = 1.2, .most_tokens = 14};
+      const auto generator = nn::Generator<float, D>(model, prompts, options, Rng{2}).run();
+      for (Index row = 0; row < 3; ++row) std::ranges::copy(generator.tokens(row), std::back_inserter(ids));
+    }
     return ids;
   };
   CHECK_SAME(tokens(Cuda{}), tokens(Cpu{}));

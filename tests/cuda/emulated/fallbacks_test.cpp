@@ -258,5 +258,21 @@ TEST_CASE("every product of the loss is aligned, though the vocabulary is not") 
   CHECK(emulator::library_counts().unaligned_products == 1);
 }
 
+TEST_CASE_TEMPLATE("a token is one launch of a graph and one wait, with no allocation", T, float, bf16) {
+  for (const char* ffn : {"swiglu", "dsmfn", kTop2Dsmfn}) {
+    nn::GptConfig config = with_modern_switches(tiny_gpt(ffn));
+    config.context = 40;
+    nn::Generator generator(nn::Gpt<T, Cuda>(config, Rng{1}), {1, 2}, {.top_p = 0.9, .most_tokens = 20});
+    for (int step = 0; step < 6; ++step) generator.step();
+    emulator::counts() = {};
+    for (int step = 0; step < 10; ++step) generator.step();
+    const emulator::Counts counts = emulator::counts();
+    INFO(ffn);
+    CHECK(counts.graph_launches == 10);
+    CHECK(counts.waits == 10);
+    CHECK(counts.kernel_launches + counts.captures + counts.allocations == 0);
+  }
+}
+
 }  // namespace
 }  // namespace gradus::testing

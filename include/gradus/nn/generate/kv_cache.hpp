@@ -3,10 +3,17 @@
 // The key-value cache for generation.
 
 #include <deque>
+#include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "gradus/autograd/autograd.hpp"
+
+namespace gradus::detail {
+template <Floating T, Device D>
+class KeyRing;
+}
 
 namespace gradus::nn {
 
@@ -19,7 +26,7 @@ class LayerCache {
   LayerCache& operator=(LayerCache&&) noexcept = default;
 
   /// A copy has memory of its own, so that the two can continue differently.
-  LayerCache(const LayerCache& other) : last_qkv(other.last_qkv), length_(other.length_) {
+  LayerCache(const LayerCache& other) : last_qkv(other.last_qkv), window(other.window), length_(other.length_) {
     for (const auto& tensor : other.state) state.push_back(tensor.defined() ? tensor.clone() : tensor);
     if (!other.keys_.defined()) return;
     keys_ = other.keys_.clone();
@@ -35,9 +42,16 @@ class LayerCache {
     return all;
   }
 
+  std::pair<Tensor<T, D>, Tensor<T, D>> held() const {
+    return {keys_.slice(2, 0, length_), values_.slice(2, 0, length_)};
+  }
+
   /// For a recurrent layer to keep whatever it needs of the earlier tokens. It starts empty.
   std::vector<Tensor<T, D>> state;
   Tensor<T, D> last_qkv;  ///< Of the latest token, for the key offset
+  /// The standard layer sets it to the keys that it needs, or 0 for all. It can then take a batch from `ring`.
+  std::optional<Index> window;
+  std::shared_ptr<detail::KeyRing<T, D>> ring;
 
  private:
   Tensor<T, D> extend(Tensor<T, D>& buffer, const Tensor<T, D>& added) const {

@@ -20,16 +20,29 @@ struct Sampling {
   double top_p = 1;        ///< Of those, only the fewest whose probabilities reach p.
   Index vocab = 0;         ///< If positive, only ids below it: a model may have more than its tokenizer.
 
+  // The rest is for a Generator.
+  /// Divides the positive logits of the tokens so far, and multiplies their negative ones, as `transformers` does.
+  double repetition_penalty = 1;
+  std::vector<Index> stop_ids{};  ///< A sequence ends with any of these.
+  Index most_tokens = 0;  ///< If positive, it also ends after so many, and the cache is allocated only once.
+  Index kept_start = 0;   ///< The first tokens, which stay when the context is full. At most a quarter of it do.
+
   void check() const {
     require(temperature >= 0 && detail::is_finite(temperature) && top_k >= 0 && top_p > 0 && top_p <= 1, "sample",
             "temperature and top_k must not be negative, and top_p must be in (0, 1]; got {}, {} and {}",
             temperature, top_k, top_p);
+    require(repetition_penalty > 0 && detail::is_finite(repetition_penalty) && most_tokens >= 0 && kept_start >= 0,
+            "sample",
+            "repetition_penalty must be positive, and most_tokens and kept_start not negative; got {}, {} and {}",
+            repetition_penalty, most_tokens, kept_start);
   }
 };
 
 /// Draws a token from softmax(logits / temperature). Among equals, the lower id counts as likelier.
 inline Index sample(std::span<const float> logits, const Sampling& options, Rng& rng) {
   options.check();
+  require(options.repetition_penalty == 1, "sample",
+          "a repetition penalty needs the earlier tokens; use a Generator");
   if (options.vocab > 0) logits = logits.first(std::min(logits.size(), static_cast<std::size_t>(options.vocab)));
   const auto best = std::max_element(logits.begin(), logits.end());
   require(!logits.empty() && detail::is_finite(*best) &&

@@ -10,22 +10,10 @@
 #include "gradus/nn/ffn/dsmfn.hpp"
 #include "gradus/nn/ffn/mlp.hpp"
 #include "gradus/nn/ffn/swiglu.hpp"
-#include "gradus/nn/self_attention.hpp"
+#include "gradus/nn/gpt/standard_attention.hpp"
 
 namespace gradus {
 namespace detail {
-
-/// The variant "standard". Its output projection adds the residual in the same pass.
-template <Floating T, Device D>
-class StandardAttention final : public nn::SelfAttention<T, D> {
- public:
-  using nn::SelfAttention<T, D>::SelfAttention;
-
-  Tensor<T, D> add_to_stream(const Tensor<T, D>& x, const nn::Positions<T, D>& positions,
-                             const Tensor<T, D>& residual) override {
-    return this->out_proj(this->joined_heads(x, positions), residual);
-  }
-};
 
 /// The variants of one interface, by name.
 template <class Interface>

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "gradus/backend/cuda/attention/sdpa_blocks.hpp"
+#include "gradus/backend/cuda/attention/single_query.hpp"
 
 namespace gradus::cuda::detail {
 
@@ -60,6 +61,7 @@ bool try_fused_attention(const SdpaCall<T>& call) {
 template <Floating T>
 void attention(const SdpaCall<T>& call) {
   const AttentionProblem<T>& p = call.p;
+  if (!call.grads && try_single_query(p)) return;
   const bool is_fused = try_fused_attention(call);
   if (p.has_own_dropout != nullptr && p.dropout.probability > 0) {
     require(is_fused || !*p.has_own_dropout, "attention",

@@ -145,7 +145,7 @@ std::string check_plan(const cudnn::Plan& plan, const cudnn::Plan& forward, cons
   const Buffer<bool> kept(sdpa.dropout > 0 ? p.batch * scores : 0);
   const Buffer<Index> counter(1);
   if (sdpa.dropout > 0) {
-    clear({1}, Strided<Index>{counter.data(), {1}});
+    map<Index>({1}, Scaled<Index>{0}, Strided<Index>{counter.data(), {1}});
     p.dropout = {sdpa.dropout, {}, counter.data()};
     call.first_score = 0;
     if (std::string error = read_dropout_mask(forward, sdpa, call, kept.data()); !error.empty()) return error;
