@@ -4,13 +4,41 @@
 
 namespace gradus::apps {
 
+namespace {
+
+constexpr std::size_t kMostScalarCharts = 48;
+
+std::vector<Chart> scalar_charts(const std::vector<VariantRuns>& results) {
+  std::map<std::string, std::vector<figure::Series>> by_scalar;
+  for (const VariantRuns& runs : results) {
+    std::map<std::string, std::map<Index, std::vector<double>>> values;
+    for (const Trial& trial : runs.trials) {
+      for (const auto& [name, points] : trial.history.scalars) {
+        for (const auto& [step, value] : points) values[name][step].push_back(value);
+      }
+    }
+    for (const auto& [name, points] : values) {
+      figure::Series& line = by_scalar[name].emplace_back(figure::Series{runs.variant->label});
+      for (const auto& [step, of_seeds] : points) line.add_spread(static_cast<double>(step * runs.plan().tokens_in_step()), of_seeds);
+    }
+  }
+  std::vector<Chart> charts;
+  for (const auto& [name, lines] : by_scalar) {
+    if (charts.size() < kMostScalarCharts) charts.push_back({"", figure::lines({name, "Tokens", "The seeds' mean and range"}, lines)});
+  }
+  return charts;
+}
+
+}  // namespace
+
 std::vector<Chart> comparison_charts(const std::vector<VariantRuns>& results) {
   std::vector<figure::Estimate> estimates;
   std::vector<figure::Series> by_tokens, by_time, gaps;
   for (const VariantRuns& variant_runs : results) {
     const std::string name = variant_runs.variant->label + (variant_runs.diverged() > 0 ? " (diverged)" : "");
     const PairedTest test = variant_runs.test();
-    if (&variant_runs != &results.front())
+    const VariantRuns& baseline_runs = results[variant_runs.variant->baseline];
+    if (!variant_runs.is_baseline)
       estimates.push_back({name, test.low, test.mean, test.high, variant_runs.differences});
 
     for (auto* chart : {&by_tokens, &by_time, &gaps}) chart->push_back({name});
@@ -20,10 +48,12 @@ std::vector<Chart> comparison_charts(const std::vector<VariantRuns>& results) {
       const Index step = whole->history.curve[i].step;
       std::vector<double> losses, differences;
       for (std::size_t seed = 0; seed < variant_runs.trials.size(); ++seed) {
-        const History &own = variant_runs.trials[seed].history, &baseline = results.front().trials[seed].history;
+        const History &own = variant_runs.trials[seed].history, &baseline = baseline_runs.trials[seed].history;
         if (own.has_diverged()) continue;
         losses.push_back(own.curve.at(i).loss);
-        const auto same = std::ranges::find(baseline.curve, step, &History::Point::step);
+        const auto same = std::ranges::find(baseline.curve, step * variant_runs.plan().tokens_in_step(), [&](const History::Point& point) {
+          return point.step * baseline_runs.plan().tokens_in_step();
+        });
         if (!baseline.has_diverged() && same != baseline.curve.end())
           differences.push_back(losses.back() - same->loss);
       }
@@ -35,7 +65,7 @@ std::vector<Chart> comparison_charts(const std::vector<VariantRuns>& results) {
     }
   }
   const std::string axis = "Validation loss: the seeds' mean and range";
-  return {{"intervals.svg", figure::intervals({"Difference from " + results.front().variant->label,
+  std::vector<Chart> charts{{"intervals.svg", figure::intervals({"Difference from " + results.front().variant->name,
                                                "Nats, with the 95% interval; rings are single seeds"},
                                               estimates)},
           {"gap_by_tokens.svg", figure::lines({"The gap during training", "Tokens",
@@ -43,6 +73,8 @@ std::vector<Chart> comparison_charts(const std::vector<VariantRuns>& results) {
                                               gaps)},
           {"loss_by_tokens.svg", figure::lines({"Loss against tokens", "Tokens", axis}, by_tokens)},
           {"loss_by_time.svg", figure::lines({"Loss against wall time", "Seconds of training", axis}, by_time)}};
+  std::ranges::move(scalar_charts(results), std::back_inserter(charts));
+  return charts;
 }
 
 }  // namespace gradus::apps

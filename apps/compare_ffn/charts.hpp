@@ -10,7 +10,7 @@
 namespace gradus::apps {
 
 struct Chart {
-  std::string file, svg;
+  std::string file, svg;  // With no file, it is only in the page.
 };
 
 std::vector<Chart> comparison_charts(const std::vector<VariantRuns>& results);

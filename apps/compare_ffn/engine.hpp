@@ -4,8 +4,7 @@
 
 #include <functional>
 
-#include "common/settings/memory.hpp"
-#include "gradus/data/token_stream.hpp"
+#include "common/settings/setup.hpp"
 
 namespace gradus::apps {
 
@@ -16,8 +15,10 @@ struct Plan {
   std::uint64_t seed = 0;
   Index reseed = 0;  ///< Unless 0, the feedforward layers start from other weights.
   data::Corpus corpus{};
+  const Setup* setup = nullptr;  ///< The other settings
 
   Index tokens_in_step() const { return recipe.sequences_in_step() * model.context; }
+  double tokens() const { return static_cast<double>(recipe.steps) * static_cast<double>(tokens_in_step()); }
 };
 
 class Trial;
@@ -26,12 +27,16 @@ struct Engine {
   nn::GptConfig (*resolve)(const nn::GptConfig&);
   Index (*ffn_parameters)(const nn::GptConfig&);  ///< Of one layer
   Index (*parameters)(const nn::GptConfig&);
+  double (*flops_per_token)(const nn::GptConfig&);  ///< The mean over a run
   train::MemoryNeed (*memory_need)(const nn::GptConfig&, const train::Recipe&);
   Index memory_limit;
-  /// The least time of a few updates.
-  double (*seconds_in_update)(const Plan&, bool may_record);
+  /// The times of updates at so many points of the run.
+  std::vector<double> (*time_updates)(const Plan&, Index points);
   /// Trains to the end. After a signal, it saves and returns early.
   void (*run_trial)(Trial&, const std::function<void()>& on_step);
 };
+
+/// From "f32" or "bf16".
+using EngineOf = std::function<Engine(const std::string& dtype)>;
 
 }  // namespace gradus::apps

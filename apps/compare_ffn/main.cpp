@@ -1,4 +1,4 @@
-// Trains the same GPT with different feedforward layers, and says which differences are more than noise.
+// Trains variants of a GPT, and says which differences are more than noise.
 // The models are here; the planning, the statistics and the report are beside this file.
 
 #include "common/cli/dispatch.hpp"
@@ -30,28 +30,47 @@ Index live_parameters(const nn::Gpt<T, D>& model) {
   return count;
 }
 
+/// A mask may thin on the way.
 template <Floating T, Device D>
-train::Trainer<T, D> make_trainer(const apps::Plan& plan, bool may_record) {
-  const data::Loader loader(plan.corpus.train, plan.model.context, Rng{plan.seed}.stream("data"));
-  return {initial_model<T, D>(plan), plan.recipe, loader, {.may_record = may_record}};
+double mean_flops_per_token(const nn::GptConfig& config) {
+  constexpr Index kPoints = 50;
+  const nn::Gpt<T, D> model(config, nn::Init::blank());
+  double total = 0;
+  for (Index point = 0; point < kPoints; ++point) {
+    model.on_step({2 * point + 1, 2 * kPoints});
+    total += apps::flops_per_token(model);
+  }
+  return total / kPoints;
 }
 
 template <Floating T, Device D>
-double seconds_in_update(const apps::Plan& plan, bool may_record) {
-  auto trainer = make_trainer<T, D>(plan, may_record);
-  double fastest = HUGE_VAL;
-  const apps::Stopwatch total;
-  for (Index step = 0; step < 4 && (step < 2 || total.seconds() < 1); ++step) {
-    const apps::Stopwatch clock;
-    trainer.step(0);
-    fastest = std::min(fastest, clock.seconds());
+train::Trainer<T, D> make_trainer(const apps::Plan& plan) {
+  apps::set_gpu_options(plan.setup->common);
+  const data::Loader loader(plan.corpus.train, plan.model.context, Rng{plan.seed}.stream("data"));
+  return {initial_model<T, D>(plan), plan.recipe, loader, {.may_record = !plan.setup->no_graph}};
+}
+
+/// The first steps at each point may build plans and graphs, so it takes the least of a few.
+template <Floating T, Device D>
+std::vector<double> time_updates(const apps::Plan& plan, Index points) {
+  auto trainer = make_trainer<T, D>(plan);
+  std::vector<double> all;
+  for (Index point = 0; point < points; ++point) {
+    double fastest = HUGE_VAL;
+    const apps::Stopwatch total;
+    for (Index step = 0; step < 4 && (step < (D::kIsHost ? 2 : 3) || total.seconds() < 1); ++step) {
+      const apps::Stopwatch clock;
+      trainer.step(plan.recipe.steps * (2 * point + 1) / (2 * points));
+      fastest = std::min(fastest, clock.seconds());
+    }
+    all.push_back(fastest);
   }
-  return fastest;
+  return all;
 }
 
 template <Floating T, Device D>
 void run_trial(apps::Trial& trial, const std::function<void()>& on_step) {
-  auto trainer = make_trainer<T, D>(trial.plan, trial.may_record());
+  auto trainer = make_trainer<T, D>(trial.plan);
   const nn::Gpt<T, D>& model = trainer.model;
   train::SessionOptions options = trial.session_options();
   options.validate = [&](const train::EvaluateOptions& how) {
@@ -61,7 +80,7 @@ void run_trial(apps::Trial& trial, const std::function<void()>& on_step) {
   try {
     train::Session session(trainer, trial, options);
     for (; !session.finished(); on_step()) session.step();
-    // The curve's last point is on the same tokens as its workers.
+    // The curve's last point is on the same tokens as the others.
     const auto& curve = trial.history.curve;
     if (session.is_complete() && (curve.empty() || curve.back().step < session.state().step)) {
       options.on_validation(session.state(), options.validate({.batch = trial.plan.recipe.batch,
@@ -79,6 +98,8 @@ void run_trial(apps::Trial& trial, const std::function<void()>& on_step) {
 
 template <Floating T, Device D>
 apps::Engine engine() {
+  require(D::kIsHost || std::same_as<T, float> || D::has_fast_bf16(), "flags", "bf16 needs a GPU of sm_80 or later");
+  apps::load_extensions(type_name<T>(), D::kName);
   return {
       .resolve = nn::resolve<T, D>,
       .ffn_parameters =
@@ -87,10 +108,11 @@ apps::Engine engine() {
           },
       .parameters =
           [](const nn::GptConfig& config) { return nn::Gpt<T, D>(config, nn::Init::blank()).parameter_count(); },
+      .flops_per_token = mean_flops_per_token<T, D>,
       .memory_need = [](const nn::GptConfig& config,
                         const train::Recipe& recipe) { return train::memory_need<T, D>(config, recipe); },
       .memory_limit = D::allocator().limit(),
-      .seconds_in_update = seconds_in_update<T, D>,
+      .time_updates = time_updates<T, D>,
       .run_trial = run_trial<T, D>};
 }
 
@@ -100,9 +122,9 @@ int main(int argc, char** argv) {
   return apps::guarded("compare_ffn", [&] {
     apps::Comparison comparison(argc, argv);
     apps::dispatch(comparison.common, [&]<Floating T, Device D>() {
-      if (!std::same_as<Tensor<T, D>, Tensor<float>>)
-        apps::load_extensions(type_name<float>(), Cpu::kName);  // For the fingerprints
-      const auto results = apps::run_study(comparison, engine<T, D>());
+      const auto results = apps::run_study(comparison, [](const std::string& dtype) {
+        return dtype == "bf16" ? engine<bf16, D>() : engine<float, D>();
+      });
       if (!results.empty()) apps::publish_report(comparison, results);
     });
   });

@@ -1,11 +1,12 @@
 #include "compare_ffn/report.hpp"
 
+#include <set>
+
 #include "common/embedded.hpp"
 #include "common/pages/markup.hpp"
 #include "common/pages/page.hpp"
-#include "compare_ffn/charts.hpp"
 #include "compare_ffn/folder.hpp"
-#include "compare_ffn/table.hpp"
+#include "compare_ffn/sweep.hpp"
 
 namespace gradus::apps {
 
@@ -19,19 +20,18 @@ std::string shown(double value, const char* format = "{}") {
 }
 
 struct Summary {
-  Summary(const VariantRuns& variant_runs, bool is_baseline)
+  explicit Summary(const VariantRuns& variant_runs)
       : test(variant_runs.test()),
         loss(variant_runs.mean([](const History& history) { return history.loss; })),
         seconds(variant_runs.mean([](const History& history) { return history.seconds; })),
         live(
             variant_runs.mean([](const History& history) { return static_cast<double>(history.live_parameters); })),
         verdict(variant_runs.diverged() > 0 ? "diverged"
-                : is_baseline               ? "baseline"
+                : variant_runs.is_baseline ? "baseline"
                                             : test.verdict()) {
-    const Plan& plan = variant_runs.plan();
-    flops = 6 * live + static_cast<double>(6 * plan.model.layers * plan.model.dim * plan.model.context);
-    tokens_per_s = static_cast<double>(plan.recipe.steps * plan.tokens_in_step()) / seconds;
-  }
+    flops = variant_runs.variant->flops_per_token;
+    tokens_per_s = variant_runs.plan().tokens() / seconds;
+}
 
   PairedTest test;
   double loss, seconds, live, flops, tokens_per_s;
@@ -39,18 +39,18 @@ struct Summary {
 };
 
 ReportTable results_table(const AllRuns& all_runs) {
-  ReportTable table{{{"Variant", "Loss", "Difference", "95% interval", "Verdict", "Detectable", "Rate", "Seconds",
+  ReportTable table{{{"Variant", "Loss", "Difference", "95% interval", "Verdict", "Detectable", "Rate", "Steps", "Seconds",
                       "Hidden", "Parameters", "Live", "MFLOPs a token"}}};
   for (const VariantRuns& variant_runs : all_runs) {
-    const bool is_baseline = &variant_runs == &all_runs.front();
-    const Summary s(variant_runs, is_baseline);
-    const PairedTest test = is_baseline ? PairedTest({}) : s.test;
+    const Summary s(variant_runs);
+    const bool lacks_search = !variant_runs.is_baseline && (variant_runs.search.empty() || all_runs[variant_runs.variant->baseline].search.empty());
+    const PairedTest test = variant_runs.is_baseline ? PairedTest({}) : s.test;
     const std::string failures = fmt::format(" on {} of {}", variant_runs.diverged(), variant_runs.trials.size());
     table.rows.push_back({variant_runs.variant->label, shown(s.loss, "{:.4f}"), shown(test.mean, "{:+.4f}"),
                           shown(test.low, "{:+.4f} to ") + shown(test.high, "{:+.4f}"),
-                          s.verdict + (variant_runs.diverged() > 0 ? failures : ""),
-                          shown(test.detectable, "{:.4f}"), shown(variant_runs.plan().recipe.peak_lr()),
-                          shown(s.seconds, "{:.1f}"), std::to_string(variant_runs.plan().model.hidden),
+                          s.verdict + (variant_runs.diverged() > 0 ? failures : "") + (lacks_search ? ", with no search" : ""),
+                          shown(test.detectable, "{:.4f}"), shown(variant_runs.plan().recipe.peak_lr(), "{:.4g}"),
+                          std::to_string(variant_runs.plan().recipe.steps), shown(s.seconds, "{:.1f}"), std::to_string(variant_runs.plan().model.hidden),
                           std::to_string(variant_runs.variant->parameters), shown(s.live, "{:.0f}"),
                           shown(s.flops / 1e6, "{:.2f}")});
   }
@@ -68,14 +68,33 @@ ReportTable seeds_table(const AllRuns& all_runs) {
   return table;
 }
 
-ReportTable search_table(const Comparison& comparison, const AllRuns& all_runs) {
-  ReportTable table{{{"Variant"}}};
-  for (const double rate : comparison.rates) table.rows[0].push_back(fmt::format("Rate {}", rate));
+ReportTable search_table(const AllRuns& all_runs) {
+  std::set<double> rates;
   for (const VariantRuns& variant_runs : all_runs) {
-    if (variant_runs.search_losses.empty()) continue;
+    for (const auto& tried : variant_runs.search) rates.insert(tried.first);
+  }
+  ReportTable table{{{"Variant"}}};
+  for (const double rate : rates) table.rows[0].push_back(fmt::format("Rate {:.4g}", rate));
+  for (const VariantRuns& variant_runs : all_runs) {
+    if (variant_runs.search.empty()) continue;
     auto& row = table.rows.emplace_back(1, variant_runs.variant->label);
-    for (const double loss : variant_runs.search_losses)
-      row.push_back(std::isfinite(loss) ? shown(loss, "{:.4f}") : "diverged");
+    for (const double rate : rates) {
+      const auto tried = variant_runs.search.find(rate);
+      row.push_back(tried == variant_runs.search.end() ? "" : (std::isfinite(tried->second) ? shown(tried->second, "{:.4f}") : "diverged"));
+    }
+  }
+  return table;
+}
+
+ReportTable scalars_table(const AllRuns& all_runs) {
+  ReportTable table{{{"name", "scalar", "seed", "tokens", "value"}}, 2};
+  for (const VariantRuns& variant_runs : all_runs) {
+    for (const Trial& trial : variant_runs.trials) {
+      for (const auto& [name, points] : trial.history.scalars) {
+        for (const auto& [step, value] : points)
+          table.rows.push_back({variant_runs.variant->label, name, std::to_string(trial.plan.seed), std::to_string(step * trial.plan.tokens_in_step()), shown(value)});
+      }
+    }
   }
   return table;
 }
@@ -83,8 +102,12 @@ ReportTable search_table(const Comparison& comparison, const AllRuns& all_runs) 
 Json results_json(const Comparison& comparison, const AllRuns& all_runs) {
   Json variants = Json::array();
   for (const VariantRuns& variant_runs : all_runs) {
-    const Summary s(variant_runs, &variant_runs == &all_runs.front());
-    Json losses = Json::array(), models = Json::array();
+    const Summary s(variant_runs);
+    Json losses = Json::array(), models = Json::array(), rates = Json::array(), search_losses = Json::array();
+    for (const auto& [rate, loss] : variant_runs.search) {
+      rates.push_back(rate);
+      search_losses.push_back(loss);
+    }
     for (const Trial& trial : variant_runs.trials) {
       losses.push_back(trial.history.loss);
       if (comparison.saves_models && !trial.history.has_diverged()) models.push_back(trial.model_folder().string());
@@ -99,7 +122,7 @@ Json results_json(const Comparison& comparison, const AllRuns& all_runs) {
                         {"tokens_per_s", s.tokens_per_s},
                         {"lr", variant_runs.plan().recipe.peak_lr()},
                         {"lr_at_edge", variant_runs.is_at_edge},
-                        {"search_losses", variant_runs.search_losses},
+                        {"search_lrs", rates}, {"search_losses", search_losses}, {"steps", variant_runs.plan().recipe.steps},
                         {"losses", losses},
                         {"models", models},
                         {"diverged", variant_runs.diverged()},
@@ -109,7 +132,7 @@ Json results_json(const Comparison& comparison, const AllRuns& all_runs) {
                         {"detectable", s.test.detectable},
                         {"verdict", s.verdict}});
   }
-  return {{"variants", variants},
+  return {{"variants", variants}, {"equal", comparison.equal},
           {"report", (comparison.out / "report.html").string()},
           {"device", comparison.common.device},
           {"dtype", comparison.common.dtype}};
@@ -122,7 +145,7 @@ void write_csv_files(const io::Path& folder, const AllRuns& all_runs) {
   ReportTable runs{{{"name", "seed", "steps", "seconds", "val_loss", "diverged"}}};
   ReportTable curves{{{"name", "seed", "tokens", "seconds", "val_loss"}}};
   for (const VariantRuns& variant_runs : all_runs) {
-    const Summary s(variant_runs, &variant_runs == &all_runs.front());
+    const Summary s(variant_runs);
     const std::string& name = variant_runs.variant->label;
     results.rows.push_back({name, std::to_string(variant_runs.plan().model.hidden),
                             std::to_string(variant_runs.variant->parameters), shown(s.live), shown(s.flops),
@@ -144,24 +167,28 @@ void write_csv_files(const io::Path& folder, const AllRuns& all_runs) {
   write_report_file(folder, "curves.csv", curves.csv());
 }
 
-double epochs_of(const Plan& plan) {
-  return static_cast<double>(plan.recipe.steps * plan.tokens_in_step()) /
-         static_cast<double>(plan.corpus.train.size());
-}
+double epochs_of(const Plan& plan) { return plan.tokens() / static_cast<double>(plan.corpus.train.size()); }
 
 std::vector<std::string> warnings_about(const Comparison& comparison, const AllRuns& all_runs) {
   std::vector<std::string> all;
   if (comparison.seeds < 2) all.emplace_back("One seed gives no interval; use --seeds 3 or more.");
-  if (const double epochs = epochs_of(all_runs.front().plan()); epochs > 1)
+  double epochs = 0;
+  for (const VariantRuns& variant_runs : all_runs) epochs = std::max(epochs, epochs_of(variant_runs.plan()));
+  if (epochs > 1)
     all.push_back(fmt::format("A run reads the data {:.1f} times, so overfitting may decide the result.", epochs));
   for (const VariantRuns& variant_runs : all_runs) {
     const Variant& variant = *variant_runs.variant;
-    const double gap =
-        static_cast<double>(variant.parameters) / static_cast<double>(all_runs[0].variant->parameters) - 1;
-    if (std::abs(gap) > 0.01)
+    const VariantRuns& baseline = all_runs[variant.baseline];
+    const double gap = static_cast<double>(variant.parameters) / static_cast<double>(baseline.variant->parameters) - 1;
+    if (comparison.equal == "parameters" && std::abs(gap) > 0.01)
       all.push_back(fmt::format("{} has its own width, and {:+.1f}% in parameters.", variant.label, 100 * gap));
+    const double lateness = Summary(variant_runs).seconds / Summary(baseline).seconds - 1;
+    if (comparison.equal == "time" && std::abs(lateness) > 0.1)
+      all.push_back(fmt::format("{} took {:+.0f}% in time; --overwrite times it anew.", variant.label, 100 * lateness));
+    if (variant.loss_scale != 1)
+      all.push_back(fmt::format("{} has other tokens, so its losses are in nats for each of {}'s.", variant.label, all_runs.front().variant->label));
     if (variant_runs.is_at_edge) {
-      all.push_back(fmt::format("The best rate for {}, {}, is at the edge of --lrs; widen the range.",
+      all.push_back(fmt::format("The best rate for {}, {}, is at the edge of those that were tried.",
                                 variant.label, variant_runs.plan().recipe.peak_lr()));
     }
     if (variant_runs.diverged() > 0) {
@@ -172,59 +199,75 @@ std::vector<std::string> warnings_about(const Comparison& comparison, const AllR
   return all;
 }
 
-std::string setting_text(const Comparison& comparison, const Plan& plan) {
+std::string equality_text(const Comparison& comparison) {
+  const std::map<std::string, std::string> meanings{
+      {"parameters", "a variant's feedforward width gives it the baseline's size"},
+      {"steps", "each variant has its own size, and the baseline's number of updates"},
+      {"flops", "a variant's number of steps gives it the baseline's arithmetic"},
+      {"time", "a variant's number of steps takes as long as the baseline's"}};
+  return fmt::format("Equal {}: {}.", comparison.equal, meanings.at(comparison.equal));
+}
+
+std::string setting_text(const Plan& plan) {
   return fmt::format(
-      "{} layers of width {}, trained with {} for {} steps of {} tokens ({:.2g} epochs of {}) in {} on the {}, and "
-      "scored on {} other tokens. Within a seed, the variants share the order of the data and all initial weights "
-      "outside the feedforward layers.",
+      "The first baseline has {} layers of width {}. It was trained with {} for {} steps of {} tokens ({:.2g} epochs of {}) in {} on the {}, and "
+      "scored on {} other tokens. Within a seed, the variants share the order of the data, and the initial weights "
+      "that have the same name and shape.",
       plan.model.layers, plan.model.dim, plan.recipe.optimizer, plan.recipe.steps, plan.tokens_in_step(),
-      epochs_of(plan), io::shareable_path(plan.corpus.train.name()), comparison.common.dtype,
-      comparison.common.device == "cpu" ? "CPU" : "GPU", plan.corpus.validation.size() - 1);
+      epochs_of(plan), io::shareable_path(plan.corpus.train.name()), plan.setup->common.dtype,
+      plan.setup->common.device == "cpu" ? "CPU" : "GPU", plan.corpus.validation.size() - 1);
+}
+
+/// Empty for a table with no rows.
+std::string section(const char* heading, const char* text, const ReportTable& table) {
+  if (table.rows.size() < 2) return "";
+  return fmt::format("<h2>{}</h2>\n<p>{}</p>\n<div class=\"scrolls fits\" tabindex=\"0\">{}</div>", heading, text, table.html());
 }
 
 }  // namespace
 
 void publish_report(const Comparison& comparison, const AllRuns& all_runs) {
   const io::Path& folder = comparison.out;
-  const ReportTable results = results_table(all_runs), seeds = seeds_table(all_runs),
-                    search = search_table(comparison, all_runs);
-  const bool has_search = search.rows.size() > 1;
+  const ReportTable results = results_table(all_runs), seeds = seeds_table(all_runs), search = search_table(all_runs), scalars = scalars_table(all_runs);
+  const SweepReport sweep(all_runs);
   write_csv_files(folder, all_runs);
-  if (has_search) {
-    write_report_file(folder, "search.csv", search.csv());
-  } else {
-    remove_report_file(folder, "search.csv");
+  for (const char* name : {"search.csv", "scalars.csv", "scaling.csv", "sweep.svg", "scaling.svg"}) remove_report_file(folder, name);
+  for (const auto& [name, table] : {std::pair{"search.csv", &search}, {"scalars.csv", &scalars}, {"scaling.csv", &sweep.laws}}) {
+    if (table->rows.size() > 1) write_report_file(folder, name, table->csv());
   }
   write_report_file(folder, "results.tex", results.latex());
 
   std::string figures, warnings;
-  for (const Chart& chart : comparison_charts(all_runs)) {
-    write_report_file(folder, chart.file, chart.svg);
-    figures += chart.svg;
+  for (const std::vector<Chart>& charts : {sweep.charts, comparison_charts(all_runs)}) {
+    for (const Chart& chart : charts) {
+      if (!chart.file.empty()) write_report_file(folder, chart.file, chart.svg);
+      figures += chart.svg;
+    }
   }
   for (const std::string& warning : warnings_about(comparison, all_runs)) {
     note(warning);
     warnings += "<p class=\"warning\">" + escaped(warning) + "</p>\n";
   }
-  const std::string search_section =
-      "<h2>The search for rates</h2>\n<p>Losses on the end of the training data, from runs that did not train on "
-      "it, "
-      "with seeds of their own.</p>\n<div class=\"scrolls fits\" tabindex=\"0\">" +
-      search.html() + "</div>";
   const std::string body =
-      filled(embedded::report_html(), {{"setting", escaped(setting_text(comparison, all_runs.front().plan()))},
+      filled(embedded::report_html(), {{"equal", escaped(equality_text(comparison))}, {"setting", escaped(setting_text(all_runs.front().plan()))},
+{"laws", section("Scaling laws", "L = E + A·(N / N0)^−alpha + B·(D / D0)^−beta, for N parameters and D tokens, with 95% intervals. A second fit left out the point of most work, and predicts it.", sweep.laws)},
                                        {"warnings", warnings},
                                        {"results", results.html()},
                                        {"figures", figures},
                                        {"seeds", seeds.html()},
-                                       {"search", has_search ? search_section : ""},
+                                       {"search", section("The search for rates", "Losses on the end of the training data, from runs that did not train on it, with seeds of their own.", search)},
                                        {"command", escaped(comparison.command)},
-                                       {"settings", escaped(comparison.to_shareable_toml())}});
-  write_report_file(folder, "report.html", whole_page("Feedforward layers compared", body));
+                                       {"settings", escaped(all_runs.front().variant->to_shareable_toml())}});
+  write_report_file(folder, "report.html", whole_page("Variants compared", body));
 
-  if (comparison.common.json) return print_json(results_json(comparison, all_runs));
-  print(fmt::format("{}{}\n{}\nThe report is {}\n", has_search ? search.markdown() + "\n" : "", seeds.markdown(),
-                    results.markdown(), (folder / "report.html").string()));
+  if (comparison.common.json) {
+    Json json = results_json(comparison, all_runs);
+    json["scaling_laws"] = sweep.laws_json;
+    return print_json(json);
+  }
+  print(equality_text(comparison) + "\n\n");
+  for (const ReportTable* table : {&search, &seeds, &results, &sweep.laws}) print(table->rows.size() > 1 ? table->markdown() + "\n" : "");
+  print(fmt::format("The report is {}\n", (folder / "report.html").string()));
 }
 
 }  // namespace gradus::apps

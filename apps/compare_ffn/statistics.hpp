@@ -28,9 +28,9 @@ inline double central_t_probability(double t, Index freedom) {
   return is_odd ? (angle + std::sin(angle) * series) * 2 / std::numbers::pi : std::sin(angle) * series;
 }
 
-/// The t with P(T ≤ t) = probability, for a probability in [0.5, 0.9999].
+/// The t with P(T ≤ t) = probability, for a probability in [0.5, 0.999999].
 inline double t_quantile(double probability, Index freedom) {
-  double low = 0, high = 1e4;
+  double low = 0, high = 1e6;
   for (int round = 0; round < 80; ++round) {
     const double middle = (low + high) / 2;
     (central_t_probability(middle, freedom) < 2 * probability - 1 ? low : high) = middle;
@@ -39,14 +39,15 @@ inline double t_quantile(double probability, Index freedom) {
 }
 
 /// What paired differences say about their true mean. With fewer than two, all but `mean` is NaN.
+/// By Bonferroni's rule, the intervals of so many `comparisons` all hold at once, 95 times in 100.
 struct PairedTest {
-  explicit PairedTest(const std::vector<double>& differences) : mean(mean_of(differences)) {
+  explicit PairedTest(const std::vector<double>& differences, Index comparisons = 1) : mean(mean_of(differences)) {
     const Index freedom = std::ssize(differences) - 1;
     if (freedom < 1) return;
     double squares = 0;
     for (const double difference : differences) squares += (difference - mean) * (difference - mean);
     const double error = std::sqrt(squares / static_cast<double>(freedom * (freedom + 1)));
-    const double reach = t_quantile(0.975, freedom) * error;
+    const double reach = t_quantile(1 - 0.025 / static_cast<double>(comparisons), freedom) * error;
     low = mean - reach;
     high = mean + reach;
     detectable = reach + t_quantile(0.8, freedom) * error;

@@ -3,118 +3,157 @@
 #include <atomic>
 #include <future>
 #include <mutex>
+#include <set>
 
+#include "compare_ffn/equal_time.hpp"
 #include "gradus/train/stop_request.hpp"
 
 namespace gradus::apps {
 
 namespace {
 
+constexpr Index kMostWidenings = 8;
+
 /// Of one update with its share of validation, which costs about a third as much for each token.
-double seconds_in_step(const Comparison& comparison, const Plan& plan, const Engine& engine) {
-  const double fastest = engine.seconds_in_update(plan, !comparison.no_graph);
+double seconds_in_step(const Variant& variant) {
+  const Plan& plan = variant.plan;
   const Index all = plan.corpus.validation.size(), steps = plan.recipe.steps;
-  const Index checks = comparison.eval_every > 0 ? steps / comparison.eval_every : std::min<Index>(steps, 10);
-  const Index scored = all + checks * (comparison.eval_tokens > 0 ? std::min(all, comparison.eval_tokens) : all);
-  return fastest * (1 + static_cast<double>(scored) / 3 / static_cast<double>(steps * plan.tokens_in_step()));
+  const Index checks = variant.eval_every > 0 ? steps / variant.eval_every : std::min<Index>(steps, 10);
+  const Index scored = all + checks * (variant.eval_tokens > 0 ? std::min(all, variant.eval_tokens) : all);
+  return variant.engine.time_updates(plan, 1).front() * (1 + static_cast<double>(scored) / 3 / plan.tokens());
+}
+
+/// If every rate diverged, the lowest is the best hope.
+std::map<double, double>::const_iterator best_of(const std::map<double, double>& search) {
+  return std::ranges::min_element(search, {}, [](const auto& tried) { return std::isnan(tried.second) ? HUGE_VAL : tried.second; });
+}
+
+/// The next rate beyond the best one, if that is at an edge. The step is that to its neighbour, within limits.
+std::optional<double> rate_beyond_edge(const std::map<double, double>& search) {
+  const auto best = best_of(search);
+  const auto ratio = [](auto lower) { return std::clamp(std::next(lower)->first / lower->first, 1.25, 4.0); };
+  if (best == search.begin() && best->first > 0) return best->first / ratio(best);
+  if (std::next(best) == search.end()) return best->first * ratio(std::prev(best));
+  return std::nullopt;
 }
 
 class Study {
  public:
-  Study(Comparison& comparison, const Engine& engine) : comparison_(comparison), engine_(engine) {
-    for (const Variant& variant : comparison.variants) {
-      results_.push_back({&variant});
-      std::vector<Trial>& search_trials = searches_.emplace_back();
-      for (const double lr : variant.lr ? std::vector<double>{} : comparison.rates) {
-        for (Index seed = 0; seed < comparison.search_seeds; ++seed)
-          search_trials.emplace_back(comparison, variant, comparison.search_plan_for(variant, lr, seed));
-      }
+  explicit Study(Comparison& comparison) : comparison_(comparison), searches_(comparison.variants.size()) {
+    for (std::size_t index = 0; index < searches_.size(); ++index) {
+      const Variant& variant = *comparison.variants[index];
+      results_.push_back({.variant = &variant, .is_baseline = variant.baseline == index});
+      for (const double lr : comparison.first_rates(variant)) add_rate(index, lr);
     }
+    while (widen_searches()) continue;  // As far as earlier commands came
     plan_reported_trials();
   }
 
   void print_estimate() const {
     double seconds = 0;
-    Index runs = 0;
+    std::set<std::string> runs;
     for (std::size_t index = 0; index < results_.size(); ++index) {
       const Variant& variant = *results_[index].variant;
-      note(fmt::format("{}: hidden {}, {} parameters", variant.label, variant.plan.model.hidden,
-                       variant.parameters));
+      note(fmt::format("{}: hidden {}, {} parameters, {} steps of {} tokens ({:.2g} epochs)", variant.label,
+                       variant.plan.model.hidden, variant.parameters, variant.plan.recipe.steps, variant.plan.tokens_in_step(),
+                       variant.plan.tokens() / static_cast<double>(variant.corpus.train.size())));
       Index steps = 0;
       bool has_changed = false;
       for (const auto* trials : {&searches_[index], &results_[index].trials}) {
         for (const Trial& trial : *trials) {
-          steps += trial.steps_left();
-          runs += trial.steps_left() > 0 ? 1 : 0;
+          if (trial.steps_left() > 0 && runs.insert(trial.name()).second) steps += trial.steps_left();
           has_changed |= trial.follows_other_code && trial.history.steps == 0;
         }
       }
       if (has_changed) note(fmt::format("{}: its code has changed, so its runs start again", variant.label));
-      if (steps > 0) seconds += static_cast<double>(steps) * seconds_in_step(comparison_, variant.plan, engine_);
+      if (steps > 0) seconds += static_cast<double>(steps) * seconds_in_step(variant);
     }
-    const auto tokens = static_cast<double>(comparison_.recipe.steps * results_.front().plan().tokens_in_step());
-    note(fmt::format("{} runs are left, of {} tokens each ({:.2g} epochs). They will take about {}", runs,
-                     count_text(tokens), tokens / static_cast<double>(comparison_.corpus.train.size()),
-                     duration_text(seconds / static_cast<double>(std::clamp<Index>(runs, 1, comparison_.jobs)))));
+    note(fmt::format("{} runs are left. They will take about {}", runs.size(),
+                     duration_text(seconds / static_cast<double>(std::clamp<Index>(std::ssize(runs), 1, comparison_.jobs)))));
   }
 
   std::vector<VariantRuns> finish() {
     std::vector<std::vector<Trial>*> lists;
     for (auto& search_trials : searches_) lists.push_back(&search_trials);
-    run_interleaved(lists);
+    do {
+      run_interleaved(lists);
+    } while (widen_searches());
     plan_reported_trials();
     lists.clear();
-    for (VariantRuns& variant_runs : results_) lists.push_back(&variant_runs.trials);
+    for (VariantRuns& runs : results_) lists.push_back(&runs.trials);
     run_interleaved(lists);
 
-    for (VariantRuns& variant_runs : results_) {
-      for (std::size_t seed = 0; seed < variant_runs.trials.size(); ++seed) {
-        const double difference = variant_runs.trials[seed].history.loss - results_[0].trials[seed].history.loss;
-        if (std::isfinite(difference)) variant_runs.differences.push_back(difference);
+    for (VariantRuns& runs : results_) {  // A baseline comes before its variants.
+      runs.comparisons = std::max<Index>(std::ranges::count(results_, false, &VariantRuns::is_baseline), 1);
+      for (std::size_t seed = 0; seed < runs.trials.size(); ++seed) {
+        History& history = runs.trials[seed].history;
+        history.loss *= runs.variant->loss_scale;
+        for (History::Point& point : history.curve) point.loss *= runs.variant->loss_scale;
+        const double difference = history.loss - results_[runs.variant->baseline].trials[seed].history.loss;
+        if (std::isfinite(difference)) runs.differences.push_back(difference);
       }
     }
     return results_;
   }
 
  private:
+  void add_rate(std::size_t index, double lr) {
+    const Variant& variant = *results_[index].variant;
+    for (Index seed = 0; seed < comparison_.search_seeds; ++seed)
+      searches_[index].emplace_back(comparison_, variant, search_plan_for(variant, lr, seed));
+  }
+
+  /// Sums up each search. Returns whether a finished one has got a further rate.
+  bool widen_searches() {
+    bool has_widened = false;
+    for (std::size_t index = 0; index < results_.size(); ++index) {
+      VariantRuns& runs = results_[index];
+      runs.search.clear();
+      for (const Trial& trial : searches_[index])
+        runs.search[trial.plan.recipe.peak_lr()] += trial.history.loss * runs.variant->loss_scale / static_cast<double>(comparison_.search_seeds);
+      if (runs.search.empty() || std::ranges::any_of(searches_[index], &Trial::steps_left)) continue;
+      const std::optional<double> next = rate_beyond_edge(runs.search);
+      runs.is_at_edge = next.has_value();
+      const Index added = std::ssize(runs.search) - std::ssize(comparison_.first_rates(*runs.variant));
+      if (!next || comparison_.search != "widen" || added == kMostWidenings) continue;
+      add_rate(index, *next);
+      has_widened = true;
+    }
+    return has_widened;
+  }
+
   /// At each variant's best rate so far.
   void plan_reported_trials() {
-    for (std::size_t index = 0; index < results_.size(); ++index) {
-      VariantRuns& variant_runs = results_[index] = {results_[index].variant};
-      const std::optional<double> best = best_rate(searches_[index], variant_runs);
+    for (VariantRuns& runs : results_) {
+      runs.trials.clear();
       for (Index seed = 0; seed < comparison_.seeds; ++seed) {
-        Plan plan = comparison_.plan_for(*variant_runs.variant, seed);
-        if (best) plan.recipe.lr = best;
-        variant_runs.trials.emplace_back(comparison_, *variant_runs.variant, plan);
+        Plan plan = plan_for(*runs.variant, seed);
+        if (!runs.search.empty()) plan.recipe.lr = best_of(runs.search)->first;
+        runs.trials.emplace_back(comparison_, *runs.variant, plan);
       }
     }
   }
 
-  /// If every rate diverged, the lowest is the best hope.
-  std::optional<double> best_rate(const std::vector<Trial>& search_trials, VariantRuns& variant_runs) const {
-    if (search_trials.empty()) return std::nullopt;
-    std::vector<double>& losses = variant_runs.search_losses = std::vector<double>(comparison_.rates.size());
-    const auto seeds = static_cast<std::size_t>(comparison_.search_seeds);
-    for (std::size_t i = 0; i < search_trials.size(); ++i)
-      losses[i / seeds] += search_trials[i].history.loss / static_cast<double>(seeds);
-    const auto best =
-        std::ranges::min_element(losses, {}, [](double loss) { return std::isnan(loss) ? HUGE_VAL : loss; });
-    variant_runs.is_at_edge = best == losses.begin() || best + 1 == losses.end();
-    return comparison_.rates[static_cast<std::size_t>(best - losses.begin())];
-  }
-
-  /// The variants take turns, so that a machine whose speed drifts favours none.
+  /// The variants take turns, so that a machine whose speed drifts favours none. Equal runs are trained once.
   void run_interleaved(const std::vector<std::vector<Trial>*>& lists) {
     std::vector<Trial*> queue;
-    Index steps = 0, done = 0;
     const std::size_t turns = std::ranges::max(lists, {}, [](const auto* list) { return list->size(); })->size();
+    std::map<std::string, Trial*> by_name;
     for (std::size_t turn = 0; turn < turns; ++turn) {
       for (std::vector<Trial>* list : lists) {
-        if (turn < list->size() && (*list)[turn].steps_left() > 0)
-          steps += queue.emplace_back(&(*list)[turn])->steps_left();
+        Trial* const trial = turn < list->size() ? &(*list)[turn] : nullptr;
+        if (trial != nullptr && by_name.emplace(trial->name(), trial).second && trial->steps_left() > 0) queue.push_back(trial);
       }
     }
+    run(queue);
+    for (std::vector<Trial>* list : lists) {
+      for (Trial& trial : *list) trial.history = by_name.at(trial.name())->history;
+    }
+  }
 
+  void run(const std::vector<Trial*>& queue) {
+    Index steps = 0, done = 0;
+    for (const Trial* trial : queue) steps += trial->steps_left();
     Progress progress("step", 0, steps);
     std::mutex mutex;
     std::atomic<std::size_t> next = 0;
@@ -122,9 +161,9 @@ class Study {
       for (std::size_t index = 0; train::StopRequest::signal_number() == 0 && (index = next++) < queue.size();) {
         Trial& trial = *queue[index];
         const std::string name =
-            fmt::format("{}, seed {}, lr {}", trial.label, trial.plan.seed, trial.plan.recipe.peak_lr());
+            fmt::format("{}, seed {}, lr {}", trial.variant->label, trial.plan.seed, trial.plan.recipe.peak_lr());
         try {
-          engine_.run_trial(trial, [&] {
+          trial.variant->engine.run_trial(trial, [&] {
             const std::lock_guard lock(mutex);
             progress.update(++done, fmt::format("run {}/{}", index + 1, queue.size()));
           });
@@ -147,7 +186,6 @@ class Study {
   }
 
   Comparison& comparison_;
-  const Engine& engine_;
   std::vector<VariantRuns> results_;
   std::vector<std::vector<Trial>> searches_;  // For each variant: rate by rate, and seed by seed
 };
@@ -166,11 +204,12 @@ double VariantRuns::mean(const std::function<double(const History&)>& measure) c
   return mean_of(values);
 }
 
-std::vector<VariantRuns> run_study(Comparison& comparison, const Engine& engine) {
-  comparison.resolve_plans(engine);
+std::vector<VariantRuns> run_study(Comparison& comparison, const EngineOf& engine_of) {
+  comparison.resolve_plans(engine_of);
   if (comparison.jobs > 1) cpu::set_threads(1);
   if (!comparison.estimates_only) comparison.open_folder();
-  Study study(comparison, engine);
+  if (comparison.equal == "time") fit_steps_to_time(comparison);
+  Study study(comparison);
   study.print_estimate();
   if (comparison.estimates_only) return {};
   const train::StopRequest stop_request;

@@ -63,7 +63,7 @@ std::string ReportTable::csv() const {
   std::string text;
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i)
-      text += csv_field(row[i], i == 0) + (i + 1 < row.size() ? "," : "\n");
+      text += csv_field(row[i], i < labels) + (i + 1 < row.size() ? "," : "\n");
   }
   return text;
 }

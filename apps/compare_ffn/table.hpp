@@ -11,6 +11,7 @@ namespace gradus::apps {
 /// all.
 struct ReportTable {
   std::vector<std::vector<std::string>> rows;
+  std::size_t labels = 1;  ///< In CSV, so many columns hold words.
 
   std::string markdown() const;  ///< Aligned, for a terminal too
   std::string csv() const;

@@ -20,7 +20,8 @@ std::string history_text(const History& history) {
               {"finished", history.is_finished},
               {"val_loss", history.loss},
               {"live_parameters", history.live_parameters},
-              {"fingerprint", history.fingerprint}}
+              {"fingerprint", history.fingerprint},
+              {"scalars", history.scalars}}
       .dump();
 }
 
@@ -33,11 +34,18 @@ History parse_history(std::string_view text, const io::Path& origin) {
     history.fingerprint = json.value("fingerprint", Fingerprint{});
     for (const Json& point : json.at("curve"))
       history.curve.push_back({point.at(0), point.at(1), number(point.at(2))});
+    const Json scalars = json.value("scalars", Json::object());
+    for (const auto& [name, points] : scalars.items()) {
+      for (const Json& point : points) history.scalars[name][point.at(0)] = number(point.at(1));
+    }
     return history;
   });
 }
 
-std::string digest_of(const Comparison& comparison, const Variant& variant, const Plan& plan, Index revision) {
+}  // namespace
+
+std::string digest_of(const Plan& plan, Index revision, const std::string& label) {
+  const Setup& setup = *plan.setup;
   const nn::GptConfig& m = plan.model;
   const train::Recipe& r = plan.recipe;
   // Settings that came later count only where they are set, so that earlier runs are still found.
@@ -49,12 +57,12 @@ std::string digest_of(const Comparison& comparison, const Variant& variant, cons
   if (m.stack == "standard") shape.erase("stack");
   std::string text = Json(shape).dump();
   const auto append = [&](const auto&... values) { ((text += fmt::format(" {}", values)), ...); };
-  append(m.vocab, m.dropout, m.init_deviation, plan.seed, plan.reseed, variant.label);
+  append(m.vocab, m.dropout, m.init_deviation, plan.seed, plan.reseed, label);
   append(r.steps, r.sequences_in_step(), r.optimizer, r.peak_lr(), r.adam_lr, r.momentum, r.beta2, r.ns_steps);
   append(r.decay_of_weights(), r.clip, r.schedule().warmup, r.decay, r.hold, r.final_factor);
-  append(comparison.data_fingerprint, plan.corpus.train.size(), comparison.eval_every, comparison.eval_tokens);
-  append(comparison.common.dtype, comparison.common.tf32);
-  if (comparison.common.attention_kernel != "deterministic") append(comparison.common.attention_kernel);
+  append(setup.data_fingerprint, plan.corpus.train.size(), setup.eval_every, setup.eval_tokens);
+  append(setup.common.dtype, setup.common.tf32);
+  if (setup.common.attention_kernel != "deterministic") append(setup.common.attention_kernel);
   if (r.document_separator) append(*r.document_separator);
   if (r.document_separator && !plan.corpus.train.inner_separators().empty()) append("whole records");
   if (r.neuron_beta2 > 0 && r.optimizer == "muon") append(r.neuron_beta2);
@@ -65,24 +73,25 @@ std::string digest_of(const Comparison& comparison, const Variant& variant, cons
   return sum.to_string();
 }
 
-}  // namespace
-
-Trial::Trial(const Comparison& comparison, const Variant& variant, Plan trial_plan)
-    : label(variant.label), plan(std::move(trial_plan)), comparison_(&comparison) {
+Trial::Trial(const Comparison& comparison, const Variant& of_variant, Plan trial_plan)
+    : variant(&of_variant), plan(std::move(trial_plan)), comparison_(&comparison) {
+  const std::string& label = variant->label;
   std::string stem = label.substr(0, 60);
   std::ranges::replace_if(
       stem, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
   // Each revision of the variant's code has files of its own, so undoing a change finds the earlier runs again.
   for (Index revision = 0;; ++revision) {
-    name_ = fmt::format("{}-seed{}-{}", stem, plan.seed, digest_of(comparison, variant, plan, revision));
+    name_ = fmt::format("{}-seed{}-{}", stem, plan.seed, digest_of(plan, revision, label));  // As 0.1 named it
+    if (comparison.repeats_runs || (!exists(file(".json")) && !exists(file(".checkpoint"))))
+      name_ = fmt::format("run-seed{}-{}", plan.seed, digest_of(plan, revision));
     history = {};
     if (!comparison.repeats_runs) read_history();
-    if (is_same_code(history.fingerprint, variant.fingerprint)) break;
+    if (is_same_code(history.fingerprint, variant->fingerprint)) break;
     follows_other_code = true;
   }
   const bool lacks_model = comparison.saves_models && !std::filesystem::exists(model_folder());
   if (history.is_finished && lacks_model && !history.has_diverged()) history = {};
-  history.fingerprint = variant.fingerprint;
+  history.fingerprint = variant->fingerprint;
 }
 
 void Trial::read_history() {
@@ -116,14 +125,16 @@ void Trial::save(const train::SessionState& state, const SaveTensors& save_tenso
 }
 
 train::SessionOptions Trial::session_options() {
-  const Index eval_every = comparison_->eval_every;
-  return {.eval_every = eval_every > 0 ? eval_every : detail::ceil_div(plan.recipe.steps, 10),
-          .eval_tokens = comparison_->eval_tokens,
-          .save_every = comparison_->save_every,
+  const Setup& setup = *plan.setup;
+  return {.eval_every = setup.eval_every > 0 ? setup.eval_every : detail::ceil_div(plan.recipe.steps, 10),
+          .eval_tokens = setup.eval_tokens,
+          .save_every = setup.save_every,
           .on_step =
-              [this](const train::SessionState& state, const train::StepResult& /*result*/, double seconds) {
+              [this](const train::SessionState& state, const train::StepResult& result, double seconds) {
                 history.steps = state.step;
                 history.seconds += seconds;
+                if (state.step % detail::ceil_div(plan.recipe.steps, 50) != 0) return;
+                for (const auto& [name, value] : result.scalars) history.scalars[name][state.step] = value;
               },
           .on_validation =
               [this](const train::SessionState& state, const train::Score& score) {
@@ -139,7 +150,7 @@ void Trial::finish(double loss, Index live_parameters,
   if (comparison_->saves_models && !history.has_diverged()) {
     for (const char* name : detail::kModelFiles)
       detail::require_replaceable(model_folder() / name, detail::is_model_file);
-    save_model(comparison_->model_extras());
+    save_model(plan.setup->model_extras());
   }
   detail::write_output(file(".json"), history_text(history) + "\n");
   detail::remove_if_own(file(".checkpoint"), is_file_of_trial);

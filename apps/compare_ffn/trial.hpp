@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct History {
   double loss = NAN;  ///< On all the validation data. It stays NaN if the run diverged.
   Index live_parameters = 0;
   Fingerprint fingerprint{};  ///< Of the code that ran. It is empty in the runs of release 0.1.
+  std::map<std::string, std::map<Index, double>> scalars{};  ///< What the layers reported, at up to 50 steps
 
   bool has_diverged() const { return is_finished && !std::isfinite(loss); }
   std::string outcome() const {
@@ -33,11 +35,14 @@ struct History {
   }
 };
 
+/// Of all that decides a run's result. 0.1 counted the `label` too.
+std::string digest_of(const Plan& plan, Index revision = 0, const std::string& label = "");
+
 /// Its files are named by a digest of its plan, so a later command finds them.
 class Trial final : public train::Store {
  public:
   /// Reads what an earlier command left of it.
-  Trial(const Comparison& comparison, const Variant& variant, Plan trial_plan);
+  Trial(const Comparison& comparison, const Variant& of_variant, Plan trial_plan);
 
   std::optional<train::SessionState> resume(train::Processes& processes, const LoadTensors& load) override;
   void save(const train::SessionState& state, const SaveTensors& save_tensors) override;
@@ -48,7 +53,8 @@ class Trial final : public train::Store {
   /// Writes the result, and deletes the checkpoint. `loss` is NaN if the run diverged.
   void finish(double loss, Index live_parameters, const std::function<void(const io::ModelExtras&)>& save_model);
 
-  bool may_record() const { return !comparison_->no_graph; }
+  /// Trials with the same name are the same run.
+  const std::string& name() const { return name_; }
 
   /// At least 1 until the last validation is done.
   Index steps_left() const {
@@ -56,7 +62,7 @@ class Trial final : public train::Store {
   }
   io::Path model_folder() const { return file(""); }
 
-  std::string label;
+  const Variant* variant;
   Plan plan;
   History history;
   bool follows_other_code = false;  ///< The folder holds this run from before a change to the variant.

@@ -16,6 +16,16 @@ inline GpuStatus find_gpu() {
 #endif
 }
 
+inline void set_gpu_options([[maybe_unused]] const CommonFlags& common) {
+#ifdef GRADUS_HAS_CUDA
+  if (common.device != "cuda") return;
+  using enum cuda::AttentionKernel;
+  cuda::allow_tf32(common.tf32);
+  const std::string& name = common.attention_kernel;
+  cuda::set_attention_kernel(name == "fastest" ? kFastest : (name == "unfused" ? kUnfused : kDeterministic));
+#endif
+}
+
 /// Calls `program<T, D>()` with the element type and the device that the flags chose.
 template <class Program>
 void dispatch(CommonFlags& common, Program program) {
@@ -32,10 +42,8 @@ void dispatch(CommonFlags& common, Program program) {
   };
 #ifdef GRADUS_HAS_CUDA
   if (common.device == "cuda") {
-    cuda::allow_tf32(common.tf32);
+    set_gpu_options(common);
     const bool wants_fastest = common.attention_kernel == "fastest";
-    if (wants_fastest) cuda::set_attention_kernel(cuda::AttentionKernel::kFastest);
-    if (common.attention_kernel == "unfused") cuda::set_attention_kernel(cuda::AttentionKernel::kUnfused);
     cuda::on_attention_fallback([](const std::string& reason) { note("Attention is not fused: " + reason); });
     if (common.dtype == "bf16") {
       run.template operator()<bf16, Cuda>();

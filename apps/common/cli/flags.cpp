@@ -100,6 +100,7 @@ void Flag::set(const std::vector<std::string>& values, const std::string& prefix
 
 std::optional<std::string> Flag::to_toml() const {
   using Text = std::optional<std::string>;
+  if (takes_auto && *std::get<Index*>(target) == 0) return toml_string("auto");
   const Overloaded plain{[](const std::string& text) { return toml_string(text); },
                          [](std::integral auto number) { return fmt::format("{}", number); },
                          [](double number) { return fmt::format("{}", number); }};
@@ -130,7 +131,7 @@ void Flags::apply(const Settings& settings, const std::string& origin) {
     require(flag != flags_.end(), "flags", "{}: {} has no setting called '{}'; see --help", origin, program_,
             setting.first);
     if (flag->is_given) continue;
-    flag->set(setting.second, origin + ": ");
+    flag->set(setting.second, origin.empty() ? "" : origin + ": ");
     flag->origin = origin;
   }
 }

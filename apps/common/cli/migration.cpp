@@ -53,6 +53,7 @@ Settings migrated(Settings settings, const std::string& origin, bool is_stored) 
   if (value("optimizer") == "muon") add("neuron-beta2", "0");
   if (settings.contains("variants")) {
     settings["variants"] = {variants_with_earlier_defaults(value("variants"))};
+    add("search", value("lrs").empty() ? "none" : "fixed");
     return settings;
   }
   if (settings.contains("ffn")) settings["ffn"] = {with_earlier_defaults(value("ffn"))};

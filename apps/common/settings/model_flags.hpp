@@ -54,7 +54,6 @@ class ModelFlags {
     flags.add("key-offset", &config.key_offset, "Take half of each key from the previous token").omit_default();
     flags.add("value-embeddings", &config.value_embeddings, "Add a table of tokens to each layer's values")
         .omit_default();
-    scope_ = scope;
     if (scope == kWithoutFfn) return;
     flags.group("DSMFN, as short for --ffn dsmfn:key=value");
     for (Shorthand& shorthand : shorthands_) flags.add(shorthand.flag, &shorthand.value, shorthand.help);
@@ -70,7 +69,7 @@ class ModelFlags {
       const bool has_own_heads = flags.given("kv-heads") || flags.given("head-size");
       if (!has_own_heads && config.dim >= 128 && config.dim % 64 == 0)
         switches["heads"] = {std::to_string(config.dim / 64)};
-      if (scope_ == kAll) switches["ffn"] = {"relu2"};
+      switches["ffn"] = {"relu2"};
       flags.apply(switches, "--arch modern");
     }
     config.tie_embeddings = ties_ == "true";
@@ -121,13 +120,12 @@ class ModelFlags {
     std::optional<std::string> value{};
   };
 
-  Scope scope_ = kAll;
   std::string ties_ = "true";
   std::array<Shorthand, 6> shorthands_{
       {{"branches", "branches", "How many branches share the hidden width [4]"},
        {"density", "density", "The share of units that the mask keeps; implies --mask learned [0.75]"},
        {"combine", "combine", "concat or sum [concat]"},
-       {"mask", "mask", "soft, learned, random, none or real [soft]"},
+       {"mask", "mask", "soft, learned, pruned, random, none or real [soft]"},
        {"router", "router", "mlp, uniform, linear or both [mlp]"},
        {"router-stats", "router_stats", "input or residual [residual]"}}};
 };

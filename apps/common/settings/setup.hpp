@@ -25,7 +25,7 @@ class Setup : public TrainingSettings {
   void plan_passes(train::MemoryNeed need, Index limit);
 
   /// Enough to repeat the work.
-  std::string to_toml() const;
+  virtual std::string to_toml() const;
   /// The same without absolute paths, for a page that is shared.
   std::string to_shareable_toml() const;
 
@@ -48,8 +48,14 @@ class Setup : public TrainingSettings {
   /// Call it after declaring the program's own flags.
   void parse(int count, const char* const* arguments, ModelFlags::Scope scope = ModelFlags::kAll);
 
+  /// The first and the last part of `parse`, for settings that come from elsewhere.
+  void declare_flags(ModelFlags::Scope scope);
+  void apply_preset(ModelFlags::Scope scope = ModelFlags::kAll);
+
   virtual std::optional<ChosenTokenizer> choose_tokenizer(const data::Sources& sources) const;
   void read_data();
+  /// In place of `read_data`, if `other` has read the same.
+  void take_data_of(const Setup& other);
 
   /// Without --steps, shortens the run to so many passes over the data, but not below `fewest_steps`.
   void fit_steps_to_data(double epochs = 8, Index fewest_steps = 50);

@@ -54,6 +54,16 @@ void Setup::read_data() {
           corpus.train.name());
 }
 
+void Setup::take_data_of(const Setup& other) {
+  tokenizer = other.tokenizer;
+  corpus = other.corpus;
+  data_fingerprint = other.data_fingerprint;
+  model_flags.config.vocab = vocab = other.vocab;
+  has_start_tokens_ = other.has_start_tokens_;
+  recipe.document_separator = other.recipe.document_separator;
+  require(corpus.train.size() > model().context, "flags", "{} has too few tokens for --context {}", corpus.train.name(), model().context);
+}
+
 void Setup::read_examples(const data::Sources& sources, const std::optional<data::Sources>& held_out) {
   flags_.note_unused({"mask-documents"}, "on prompts and completions, which are always kept apart");
   note_test_split(sources);

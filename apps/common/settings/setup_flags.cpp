@@ -25,10 +25,18 @@ Setup::Setup(Flags flags, Index processes, std::map<std::string, std::string> na
   input_flags.declare(flags_);
 }
 
-void Setup::parse(int count, const char* const* arguments, ModelFlags::Scope scope) {
+void Setup::declare_flags(ModelFlags::Scope scope) {
   model_flags.declare(flags_, scope);
   declare_training_flags();
+}
+
+void Setup::parse(int count, const char* const* arguments, ModelFlags::Scope scope) {
+  declare_flags(scope);
   flags_.parse(count, arguments);
+  apply_preset(scope);
+}
+
+void Setup::apply_preset(ModelFlags::Scope scope) {
   if (preset.empty()) return;
   Settings values = parse_toml(presets_.at(preset), preset);
   if (scope == ModelFlags::kWithoutFfn) values.erase("ffn");

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "gradus/io/hf/model_files.hpp"
+#include "gradus/nn/ffn/compact.hpp"
 #include "gradus/nn/ffn/dsmfn_config.hpp"
 #include "gradus/nn/gpt.hpp"
 #include "gradus/nn/lora.hpp"
@@ -134,7 +135,7 @@ inline bool check_conversion(const nn::GptConfig& stored, const nn::GptConfig& w
   const bool starts_dense = dsmfn.mask == nn::DsmfnConfig::Mask::kNone ||
                             (dsmfn.mask == nn::DsmfnConfig::Mask::kLearned && dsmfn.ramp_end > 0) ||
                             (dsmfn.scales_gate() && dsmfn.mask_start == 1);
-  require(dsmfn.combine == Combine::kConcat && starts_dense && !dsmfn.has_full_width && dsmfn.active == 0, "load",
+  require(dsmfn.combine == Combine::kConcat && starts_dense && !dsmfn.has_full_width && !dsmfn.counts_live_units && dsmfn.active == 0, "load",
           "DSMFN can take over from SwiGLU only with combine=concat, a mask that starts as ones, and all branches "
           "active within its width; got {}",
           wanted.ffn);
@@ -183,12 +184,34 @@ bool read_weights(const nn::Gpt<T, D>& model, const io::Path& folder) {
 
 namespace io {
 
-/// LoRA is merged in. A loaded model keeps the tokenizer, the templates and the end tokens of its folder. After a
+/// A second model with the weights that `save_model` would store in `dtype`: rounded, and with LoRA merged in.
+template <Floating T, Device D>
+nn::Gpt<T, D> as_saved(const nn::Gpt<T, D>& model, const std::string& dtype) {
+  nn::Gpt<T, D> copy(model.config(), nn::Init::blank());
+  const auto adapters = detail::adapters_of(model);
+  const auto from = detail::stored_state(model), to = detail::stored_state(copy);
+  for (std::size_t i = 0; i < to.size(); ++i) {
+    if (to[i].value.index() == 1) {
+      std::get<1>(to[i].value).copy_(std::get<1>(from[i].value));
+      continue;
+    }
+    auto values = std::get<0>(detail::with_adapter(from[i], adapters).value).to_vector();
+    for (auto& value : values) value = detail::rounded_to(dtype, value);
+    const auto& target = std::get<0>(to[i].value);
+    target.copy_(Tensor<Wide<T>, D>::from(target.shape(), values));
+  }
+  copy.on_load();
+  copy.set_document_separator(model.document_separator());
+  return copy;
+}
+
+/// LoRA is merged in, and units that were pruned away are left out. A loaded model keeps the tokenizer, the templates and the end tokens of its folder. After a
 /// kill, readers find the old model or the new one, or refuse the folder.
 template <Floating T, Device D>
 void save_model(const nn::Gpt<T, D>& model, const Path& folder, const ModelExtras& extras = {}) {
   ModelExtras all = extras;
   if (!all.source && model.source()) all.source = *model.source();
+  if (detail::removes_units(model.config())) return save_model(detail::without_removed_units(as_saved(model, "")), folder, all);
   const std::optional<Index> separator = model.document_separator();
   all.config[detail::kSeparatorKey] = separator ? detail::Json(*separator) : detail::Json();
 
@@ -211,27 +234,6 @@ requires detail::ExtendsGpt<Model>
 void save_model(const Model& /*model*/, const Path& /*folder*/, const ModelExtras& /*extras*/ = {}) {
   static_assert(!detail::ExtendsGpt<Model>,
                 "a model folder holds a plain Gpt; register your change as a variant, or use io::save");
-}
-
-/// A second model with the weights that `save_model` would store in `dtype`: rounded, and with LoRA merged in.
-template <Floating T, Device D>
-nn::Gpt<T, D> as_saved(const nn::Gpt<T, D>& model, const std::string& dtype) {
-  nn::Gpt<T, D> copy(model.config(), nn::Init::blank());
-  const auto adapters = detail::adapters_of(model);
-  const auto from = detail::stored_state(model), to = detail::stored_state(copy);
-  for (std::size_t i = 0; i < to.size(); ++i) {
-    if (to[i].value.index() == 1) {
-      std::get<1>(to[i].value).copy_(std::get<1>(from[i].value));
-      continue;
-    }
-    auto values = std::get<0>(detail::with_adapter(from[i], adapters).value).to_vector();
-    for (auto& value : values) value = detail::rounded_to(dtype, value);
-    const auto& target = std::get<0>(to[i].value);
-    target.copy_(Tensor<Wide<T>, D>::from(target.shape(), values));
-  }
-  copy.on_load();
-  copy.set_document_separator(model.document_separator());
-  return copy;
 }
 
 /// Sets a model's weights from a folder. The model may differ from the stored one in dropout, in padding, and in

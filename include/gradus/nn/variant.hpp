@@ -23,6 +23,8 @@ struct Option {
   std::string help{};
   bool omit_default = false;  ///< A config lists it only when it is set, so that adding it changes no older config.
   std::string implies{};      ///< "key=value": giving this option changes that one's default.
+  /// If there are any, the option's value names one, whose options become defaults. A config lists those in its place.
+  std::vector<std::pair<std::string, std::string>> presets{};
 };
 
 /// A variant's name and options, written "name:key=value:key=value".
@@ -70,11 +72,14 @@ class Variant {
     }
     Variant implied = *this;
     for (const Option& option : full.options_) {
+      if (!option.presets.empty()) implied = implied.with_preset(option);
+    }
+    for (const Option& option : full.options_) {
       if (find(option.name) != nullptr) implied = implied.with_defaults(option.implies);
     }
     for (Option& option : full.options_) {
       const Option* given = implied.find(option.name);
-      if (given == nullptr || given->value == option.value) continue;
+      if (given == nullptr || given->value == option.value || !option.presets.empty()) continue;
       option.value = given->value;
       option.omit_default = false;
     }
@@ -123,6 +128,17 @@ class Variant {
   }
 
  private:
+  Variant with_preset(const Option& declared) const {
+    const Option* given = find(declared.name);
+    if (given == nullptr || given->value == declared.value) return *this;
+    std::string list;
+    for (const auto& [name, options] : declared.presets) {
+      if (name == given->value) return with_defaults(options);
+      list.append(list.empty() ? "" : ", ").append(name);
+    }
+    fail(name_, "{} must be one of {}; got '{}'", declared.name, list, given->value);
+  }
+
   static std::string_view next_field(std::string_view& text) {
     const std::string_view field = text.substr(0, text.find(':'));
     text.remove_prefix(std::min(text.size(), field.size() + 1));

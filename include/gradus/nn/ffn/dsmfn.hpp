@@ -47,7 +47,7 @@ class Dsmfn final : public Ffn<T, D> {
   /// SwiGLU's width, rounded up to whole branches if they share it.
   static Index usual_hidden(Index dim, const Variant& variant) {
     const DsmfnConfig chosen(variant);
-    return detail::round_up(detail::round_up(8 * dim / 3, 64), chosen.has_full_width ? 1 : chosen.branches);
+    return detail::round_up(detail::round_up(8 * dim / 3, 64), chosen.sharers());
   }
 
   Dsmfn(const GptConfig& model, const Variant& variant, const Init& init)

@@ -38,7 +38,7 @@ class MaskedWeights {
   /// The whole layer, on the units that a compact mask keeps.
   Tensor<T, D> run_compact(const Tensor<T, D>& x, const Weights& alpha, const Tensor<T, D>& residual) {
     const auto [gate_up, down] = folded();
-    auto units = gated_branches<Silu>(linear(x, gate_up), alpha);
+    auto units = gated_branches<Silu>(linear(x, gate_up), alpha, mask_.binary_of_active());
     if (config_.combine == Combine::kSum) units = index_sum(units, -1, mask_.active.in_branch, mask_.kept.size(1));
     return linear(units, down, {}, residual);
   }

@@ -11,6 +11,7 @@
 #include "gradus/nn/ffn/dsmfn_config.hpp"
 #include "gradus/nn/ffn/unit_mask.hpp"
 #include "gradus/ops/activation.hpp"
+#include "gradus/ops/index.hpp"
 #include "gradus/ops/join.hpp"
 
 namespace gradus::detail {
@@ -48,33 +49,45 @@ class DsmfnMask : public nn::ModuleOf<P, D> {
     return config_.mask == Kind::kNone || config_.scales_gate() ? Weights{} : straight_through(kept, scores);
   }
 
+  /// The same for the active units alone, while their scores still learn; or undefined.
+  Weights binary_of_active() const {
+    if (is_frozen()) return {};
+    const Weights own = index_select(scores.flatten(), 0, active.units).reshape({config_.branches, -1});
+    return straight_through(ones_like(own), own);
+  }
+
   /// A real mask as factors of the gate's units and then the up's, [2·branches·width].
   Weights factors() const {
     return cat({config_.mask == Kind::kSoft ? sigmoid(scores) * 2 : scores, ones_like(kept)}).flatten();
   }
 
-  /// Returns whether it froze or thawed. Frozen scores do not change, so a resumed run arrives at the same mask.
+  /// Returns whether the layer's work has changed. Frozen scores do not change, so a resumed run arrives at the same mask.
   bool follow_schedule(nn::Progress progress) {
+    refresh();
     const bool was_frozen = is_frozen();
+    const Index computed = computed_units();
     if ((config_.mask == Kind::kLearned || config_.l1 > 0) && !schedule_ended_) {
       const double fraction = static_cast<double>(progress.step) / static_cast<double>(larger(progress.steps, 1));
       const bool freezes = fraction >= config_.ramp_end;
       if (config_.l1 > 0) {
         l1_.fill_(config_.l1 / static_cast<double>(kept.numel()) * (1 - config_.left_to_thin(fraction)));
         if (freezes && !was_frozen) drop_zeros();
+      } else if (config_.removes_units) {
+        if (const Index units = config_.active_units(kept.size(1), fraction); units * config_.branches < computed) keep_top(units);
       } else if (!freezes || !was_frozen) {
         keep_top(config_.active_units(kept.size(1), fraction));
       }
       scores.requires_grad(!freezes);
     }
     refresh();
-    return is_frozen() != was_frozen;
+    return is_frozen() != was_frozen || computed_units() != computed;
   }
 
   void keep_top(Index units) const {
     require(config_.mask == Kind::kLearned && units >= 1 && units <= kept.size(1), "dsmfn",
             "a learned mask keeps 1 to {} units; got {}", kept.size(1), units);
     topk_mask(scores, units, kept);
+    if (config_.removes_units) scores.detach().copy_(scores.detach() * kept + (kept - 1) * 1e9);  // For good
   }
 
   void freeze() {
@@ -92,10 +105,10 @@ class DsmfnMask : public nn::ModuleOf<P, D> {
     if (std::exchange(refreshed_for_, seen) == seen) return;
     if (!concatenates()) kept_columns_.copy_(sum(kept, 0) != 0);  // A column of down serves every branch.
     active = {};
-    if (is_frozen()) active = ActiveUnits<D>::of(config_.l1 > 0 ? padded_evenly(kept) : kept);
+    if (is_frozen() || config_.removes_units) active = ActiveUnits<D>::of(config_.l1 > 0 ? padded_evenly(kept) : kept);
   }
 
-  /// A frozen mask needs no gradient, so its masked units need not be computed.
+  /// Masked units need not be computed, unless their scores still learn.
   bool is_compact() const { return active.units.defined(); }
 
   const Weights kept;  ///< 1 for the units that are kept, and 0 for the rest
@@ -103,6 +116,7 @@ class DsmfnMask : public nn::ModuleOf<P, D> {
   ActiveUnits<D> active;
 
  private:
+  Index computed_units() const { return is_compact() ? active.units.numel() : kept.numel(); }
   bool concatenates() const { return config_.combine == Combine::kConcat; }
 
   /// SiLU(0) is 0, so a unit whose real mask has reached 0 can be left out.
