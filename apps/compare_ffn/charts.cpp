@@ -19,12 +19,14 @@ std::vector<Chart> scalar_charts(const std::vector<VariantRuns>& results) {
     }
     for (const auto& [name, points] : values) {
       figure::Series& line = by_scalar[name].emplace_back(figure::Series{runs.variant->label});
-      for (const auto& [step, of_seeds] : points) line.add_spread(static_cast<double>(step * runs.plan().tokens_in_step()), of_seeds);
+      for (const auto& [step, of_seeds] : points)
+        line.add_spread(static_cast<double>(step * runs.plan().tokens_in_step()), of_seeds);
     }
   }
   std::vector<Chart> charts;
   for (const auto& [name, lines] : by_scalar) {
-    if (charts.size() < kMostScalarCharts) charts.push_back({"", figure::lines({name, "Tokens", "The seeds' mean and range"}, lines)});
+    if (charts.size() < kMostScalarCharts)
+      charts.push_back({"", figure::lines({name, "Tokens", "The seeds' mean and range"}, lines)});
   }
   return charts;
 }
@@ -51,9 +53,9 @@ std::vector<Chart> comparison_charts(const std::vector<VariantRuns>& results) {
         const History &own = variant_runs.trials[seed].history, &baseline = baseline_runs.trials[seed].history;
         if (own.has_diverged()) continue;
         losses.push_back(own.curve.at(i).loss);
-        const auto same = std::ranges::find(baseline.curve, step * variant_runs.plan().tokens_in_step(), [&](const History::Point& point) {
-          return point.step * baseline_runs.plan().tokens_in_step();
-        });
+        const auto same = std::ranges::find(
+            baseline.curve, step * variant_runs.plan().tokens_in_step(),
+            [&](const History::Point& point) { return point.step * baseline_runs.plan().tokens_in_step(); });
         if (!baseline.has_diverged() && same != baseline.curve.end())
           differences.push_back(losses.back() - same->loss);
       }
@@ -65,14 +67,15 @@ std::vector<Chart> comparison_charts(const std::vector<VariantRuns>& results) {
     }
   }
   const std::string axis = "Validation loss: the seeds' mean and range";
-  std::vector<Chart> charts{{"intervals.svg", figure::intervals({"Difference from " + results.front().variant->name,
-                                               "Nats, with the 95% interval; rings are single seeds"},
-                                              estimates)},
-          {"gap_by_tokens.svg", figure::lines({"The gap during training", "Tokens",
-                                               "Loss minus the baseline's: the seeds' mean and range"},
-                                              gaps)},
-          {"loss_by_tokens.svg", figure::lines({"Loss against tokens", "Tokens", axis}, by_tokens)},
-          {"loss_by_time.svg", figure::lines({"Loss against wall time", "Seconds of training", axis}, by_time)}};
+  std::vector<Chart> charts{
+      {"intervals.svg", figure::intervals({"Difference from " + results.front().variant->name,
+                                           "Nats, with the 95% interval; rings are single seeds"},
+                                          estimates)},
+      {"gap_by_tokens.svg",
+       figure::lines({"The gap during training", "Tokens", "Loss minus the baseline's: the seeds' mean and range"},
+                     gaps)},
+      {"loss_by_tokens.svg", figure::lines({"Loss against tokens", "Tokens", axis}, by_tokens)},
+      {"loss_by_time.svg", figure::lines({"Loss against wall time", "Seconds of training", axis}, by_time)}};
   std::ranges::move(scalar_charts(results), std::back_inserter(charts));
   return charts;
 }

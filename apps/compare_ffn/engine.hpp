@@ -30,8 +30,7 @@ struct Engine {
   double (*flops_per_token)(const nn::GptConfig&);  ///< The mean over a run
   train::MemoryNeed (*memory_need)(const nn::GptConfig&, const train::Recipe&);
   Index memory_limit;
-  /// The times of updates at so many points of the run.
-  std::vector<double> (*time_updates)(const Plan&, Index points);
+  double (*seconds_in_update)(const Plan&, double most_seconds);
   /// Trains to the end. After a signal, it saves and returns early.
   void (*run_trial)(Trial&, const std::function<void()>& on_step);
 };

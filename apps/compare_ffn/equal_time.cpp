@@ -1,7 +1,6 @@
 #include "compare_ffn/equal_time.hpp"
 
 #include "common/outputs.hpp"
-#include "compare_ffn/statistics.hpp"
 #include "compare_ffn/trial.hpp"
 #include "gradus/io/checksum.hpp"
 
@@ -12,7 +11,7 @@ namespace {
 /// A step's cost may change over a run, and a machine's speed from second to second. So the two take turns, at
 /// several points of the run, and the median of the rounds counts.
 double time_over_baseline(const Variant& variant, const Variant& baseline) {
-  const auto seconds = [](const Variant& timed) { return mean_of(timed.engine.time_updates(timed.plan, 6)); };
+  const auto seconds = [](const Variant& timed) { return timed.engine.seconds_in_update(timed.plan, 120); };
   std::vector<double> ratios;
   for (const Stopwatch clock; ratios.empty() || (ratios.size() < 5 && clock.seconds() < 30);) {
     const double own = seconds(variant);
@@ -26,7 +25,8 @@ double time_over_baseline(const Variant& variant, const Variant& baseline) {
 std::string digest_of_work(Plan plan) {
   plan.seed = plan.reseed = 0;
   plan.recipe.lr = 0;
-  return fmt::format("{} {} {} {}", digest_of(plan), plan.recipe.batch, plan.recipe.recompute, plan.setup->common.device);
+  return fmt::format("{} {} {} {}", digest_of(plan), plan.recipe.batch, plan.recipe.recompute,
+                     plan.setup->common.device);
 }
 
 }  // namespace

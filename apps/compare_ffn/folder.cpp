@@ -9,9 +9,10 @@ namespace gradus::apps {
 
 namespace {
 
-constexpr std::array kReportFiles{"config.toml",       "report.html",        "results.csv",     "runs.csv",
-                                  "curves.csv",        "search.csv",         "results.tex",     "intervals.svg",
-                                  "gap_by_tokens.svg", "loss_by_tokens.svg", "loss_by_time.svg", "scalars.csv", "sweep.svg", "scaling.svg", "scaling.csv"};
+constexpr std::array kReportFiles{"config.toml",       "report.html",        "results.csv",      "runs.csv",
+                                  "curves.csv",        "search.csv",         "results.tex",      "intervals.svg",
+                                  "gap_by_tokens.svg", "loss_by_tokens.svg", "loss_by_time.svg", "scalars.csv",
+                                  "sweep.svg",         "scaling.svg",        "scaling.csv"};
 
 /// It ends in a seed and a digest of 16 digits.
 bool has_name_of_trial(const io::Path& path) {

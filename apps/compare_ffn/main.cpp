@@ -3,6 +3,7 @@
 
 #include "common/cli/dispatch.hpp"
 #include "common/settings/flops.hpp"
+#include "common/settings/step_time.hpp"
 #include "compare_ffn/report.hpp"
 
 namespace {
@@ -50,22 +51,10 @@ train::Trainer<T, D> make_trainer(const apps::Plan& plan) {
   return {initial_model<T, D>(plan), plan.recipe, loader, {.may_record = !plan.setup->no_graph}};
 }
 
-/// The first steps at each point may build plans and graphs, so it takes the least of a few.
 template <Floating T, Device D>
-std::vector<double> time_updates(const apps::Plan& plan, Index points) {
+double time_update(const apps::Plan& plan, double most_seconds) {
   auto trainer = make_trainer<T, D>(plan);
-  std::vector<double> all;
-  for (Index point = 0; point < points; ++point) {
-    double fastest = HUGE_VAL;
-    const apps::Stopwatch total;
-    for (Index step = 0; step < 4 && (step < (D::kIsHost ? 2 : 3) || total.seconds() < 1); ++step) {
-      const apps::Stopwatch clock;
-      trainer.step(plan.recipe.steps * (2 * point + 1) / (2 * points));
-      fastest = std::min(fastest, clock.seconds());
-    }
-    all.push_back(fastest);
-  }
-  return all;
+  return apps::seconds_in_update(trainer, most_seconds);
 }
 
 template <Floating T, Device D>
@@ -98,7 +87,8 @@ void run_trial(apps::Trial& trial, const std::function<void()>& on_step) {
 
 template <Floating T, Device D>
 apps::Engine engine() {
-  require(D::kIsHost || std::same_as<T, float> || D::has_fast_bf16(), "flags", "bf16 needs a GPU of sm_80 or later");
+  require(D::kIsHost || std::same_as<T, float> || D::has_fast_bf16(), "flags",
+          "bf16 needs a GPU of sm_80 or later");
   apps::load_extensions(type_name<T>(), D::kName);
   return {
       .resolve = nn::resolve<T, D>,
@@ -112,7 +102,7 @@ apps::Engine engine() {
       .memory_need = [](const nn::GptConfig& config,
                         const train::Recipe& recipe) { return train::memory_need<T, D>(config, recipe); },
       .memory_limit = D::allocator().limit(),
-      .time_updates = time_updates<T, D>,
+      .seconds_in_update = time_update<T, D>,
       .run_trial = run_trial<T, D>};
 }
 

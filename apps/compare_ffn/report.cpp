@@ -27,11 +27,11 @@ struct Summary {
         live(
             variant_runs.mean([](const History& history) { return static_cast<double>(history.live_parameters); })),
         verdict(variant_runs.diverged() > 0 ? "diverged"
-                : variant_runs.is_baseline ? "baseline"
+                : variant_runs.is_baseline  ? "baseline"
                                             : test.verdict()) {
     flops = variant_runs.variant->flops_per_token;
     tokens_per_s = variant_runs.plan().tokens() / seconds;
-}
+  }
 
   PairedTest test;
   double loss, seconds, live, flops, tokens_per_s;
@@ -39,20 +39,23 @@ struct Summary {
 };
 
 ReportTable results_table(const AllRuns& all_runs) {
-  ReportTable table{{{"Variant", "Loss", "Difference", "95% interval", "Verdict", "Detectable", "Rate", "Steps", "Seconds",
-                      "Hidden", "Parameters", "Live", "MFLOPs a token"}}};
+  ReportTable table{{{"Variant", "Loss", "Difference", "95% interval", "Verdict", "Detectable", "Rate", "Steps",
+                      "Seconds", "Hidden", "Parameters", "Live", "MFLOPs a token"}}};
   for (const VariantRuns& variant_runs : all_runs) {
     const Summary s(variant_runs);
-    const bool lacks_search = !variant_runs.is_baseline && (variant_runs.search.empty() || all_runs[variant_runs.variant->baseline].search.empty());
+    const bool lacks_search =
+        !variant_runs.is_baseline &&
+        (variant_runs.search.empty() || all_runs[variant_runs.variant->baseline].search.empty());
     const PairedTest test = variant_runs.is_baseline ? PairedTest({}) : s.test;
     const std::string failures = fmt::format(" on {} of {}", variant_runs.diverged(), variant_runs.trials.size());
-    table.rows.push_back({variant_runs.variant->label, shown(s.loss, "{:.4f}"), shown(test.mean, "{:+.4f}"),
-                          shown(test.low, "{:+.4f} to ") + shown(test.high, "{:+.4f}"),
-                          s.verdict + (variant_runs.diverged() > 0 ? failures : "") + (lacks_search ? ", with no search" : ""),
-                          shown(test.detectable, "{:.4f}"), shown(variant_runs.plan().recipe.peak_lr(), "{:.4g}"),
-                          std::to_string(variant_runs.plan().recipe.steps), shown(s.seconds, "{:.1f}"), std::to_string(variant_runs.plan().model.hidden),
-                          std::to_string(variant_runs.variant->parameters), shown(s.live, "{:.0f}"),
-                          shown(s.flops / 1e6, "{:.2f}")});
+    table.rows.push_back(
+        {variant_runs.variant->label, shown(s.loss, "{:.4f}"), shown(test.mean, "{:+.4f}"),
+         shown(test.low, "{:+.4f} to ") + shown(test.high, "{:+.4f}"),
+         s.verdict + (variant_runs.diverged() > 0 ? failures : "") + (lacks_search ? ", with no search" : ""),
+         shown(test.detectable, "{:.4f}"), shown(variant_runs.plan().recipe.peak_lr(), "{:.4g}"),
+         std::to_string(variant_runs.plan().recipe.steps), shown(s.seconds, "{:.1f}"),
+         std::to_string(variant_runs.plan().model.hidden), std::to_string(variant_runs.variant->parameters),
+         shown(s.live, "{:.0f}"), shown(s.flops / 1e6, "{:.2f}")});
   }
   return table;
 }
@@ -80,7 +83,9 @@ ReportTable search_table(const AllRuns& all_runs) {
     auto& row = table.rows.emplace_back(1, variant_runs.variant->label);
     for (const double rate : rates) {
       const auto tried = variant_runs.search.find(rate);
-      row.push_back(tried == variant_runs.search.end() ? "" : (std::isfinite(tried->second) ? shown(tried->second, "{:.4f}") : "diverged"));
+      row.push_back(tried == variant_runs.search.end()
+                        ? ""
+                        : (std::isfinite(tried->second) ? shown(tried->second, "{:.4f}") : "diverged"));
     }
   }
   return table;
@@ -92,7 +97,8 @@ ReportTable scalars_table(const AllRuns& all_runs) {
     for (const Trial& trial : variant_runs.trials) {
       for (const auto& [name, points] : trial.history.scalars) {
         for (const auto& [step, value] : points)
-          table.rows.push_back({variant_runs.variant->label, name, std::to_string(trial.plan.seed), std::to_string(step * trial.plan.tokens_in_step()), shown(value)});
+          table.rows.push_back({variant_runs.variant->label, name, std::to_string(trial.plan.seed),
+                                std::to_string(step * trial.plan.tokens_in_step()), shown(value)});
       }
     }
   }
@@ -122,7 +128,9 @@ Json results_json(const Comparison& comparison, const AllRuns& all_runs) {
                         {"tokens_per_s", s.tokens_per_s},
                         {"lr", variant_runs.plan().recipe.peak_lr()},
                         {"lr_at_edge", variant_runs.is_at_edge},
-                        {"search_lrs", rates}, {"search_losses", search_losses}, {"steps", variant_runs.plan().recipe.steps},
+                        {"search_lrs", rates},
+                        {"search_losses", search_losses},
+                        {"steps", variant_runs.plan().recipe.steps},
                         {"losses", losses},
                         {"models", models},
                         {"diverged", variant_runs.diverged()},
@@ -132,7 +140,8 @@ Json results_json(const Comparison& comparison, const AllRuns& all_runs) {
                         {"detectable", s.test.detectable},
                         {"verdict", s.verdict}});
   }
-  return {{"variants", variants}, {"equal", comparison.equal},
+  return {{"variants", variants},
+          {"equal", comparison.equal},
           {"report", (comparison.out / "report.html").string()},
           {"device", comparison.common.device},
           {"dtype", comparison.common.dtype}};
@@ -179,17 +188,20 @@ std::vector<std::string> warnings_about(const Comparison& comparison, const AllR
   for (const VariantRuns& variant_runs : all_runs) {
     const Variant& variant = *variant_runs.variant;
     const VariantRuns& baseline = all_runs[variant.baseline];
-    const double gap = static_cast<double>(variant.parameters) / static_cast<double>(baseline.variant->parameters) - 1;
+    const double gap =
+        static_cast<double>(variant.parameters) / static_cast<double>(baseline.variant->parameters) - 1;
     if (comparison.equal == "parameters" && std::abs(gap) > 0.01)
       all.push_back(fmt::format("{} has its own width, and {:+.1f}% in parameters.", variant.label, 100 * gap));
     const double lateness = Summary(variant_runs).seconds / Summary(baseline).seconds - 1;
     if (comparison.equal == "time" && std::abs(lateness) > 0.1)
-      all.push_back(fmt::format("{} took {:+.0f}% in time; --overwrite times it anew.", variant.label, 100 * lateness));
+      all.push_back(
+          fmt::format("{} took {:+.0f}% in time; --overwrite times it anew.", variant.label, 100 * lateness));
     if (variant.loss_scale != 1)
-      all.push_back(fmt::format("{} has other tokens, so its losses are in nats for each of {}'s.", variant.label, all_runs.front().variant->label));
+      all.push_back(fmt::format("{} has other tokens, so its losses are in nats for each of {}'s.", variant.label,
+                                all_runs.front().variant->label));
     if (variant_runs.is_at_edge) {
-      all.push_back(fmt::format("The best rate for {}, {}, is at the edge of those that were tried.",
-                                variant.label, variant_runs.plan().recipe.peak_lr()));
+      all.push_back(fmt::format("The best rate for {}, {}, is at the edge of those that were tried.", variant.label,
+                                variant_runs.plan().recipe.peak_lr()));
     }
     if (variant_runs.diverged() > 0) {
       all.push_back(fmt::format("{} diverged on {} of {} seeds, which its means and differences leave out.",
@@ -210,7 +222,8 @@ std::string equality_text(const Comparison& comparison) {
 
 std::string setting_text(const Plan& plan) {
   return fmt::format(
-      "The first baseline has {} layers of width {}. It was trained with {} for {} steps of {} tokens ({:.2g} epochs of {}) in {} on the {}, and "
+      "The first baseline has {} layers of width {}. It was trained with {} for {} steps of {} tokens ({:.2g} "
+      "epochs of {}) in {} on the {}, and "
       "scored on {} other tokens. Within a seed, the variants share the order of the data, and the initial weights "
       "that have the same name and shape.",
       plan.model.layers, plan.model.dim, plan.recipe.optimizer, plan.recipe.steps, plan.tokens_in_step(),
@@ -221,18 +234,22 @@ std::string setting_text(const Plan& plan) {
 /// Empty for a table with no rows.
 std::string section(const char* heading, const char* text, const ReportTable& table) {
   if (table.rows.size() < 2) return "";
-  return fmt::format("<h2>{}</h2>\n<p>{}</p>\n<div class=\"scrolls fits\" tabindex=\"0\">{}</div>", heading, text, table.html());
+  return fmt::format("<h2>{}</h2>\n<p>{}</p>\n<div class=\"scrolls fits\" tabindex=\"0\">{}</div>", heading, text,
+                     table.html());
 }
 
 }  // namespace
 
 void publish_report(const Comparison& comparison, const AllRuns& all_runs) {
   const io::Path& folder = comparison.out;
-  const ReportTable results = results_table(all_runs), seeds = seeds_table(all_runs), search = search_table(all_runs), scalars = scalars_table(all_runs);
+  const ReportTable results = results_table(all_runs), seeds = seeds_table(all_runs),
+                    search = search_table(all_runs), scalars = scalars_table(all_runs);
   const SweepReport sweep(all_runs);
   write_csv_files(folder, all_runs);
-  for (const char* name : {"search.csv", "scalars.csv", "scaling.csv", "sweep.svg", "scaling.svg"}) remove_report_file(folder, name);
-  for (const auto& [name, table] : {std::pair{"search.csv", &search}, {"scalars.csv", &scalars}, {"scaling.csv", &sweep.laws}}) {
+  for (const char* name : {"search.csv", "scalars.csv", "scaling.csv", "sweep.svg", "scaling.svg"})
+    remove_report_file(folder, name);
+  for (const auto& [name, table] :
+       {std::pair{"search.csv", &search}, {"scalars.csv", &scalars}, {"scaling.csv", &sweep.laws}}) {
     if (table->rows.size() > 1) write_report_file(folder, name, table->csv());
   }
   write_report_file(folder, "results.tex", results.latex());
@@ -248,16 +265,25 @@ void publish_report(const Comparison& comparison, const AllRuns& all_runs) {
     note(warning);
     warnings += "<p class=\"warning\">" + escaped(warning) + "</p>\n";
   }
-  const std::string body =
-      filled(embedded::report_html(), {{"equal", escaped(equality_text(comparison))}, {"setting", escaped(setting_text(all_runs.front().plan()))},
-{"laws", section("Scaling laws", "L = E + A·(N / N0)^−alpha + B·(D / D0)^−beta, for N parameters and D tokens, with 95% intervals. A second fit left out the point of most work, and predicts it.", sweep.laws)},
-                                       {"warnings", warnings},
-                                       {"results", results.html()},
-                                       {"figures", figures},
-                                       {"seeds", seeds.html()},
-                                       {"search", section("The search for rates", "Losses on the end of the training data, from runs that did not train on it, with seeds of their own.", search)},
-                                       {"command", escaped(comparison.command)},
-                                       {"settings", escaped(all_runs.front().variant->to_shareable_toml())}});
+  const std::string body = filled(
+      embedded::report_html(),
+      {{"equal", escaped(equality_text(comparison))},
+       {"setting", escaped(setting_text(all_runs.front().plan()))},
+       {"laws", section("Scaling laws",
+                        "L = E + A·(N / N0)^−alpha + B·(D / D0)^−beta, for N parameters and D tokens, with 95% "
+                        "intervals. A second fit left out the point of most work, and predicts it.",
+                        sweep.laws)},
+       {"warnings", warnings},
+       {"results", results.html()},
+       {"figures", figures},
+       {"seeds", seeds.html()},
+       {"search",
+        section(
+            "The search for rates",
+            "Losses on the end of the training data, from runs that did not train on it, with seeds of their own.",
+            search)},
+       {"command", escaped(comparison.command)},
+       {"settings", escaped(all_runs.front().variant->to_shareable_toml())}});
   write_report_file(folder, "report.html", whole_page("Variants compared", body));
 
   if (comparison.common.json) {
@@ -266,7 +292,8 @@ void publish_report(const Comparison& comparison, const AllRuns& all_runs) {
     return print_json(json);
   }
   print(equality_text(comparison) + "\n\n");
-  for (const ReportTable* table : {&search, &seeds, &results, &sweep.laws}) print(table->rows.size() > 1 ? table->markdown() + "\n" : "");
+  for (const ReportTable* table : {&search, &seeds, &results, &sweep.laws})
+    print(table->rows.size() > 1 ? table->markdown() + "\n" : "");
   print(fmt::format("The report is {}\n", (folder / "report.html").string()));
 }
 

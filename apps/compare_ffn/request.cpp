@@ -29,8 +29,8 @@ std::string shell_word(const std::string& word) {
 }  // namespace
 
 Comparison::Comparison(int count, const char* const* arguments)
-    : Setup({"compare_ffn", "Compare layers, shapes or recipes fairly, over several seeds.", kComparisonExamples}, 1,
-            comparison_presets()) {
+    : Setup({"compare_ffn", "Compare layers, shapes or recipes fairly, over several seeds.", kComparisonExamples},
+            1, comparison_presets()) {
   for (int i = 0; i < count; ++i) {
     const std::string word = arguments[i];
     const std::size_t value = word.starts_with("--") ? word.find('=') + 1 : 0;  // As in --data=PATH
@@ -57,18 +57,21 @@ Comparison::Comparison(int count, const char* const* arguments)
   require_room_for_corpus(out);
   const std::vector<VariantEntry> entries = parse_variants(variants_text_, sweeps.empty() ? 2 : 1);
   const std::vector<Assignments> points = parse_sweeps(sweeps);
-  require(entries.size() * points.size() <= 1000, "flags", "--variants times the points of --sweep must be at most 1000");
+  require(entries.size() * points.size() <= 1000, "flags",
+          "--variants times the points of --sweep must be at most 1000");
   for (const Assignments& point : points) {
     const std::size_t baseline = variants.size();
-    for (const VariantEntry& entry : entries) variants.push_back(std::make_unique<Variant>(entry, point, flags_, variants, baseline));
+    for (const VariantEntry& entry : entries)
+      variants.push_back(std::make_unique<Variant>(entry, point, flags_, variants, baseline));
   }
 }
 
 std::string Comparison::to_toml() const {
   std::string text = kSettingsFormatLine;
   for (const Flag& flag : flags_.all()) {
-    const bool is_lasting = !is_per_invocation(flag.name) || flag.name == "step-tokens";
-    if (const auto value = flag.to_toml(); value && is_lasting && (flag.is_given || flag.name == "data" || flag.name == "variants"))
+    const bool is_lasting = !is_per_invocation(flag.name) || flag.name == "step-tokens" || flag.name == "size";
+    if (const auto value = flag.to_toml();
+        value && is_lasting && (flag.is_given || flag.name == "data" || flag.name == "variants"))
       text += fmt::format("{} = {}\n", flag.name, *value);
   }
   return text;
@@ -76,12 +79,20 @@ std::string Comparison::to_toml() const {
 
 void Comparison::declare_comparison_flags() {
   flags_.group("Comparison");
-  flags_.add("variants", &variants_text_, "With commas, the baseline first. Each is a feedforward layer, then any of @FLAG=VALUE, @name= and @reseed=");
-  flags_.add("equal", &equal, "What the variants have as much of as the baseline").one_of({"parameters", "steps", "flops", "time"});
-  flags_.add("sweep", &sweeps, "FLAG=A,B,C repeats the comparison at each value; several make a grid").omit_default();
+  flags_.add(
+      "variants", &variants_text_,
+      "With commas, the baseline first. Each is a feedforward layer, then any of @FLAG=VALUE, @name= and @reseed=");
+  flags_.add("equal", &equal, "What the variants have as much of as the baseline")
+      .one_of({"parameters", "steps", "flops", "time"});
+  flags_.add("sweep", &sweeps, "FLAG=A,B,C repeats the comparison at each value; several make a grid")
+      .omit_default();
   flags_.add("seeds", &seeds, "Runs of each variant, from --seed on").range(1, 1000);
-  flags_.add("search", &search, "How each variant's --lr is found, unless you give it; widen goes on until the best is inside").one_of({"widen", "fixed", "none"});
-  flags_.add("lrs", &rates_, "The rates to try first, with commas; by default the usual one, its half and its double");
+  flags_
+      .add("search", &search,
+           "How each variant's --lr is found, unless you give it; widen goes on until the best is inside")
+      .one_of({"widen", "fixed", "none"});
+  flags_.add("lrs", &rates_,
+             "The rates to try first, with commas; by default the usual one, its half and its double");
   flags_.add("search-seeds", &search_seeds, "Runs of each variant at each rate").range(1, 1000);
   flags_.add("out", &out_, "The folder of the report. Runs that it holds with the same settings are not repeated");
   flags_.add("resume", &resume_, "Take the settings that are not given from the comparison in --out");
@@ -122,13 +133,15 @@ void Comparison::resolve_plans(const EngineOf& engine_of) {
             "{}: --equal {} sets the steps; leave out @steps", variant->label, equal);
     if (equal == "flops") {
       const double in_step = variant->flops_per_token * static_cast<double>(variant->plan.tokens_in_step());
-      variant->plan.recipe.steps = std::max<Index>(std::llround(baseline.flops_per_token * baseline.plan.tokens() / in_step), 1);
+      variant->plan.recipe.steps =
+          std::max<Index>(std::llround(baseline.flops_per_token * baseline.plan.tokens() / in_step), 1);
     }
     if (first_rates(*variant).empty()) continue;
     searches = true;
     const data::Corpus apart = search_plan_for(*variant, 0, 0).corpus;
     require(apart.train.size() > variant->model().context && apart.validation.size() >= 2, "flags",
-            "{} has too few tokens to set some aside for the search; add text, or pass --search none", variant->corpus.train.name());
+            "{} has too few tokens to set some aside for the search; add text, or pass --search none",
+            variant->corpus.train.name());
   }
   if (!searches) flags_.note_unused({"search-seeds", "lrs"}, "without a search");
 }

@@ -16,25 +16,25 @@ class Comparison final : public Setup {
  public:
   Comparison(int count, const char* const* arguments);
 
-    /// Gives every variant its plan. With --equal time, the steps are still the baseline's.
+  /// Gives every variant its plan. With --equal time, the steps are still the baseline's.
   void resolve_plans(const EngineOf& engine_of);
 
   /// Only the flags that were given, since a variant's own settings may change the defaults of others.
   std::string to_toml() const override;
 
-/// Locks the folder, and writes config.toml.
+  /// Locks the folder, and writes config.toml.
   void open_folder();
 
   io::Path runs_folder() const { return out / "runs"; }
 
-    /// The rates that a variant's search starts with, rising; none if it has no search.
+  /// The rates that a variant's search starts with, rising; none if it has no search.
   std::vector<double> first_rates(const Variant& variant) const;
 
   std::vector<std::unique_ptr<Variant>> variants;
   std::vector<std::string> sweeps;
   std::string equal = "parameters", search = "widen";
   Index seeds = 5, search_seeds = 1, jobs = 1;
-bool saves_models = false, estimates_only = false, repeats_runs = false;
+  bool saves_models = false, estimates_only = false, repeats_runs = false;
   io::Path out;
   std::string command;  ///< As a shell would take it
 

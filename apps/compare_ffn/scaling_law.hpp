@@ -26,7 +26,8 @@ struct ScalingLaw {
   std::array<double, 5> values{};       ///< As named above. What does not vary has 0 and 0.
 
   double operator()(const ScalingPoint& at) const {
-    return values[0] + values[1] * std::pow(at.parameters / parameters_unit, -values[2]) + values[3] * std::pow(at.tokens / tokens_unit, -values[4]);
+    return values[0] + values[1] * std::pow(at.parameters / parameters_unit, -values[2]) +
+           values[3] * std::pow(at.tokens / tokens_unit, -values[4]);
   }
 };
 
@@ -36,10 +37,11 @@ inline Index distinct_values(const std::vector<ScalingPoint>& points, double Sca
   return std::ssize(all);
 }
 
-/// Least squares with no negative factor. Given the exponents it is linear, so only they are searched, on grids that
-/// narrow.
+/// Least squares with no negative factor. Given the exponents it is linear, so only they are searched, on grids
+/// that narrow.
 inline ScalingLaw fit_scaling_law(const std::vector<ScalingPoint>& points, ScalingLaw law) {
-  const bool has_sizes = distinct_values(points, &ScalingPoint::parameters) > 1, has_budgets = distinct_values(points, &ScalingPoint::tokens) > 1;
+  const bool has_sizes = distinct_values(points, &ScalingPoint::parameters) > 1,
+             has_budgets = distinct_values(points, &ScalingPoint::tokens) > 1;
   double least = HUGE_VAL;
   const auto attempt = [&](double alpha, double beta) {
     Eigen::Matrix3d gram = Eigen::Matrix3d::Zero();
@@ -65,7 +67,8 @@ inline ScalingLaw fit_scaling_law(const std::vector<ScalingPoint>& points, Scali
   for (int round = 0; round < 7; ++round) {
     const double alpha = law.values[2], beta = law.values[4], step = 0.15 * std::pow(0.3, round);
     for (int i = has_sizes ? -6 : 0; i <= (has_sizes ? 6 : 0); ++i) {
-      for (int j = has_budgets ? -6 : 0; j <= (has_budgets ? 6 : 0); ++j) attempt(std::max(alpha + i * step, 0.01), std::max(beta + j * step, 0.01));
+      for (int j = has_budgets ? -6 : 0; j <= (has_budgets ? 6 : 0); ++j)
+        attempt(std::max(alpha + i * step, 0.01), std::max(beta + j * step, 0.01));
     }
   }
   if (law.values[1] == 0) law.values[2] = 0;
@@ -79,9 +82,11 @@ struct ScalingFit {
   ScalingPoint left_out{};              ///< The point of most work
   double predicted = NAN;               ///< For it, by a fit to the others
 
-  /// Nothing unless each of N and D has one value or at least three, and there are two points more than numbers to fit.
+  /// Nothing unless each of N and D has one value or at least three, and there are two points more than numbers to
+  /// fit.
   static std::optional<ScalingFit> of(std::vector<ScalingPoint> points) {
-    const Index sizes = distinct_values(points, &ScalingPoint::parameters), budgets = distinct_values(points, &ScalingPoint::tokens);
+    const Index sizes = distinct_values(points, &ScalingPoint::parameters),
+                budgets = distinct_values(points, &ScalingPoint::tokens);
     const Index count = std::ssize(points), numbers = 1 + (sizes > 1 ? 2 : 0) + (budgets > 1 ? 2 : 0);
     if (sizes == 2 || budgets == 2 || numbers == 1 || count < numbers + 2) return std::nullopt;
     const auto real = static_cast<double>(count);
@@ -111,7 +116,8 @@ struct ScalingFit {
       fit.high[i] = draws[i][195];
     }
 
-    const auto largest = std::ranges::max_element(points, {}, [](const ScalingPoint& point) { return point.parameters * point.tokens; });
+    const auto largest = std::ranges::max_element(
+        points, {}, [](const ScalingPoint& point) { return point.parameters * point.tokens; });
     fit.left_out = *largest;
     points.erase(largest);
     fit.predicted = fit_scaling_law(points, units)(fit.left_out);

@@ -20,12 +20,13 @@ double seconds_in_step(const Variant& variant) {
   const Index all = plan.corpus.validation.size(), steps = plan.recipe.steps;
   const Index checks = variant.eval_every > 0 ? steps / variant.eval_every : std::min<Index>(steps, 10);
   const Index scored = all + checks * (variant.eval_tokens > 0 ? std::min(all, variant.eval_tokens) : all);
-  return variant.engine.time_updates(plan, 1).front() * (1 + static_cast<double>(scored) / 3 / plan.tokens());
+  return variant.engine.seconds_in_update(plan, 0.2) * (1 + static_cast<double>(scored) / 3 / plan.tokens());
 }
 
 /// If every rate diverged, the lowest is the best hope.
 std::map<double, double>::const_iterator best_of(const std::map<double, double>& search) {
-  return std::ranges::min_element(search, {}, [](const auto& tried) { return std::isnan(tried.second) ? HUGE_VAL : tried.second; });
+  return std::ranges::min_element(
+      search, {}, [](const auto& tried) { return std::isnan(tried.second) ? HUGE_VAL : tried.second; });
 }
 
 /// The next rate beyond the best one, if that is at an edge. The step is that to its neighbour, within limits.
@@ -55,7 +56,8 @@ class Study {
     for (std::size_t index = 0; index < results_.size(); ++index) {
       const Variant& variant = *results_[index].variant;
       note(fmt::format("{}: hidden {}, {} parameters, {} steps of {} tokens ({:.2g} epochs)", variant.label,
-                       variant.plan.model.hidden, variant.parameters, variant.plan.recipe.steps, variant.plan.tokens_in_step(),
+                       variant.plan.model.hidden, variant.parameters, variant.plan.recipe.steps,
+                       variant.plan.tokens_in_step(),
                        variant.plan.tokens() / static_cast<double>(variant.corpus.train.size())));
       Index steps = 0;
       bool has_changed = false;
@@ -68,8 +70,9 @@ class Study {
       if (has_changed) note(fmt::format("{}: its code has changed, so its runs start again", variant.label));
       if (steps > 0) seconds += static_cast<double>(steps) * seconds_in_step(variant);
     }
-    note(fmt::format("{} runs are left. They will take about {}", runs.size(),
-                     duration_text(seconds / static_cast<double>(std::clamp<Index>(std::ssize(runs), 1, comparison_.jobs)))));
+    note(fmt::format(
+        "{} runs are left. They will take about {}", runs.size(),
+        duration_text(seconds / static_cast<double>(std::clamp<Index>(std::ssize(runs), 1, comparison_.jobs)))));
   }
 
   std::vector<VariantRuns> finish() {
@@ -110,7 +113,8 @@ class Study {
       VariantRuns& runs = results_[index];
       runs.search.clear();
       for (const Trial& trial : searches_[index])
-        runs.search[trial.plan.recipe.peak_lr()] += trial.history.loss * runs.variant->loss_scale / static_cast<double>(comparison_.search_seeds);
+        runs.search[trial.plan.recipe.peak_lr()] +=
+            trial.history.loss * runs.variant->loss_scale / static_cast<double>(comparison_.search_seeds);
       if (runs.search.empty() || std::ranges::any_of(searches_[index], &Trial::steps_left)) continue;
       const std::optional<double> next = rate_beyond_edge(runs.search);
       runs.is_at_edge = next.has_value();
@@ -142,7 +146,8 @@ class Study {
     for (std::size_t turn = 0; turn < turns; ++turn) {
       for (std::vector<Trial>* list : lists) {
         Trial* const trial = turn < list->size() ? &(*list)[turn] : nullptr;
-        if (trial != nullptr && by_name.emplace(trial->name(), trial).second && trial->steps_left() > 0) queue.push_back(trial);
+        if (trial != nullptr && by_name.emplace(trial->name(), trial).second && trial->steps_left() > 0)
+          queue.push_back(trial);
       }
     }
     run(queue);

@@ -13,9 +13,9 @@ namespace gradus::apps {
 struct VariantRuns {
   const Variant* variant;
   std::map<double, double> search{};  ///< The loss at each rate; NaN if a run diverged. Empty without a search.
-  bool is_at_edge = false;              ///< Its best rate is the lowest or the highest that was tried.
-  std::vector<Trial> trials{};          ///< For each seed
-  std::vector<double> differences{};    ///< From the baseline, on the seeds where neither diverged
+  bool is_at_edge = false;            ///< Its best rate is the lowest or the highest that was tried.
+  std::vector<Trial> trials{};        ///< For each seed
+  std::vector<double> differences{};  ///< From the baseline, on the seeds where neither diverged
   bool is_baseline = false;
   Index comparisons = 1;  ///< In the whole study
 
@@ -27,8 +27,8 @@ struct VariantRuns {
   double mean(const std::function<double(const History&)>& measure) const;
 };
 
-/// Prints the sizes and a time estimate, then runs all that is unfinished. The result is in the order of the variants, with
-/// their losses scaled. It is empty after --estimate.
+/// Prints the sizes and a time estimate, then runs all that is unfinished. The result is in the order of the
+/// variants, with their losses scaled. It is empty after --estimate.
 std::vector<VariantRuns> run_study(Comparison& comparison, const EngineOf& engine_of);
 
 }  // namespace gradus::apps

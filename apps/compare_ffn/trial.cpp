@@ -67,6 +67,7 @@ std::string digest_of(const Plan& plan, Index revision, const std::string& label
   if (r.document_separator && !plan.corpus.train.inner_separators().empty()) append("whole records");
   if (r.neuron_beta2 > 0 && r.optimizer == "muon") append(r.neuron_beta2);
   if (m.bigrams > 0 || m.value_embeddings) append(r.table_lr_factor);
+  if (r.sampled_classes > 0) append("sampled", r.sampled_classes);
   if (revision > 0) append("revision", revision);
   detail::Checksum sum;
   sum.add(text);

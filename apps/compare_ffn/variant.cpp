@@ -27,16 +27,18 @@ std::vector<std::string> fields_of(const std::string& text, char separator, bool
   return fields;
 }
 
-
 void require_one_line(const std::string& text, const char* flag) {
   const auto is_control = [](unsigned char letter) { return letter < ' '; };
-  require(!text.empty() && text.size() <= kLongestEntry && text == data::valid_utf8(text) && std::ranges::none_of(text, is_control),
-          "flags", "each of --{} must be 1 to {} bytes of UTF-8 on one line; got '{:.60}'", flag, kLongestEntry, text);
+  require(!text.empty() && text.size() <= kLongestEntry && text == data::valid_utf8(text) &&
+              std::ranges::none_of(text, is_control),
+          "flags", "each of --{} must be 1 to {} bytes of UTF-8 on one line; got '{:.60}'", flag, kLongestEntry,
+          text);
 }
 
 std::pair<std::string, std::string> assignment_of(const std::string& field, const std::string& whole) {
   const std::size_t equals = field.find('=');
-  require(equals > 0 && equals != std::string::npos && equals + 1 < field.size(), "flags", "a setting is written KEY=VALUE; got '{}' in '{}'", field, whole);
+  require(equals > 0 && equals != std::string::npos && equals + 1 < field.size(), "flags",
+          "a setting is written KEY=VALUE; got '{}' in '{}'", field, whole);
   return {field.substr(0, equals), field.substr(equals + 1)};
 }
 
@@ -56,7 +58,8 @@ std::string validation_text_of(const Setup& setup) {
   setup.corpus.validation.read(0, ids);
   std::string text;
   for (const Index id : ids) {
-    if (!setup.tokenizer || !setup.tokenizer->is_added(id)) text += setup.tokenizer ? setup.tokenizer->token_bytes(id) : std::to_string(id) + " ";
+    if (!setup.tokenizer || !setup.tokenizer->is_added(id))
+      text += setup.tokenizer ? setup.tokenizer->token_bytes(id) : std::to_string(id) + " ";
   }
   detail::Checksum sum;
   sum.add(text);
@@ -85,12 +88,14 @@ VariantEntry::VariantEntry(const std::string& text) : name(text) {
 std::vector<VariantEntry> parse_variants(const std::string& list, std::size_t fewest) {
   const std::vector<std::string> entries = fields_of(list, ',');
   require(entries.size() >= fewest && entries.size() <= kMostVariants, "flags",
-          "--variants takes {} to {} names with commas between them, the baseline first; got '{:.60}'", fewest, kMostVariants, list);
+          "--variants takes {} to {} names with commas between them, the baseline first; got '{:.60}'", fewest,
+          kMostVariants, list);
   std::vector<VariantEntry> all;
   for (const std::string& entry : entries) {
     VariantEntry next(entry);
     const std::string name = next.name;
-    for (int copy = 2; std::ranges::count(all, next.name, &VariantEntry::name) > 0; ++copy) next.name = fmt::format("{} ({})", name, copy);
+    for (int copy = 2; std::ranges::count(all, next.name, &VariantEntry::name) > 0; ++copy)
+      next.name = fmt::format("{} ({})", name, copy);
     all.push_back(std::move(next));
   }
   return all;
@@ -102,10 +107,12 @@ std::vector<Assignments> parse_sweeps(const std::vector<std::string>& sweeps) {
     require_one_line(sweep, "sweep");
     const auto [key, list] = assignment_of(sweep, "--sweep");
     const std::vector<std::string> values = fields_of(list, ',');
-    const bool are_distinct = std::ranges::all_of(values, [&](const std::string& value) { return !value.empty() && std::ranges::count(values, value) == 1; });
+    const bool are_distinct = std::ranges::all_of(
+        values, [&](const std::string& value) { return !value.empty() && std::ranges::count(values, value) == 1; });
     require(values.size() >= 2 && are_distinct && !assigns(points.front(), key), "flags",
             "--sweep takes each key once, with two or more different values, as in dim=64,128; got '{}'", sweep);
-    require(points.size() * values.size() <= kMostVariants, "flags", "--sweep may have {} points at most", kMostVariants);
+    require(points.size() * values.size() <= kMostVariants, "flags", "--sweep may have {} points at most",
+            kMostVariants);
     for (const Assignments& point : std::exchange(points, {})) {
       for (const std::string& value : values) points.emplace_back(point).emplace_back(key, value);
     }
@@ -115,14 +122,19 @@ std::vector<Assignments> parse_sweeps(const std::vector<std::string>& sweeps) {
 
 Variant::Variant(const VariantEntry& entry, Assignments place, const Flags& shared,
                  const std::vector<std::unique_ptr<Variant>>& earlier, std::size_t baseline_index)
-    : Setup({"compare_ffn", "", ""}), name(entry.name), point(std::move(place)), label(label_at(name, point)),
-      baseline(baseline_index), own_(entry.settings) {
+    : Setup({"compare_ffn", "", ""}),
+      name(entry.name),
+      point(std::move(place)),
+      label(label_at(name, point)),
+      baseline(baseline_index),
+      own_(entry.settings) {
   plan.reseed = entry.reseed;
   try {
     take_flags(shared, earlier.empty());
   } catch (const Error& error) {
     fail("flags", "{}: {}", label, error.reason());
   }
+  apply_size();
   model_flags.gather(flags_);
   find_data(earlier);
   if (baseline == earlier.size()) fit_steps_to_data();
@@ -141,7 +153,8 @@ void Variant::take_flags(const Flags& shared, bool is_first) {
     all.emplace_back(key, value);
   }
   for (const auto& [key, value] : all) {
-    const bool may_differ = key != "seed" && (!is_per_invocation(key) || key == "step-tokens" || key == "preset");
+    const bool may_differ =
+        key != "seed" && (!is_per_invocation(key) || key == "step-tokens" || key == "preset" || key == "size");
     require(may_differ && std::ranges::count(flags_.all(), key, &Flag::name) > 0, "flags",
             "runs may differ in the flags for the data, the model and its training; got '{}={}'", key, value);
     flags_.apply({{key, {value}}}, "");
@@ -151,7 +164,8 @@ void Variant::take_flags(const Flags& shared, bool is_first) {
   for (const Flag& flag : shared.all()) {
     const auto value = flag.is_given && flag.name != "preset" ? flag.to_toml() : std::nullopt;
     if (!value || std::ranges::count(flags_.all(), flag.name, &Flag::name) == 0) continue;
-    flags_.apply(parse_toml(flag.name + " = " + *value, "the flags"), is_first ? flag.origin : "the preset of all variants");
+    flags_.apply(parse_toml(flag.name + " = " + *value, "the flags"),
+                 is_first ? flag.origin : "the preset of all variants");
   }
 }
 
@@ -165,12 +179,14 @@ void Variant::find_data(const std::vector<std::unique_ptr<Variant>>& earlier) {
     return take_data_of(*other);
   }
   read_data();
-  require(!training_examples, "flags", "{} holds prompts and completions, and a comparison trains on plain text", corpus.train.name());
+  require(!training_examples, "flags", "{} holds prompts and completions, and a comparison trains on plain text",
+          corpus.train.name());
   if (earlier.empty()) return;
   const Variant& first = *earlier.front();
   require(validation_text_of(*this) == validation_text_of(first), "flags",
           "{} and {} would be scored on different texts; name one for all with --val", label, first.label);
-  loss_scale = static_cast<double>(corpus.validation.size() - 1) / static_cast<double>(first.corpus.validation.size() - 1);
+  loss_scale =
+      static_cast<double>(corpus.validation.size() - 1) / static_cast<double>(first.corpus.validation.size() - 1);
 }
 
 void Variant::resolve(const Engine& own_engine, const Variant& baseline_variant, bool matches_size, Index jobs) {
@@ -187,7 +203,8 @@ void Variant::resolve(const Engine& own_engine, const Variant& baseline_variant,
   parameters = engine.parameters(config);
   require(!matches_size || within_a_percent(parameters, target), "flags",
           "no width brings {} within 1% of the baseline's {} parameters; the nearest, {}, gives {}. Hold something "
-          "else equal, with --equal steps, flops or time", label, target, config.hidden, parameters);
+          "else equal, with --equal steps, flops or time",
+          label, target, config.hidden, parameters);
 
   const std::optional<Index> warmup = recipe.warmup;  // The steps may still change.
   resolve_recipe();

@@ -40,6 +40,7 @@ nn::Gpt<T, D> initial_model(Job& job) {
   job.resolve_config(nn::resolve<T, D>);
   const double memory_limit = job.processes.least(static_cast<double>(D::allocator().limit()));
   const auto plan = [&](double trained) {
+    if (job.memory_bytes > 0) return;  // --minutes has built a model before.
     train::MemoryNeed need = train::memory_need<T, D>(job.model(), job.recipe, trained);
     if (job.saves_another_model()) need.fixed += train::memory_need<T, D>(job.model(), job.recipe, 0).fixed;
     job.plan_passes(need, static_cast<Index>(memory_limit));

@@ -34,8 +34,12 @@ Job::Job(int count, const char* const* arguments, train::Processes& group)
   declare_run_flags();
   declare_tuning_flags();
   parse(count, arguments);
+  require(minutes_ == 0 || !flags_.given("steps") || !flags_.find("steps").origin.empty(), "flags",
+          "--minutes chooses the steps; leave out --steps");
   find_folder();
   if (resume_) find_checkpoint();
+  require(size.empty() || init.empty(), "flags", "--size is for a new model, and --init brings its own");
+  if (!resume_ || !exists(folder.config())) apply_size();
   require(!converts || !init.empty(), "flags", "--convert needs a model to convert; name it with --init");
   if (!init.empty() && !checkpoint) find_initial_model();
   if (!checkpoint && !out_.empty()) require_room_for_corpus(out_);
@@ -62,6 +66,8 @@ void Job::declare_run_flags() {
   flags_.add("out", &out_, "The run's folder; by default the next free runs/run-N");
   flags_.add("resume", &resume_, "Continue the run in --out, or the latest runs/run-N");
   flags_.add("overwrite", &overwrite_, "Replace the run in --out");
+  flags_.add("minutes", &minutes_, "In place of --steps: as many as take this long, by a timing at the start")
+      .range(1e-3, 1e6);
   flags_.add("stop-after", &stop_after, "Save and stop at this step, to --resume later");
   flags_.add("sample-tokens", &sample_tokens, "The length of the sample at the end").range(0, 1e7);
   flags_.add("tensorboard", &writes_tensorboard, "Also write the metrics for TensorBoard").omit_default();
@@ -157,7 +163,7 @@ std::optional<ChosenTokenizer> Job::choose_tokenizer(const data::Sources& source
 
 void Job::resolve_config(nn::GptConfig (*resolve)(const nn::GptConfig&)) {
   model_flags.config = resolve(model());
-  resolve_recipe();
+  resolve_recipe(init.empty());
   if (init_config_) {
     init_config_->context = model().context;
     if (converts) init_config_->ffn = model().ffn;
@@ -223,6 +229,17 @@ void Job::pack_examples() {
                      training_rows->cut + validation_rows->cut,
                      training_rows->left_out + validation_rows->left_out));
   }
+}
+
+std::optional<double> Job::seconds_left() const {
+  if (minutes_ == 0 || (resume_ && exists(folder.config()))) return std::nullopt;
+  return processes.least(60 * minutes_ - clock.seconds());
+}
+
+void Job::set_steps(Index steps) {
+  recipe.steps = steps;
+  if (!flags_.given("warmup")) recipe.warmup = train::Recipe{.steps = steps}.schedule().warmup;
+  if (!flags_.given("eval-every")) eval_every = detail::ceil_div(steps, 10);
 }
 
 /// A mask that is still thinning is denser than was asked for.

@@ -47,6 +47,11 @@ class Job final : public Setup {
   /// Whether the saved model computes otherwise than the one in training. In bf16, merged LoRA is rounded too.
   bool saves_another_model() const { return !rounded_dtype().empty() || (lora && common.dtype == "bf16"); }
 
+  /// The seconds that --minutes leaves for the steps and the validations; nothing if the steps are settled.
+  std::optional<double> seconds_left() const;
+  void set_steps(Index steps);
+  bool has_flag(const std::string& name) const { return flags_.given(name); }
+
   /// Whether the model after this step may be kept as the best one.
   bool may_keep(Index step) const;
 
@@ -86,7 +91,7 @@ class Job final : public Setup {
 
   std::string out_, save_dtype_ = "auto", keep_ = "best";
   Index max_context_ = 0, lora_rank_ = 0;
-  double lora_alpha_ = 0;
+  double lora_alpha_ = 0, minutes_ = 0;
   std::vector<std::string> lora_targets_;
   bool resume_ = false, overwrite_ = false, truncates_ = false;
   std::string source_template_;

@@ -10,6 +10,7 @@
 #include "train_gpt/launch.hpp"
 #include "train_gpt/peak.hpp"
 #include "train_gpt/reporter.hpp"
+#include "train_gpt/trainer.hpp"
 
 namespace {
 
@@ -33,26 +34,11 @@ std::optional<std::string> sample_text(const apps::Job& job, const nn::Gpt<T, D>
 }
 
 template <Floating T, Device D>
-train::Trainer<T, D> trainer_of(const apps::Job& job, const nn::Gpt<T, D>& model) {
-  const train::TrainerOptions options{
-      .may_record = !job.no_graph, .processes = &job.processes, .shards_optimizer = true};
-  if (!job.training_rows)
-    return {model, job.recipe, data::Loader(job.corpus.train, job.model().context, job.rng("data")), options};
-  const auto batches = [&job](Index first, Index count) {
-    return job.training_rows->template batch<D>(first, count, job.recipe.sequences_in_step());
-  };
-  return {model, job.recipe, batches, options};
-}
-
-template <Floating T, Device D>
 void train_gpt(apps::Job& job) {
+  if (const auto seconds = job.seconds_left()) apps::fit_steps_to_time<T, D>(job, *seconds);
   const nn::Gpt<T, D> model = apps::initial_model<T, D>(job);
-  train::Trainer<T, D> trainer = trainer_of(job, model);
-  if (job.training_rows) {
-    trainer.loss_of = [&](const data::Batch<D>& batch) {
-      return train::completion_loss(model, batch) * job.recipe.accumulate;
-    };
-  }
+  train::Trainer<T, D> trainer = apps::trainer_of(job, model);
+  apps::choose_loss(job, trainer);
   const auto validate = [&](train::EvaluateOptions how) {
     how.context = job.model().context;
     const nn::Gpt<T, D> saved = job.saves_another_model() ? io::as_saved(model, job.rounded_dtype()) : model;

@@ -23,14 +23,21 @@ train::SessionOptions Reporter::with_callbacks(train::SessionOptions options) {
     if (state.step == first_step_ + kPlanningSteps + 1) timed_seconds_ = real(timed_steps_ = 0);
     ++timed_steps_;
     timed_seconds_ += seconds;
-    progress_->update(state.step,
-                      fmt::format("loss {:.4f}  {} tokens/s", state.train_loss, count_text(tokens_per_second())));
+    progress_->update(state.step, fmt::format("{} {:.4f}  {} tokens/s", loss_name(), state.train_loss,
+                                              count_text(tokens_per_second())));
   };
   options.on_validation = [this](const train::SessionState& state, const train::Score& score) {
     note(fmt::format("step {}/{}{}  validation loss {:.4f}", state.step, job_.recipe.steps,
-                     state.step > 0 ? fmt::format("  loss {:.4f}", state.train_loss) : "", score.loss()));
+                     state.step > 0 ? fmt::format("  {} {:.4f}", loss_name(), state.train_loss) : "",
+                     score.loss()));
   };
   return options;
+}
+
+/// The running mean remembers about ten steps.
+bool Reporter::is_loss_sampled() const {
+  const Index size = job_.recipe.sample_size(std::max<Index>(state_.step - 10, 0));
+  return size > 0 && size < job_.vocab;
 }
 
 void Reporter::print_plan() const {
@@ -107,6 +114,7 @@ void Reporter::print_result(Index kept_step, const std::optional<train::Score>& 
                 {"parameters", parameters_.all},
                 {"trained_parameters", parameters_.trained},
                 {"train_loss", state_.step > 0 ? state_.train_loss : NAN},
+                {"train_loss_is_sampled", is_loss_sampled()},
                 {"val_loss", loss},
                 {"model_step", kept_step},
                 {"truncated_examples", count_of(&data::PackedExamples::cut)},

@@ -40,6 +40,8 @@ class Reporter {
   [[noreturn]] void fail(const train::Diverged& failure, const std::function<std::string()>& find_cause);
 
  private:
+  bool is_loss_sampled() const;
+  const char* loss_name() const { return is_loss_sampled() ? "sampled loss" : "loss"; }
   void print_plan() const;
   void print_result(Index kept_step, const std::optional<train::Score>& score,
                     const std::optional<std::string>& sample) const;

@@ -58,7 +58,8 @@ void check_extension_on(const std::string& device) {
                 1e-4);
 
   const Json compared =
-      run("compare_ffn --data text.txt --val short.txt --layers 1 --dim 16 --context 8 --batch 2 --steps 8 "
+      run("compare_ffn --search none --data text.txt --val short.txt --layers 1 --dim 16 --context 8 --batch 2 "
+          "--steps 8 "
           "--dropout 0.1 "
           "--dtype f32 --attention window:size=3 --variants squareplus,swiglu --seeds 1 --eval-every 8 --out both "
           "--json");
@@ -89,7 +90,7 @@ TEST_CASE("each example architecture trains, resumes, and is scored, sampled, in
                 1e-6);
     CHECK(run("generate whole --tokens 12 --stop=false --dtype f32")["ids"].size() == 12);
     CHECK_CLOSE(run("inspect whole --prompt gradient --out page.html")["tokens"].get<double>(), 8.0, 0);
-    CHECK(run("compare_ffn --variants swiglu,gelu --seeds 1 --out both " +
+    CHECK(run("compare_ffn --search none --variants swiglu,gelu --seeds 1 --out both " +
               flags.substr(0, flags.find("--ffn")))["variants"][0]["val_loss"] == whole["val_loss"]);
     CHECK(here.run("generate whole").fails_with(2, "variant called"));
   }
@@ -102,10 +103,11 @@ TEST_CASE("a user's header goes through gradcheck, training, resuming, generatin
 TEST_CASE("a comparison repeats the runs of a variant whose code has changed, and no others") {
   const Workspace work;
   const auto compare = [&](const char* edit, const char* flags) {
-    return work.run(fmt::format(
-        "EDIT={} '{}/compare_ffn' --data text.txt --layers 1 --dim 16 --context 8 --batch 2 --steps 8 --dtype f32 "
-        "--device cpu --variants swiglu,edited@hidden=1 --seeds 2 --out out --json {}",
-        edit, GRADUS_EXTENDED_APPS, flags));
+    return work.run(
+        fmt::format("EDIT={} '{}/compare_ffn' --search none --data text.txt --layers 1 --dim 16 --context 8 "
+                    "--batch 2 --steps 8 --dtype f32 "
+                    "--device cpu --variants swiglu,edited@hidden=1 --seeds 2 --out out --json {}",
+                    edit, GRADUS_EXTENDED_APPS, flags));
   };
   const Json before = compare("1", "").json()["variants"];
   CHECK(compare("1", "--estimate --threads 1").fails_with(0, "0 runs are left"));

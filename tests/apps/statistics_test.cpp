@@ -1,5 +1,7 @@
 #include "compare_ffn/statistics.hpp"
 
+#include "compare_ffn/scaling_law.hpp"
+
 #include "support/testing.hpp"
 
 // The expected values are SciPy's: stats.t.ppf, and stats.ttest_1samp(...).confidence_interval().
@@ -45,6 +47,28 @@ TEST_CASE("noise is called a difference one time in twenty, and a detectable one
   // Four standard errors of a share of 2,000
   CHECK(std::abs(alarms / kStudies - 0.05) < 0.02);
   CHECK(std::abs(finds / kStudies - 0.8) < 0.036);
+}
+
+TEST_CASE("a scaling law is found again, and with noise its intervals hold the truth") {
+  const auto points = [](double noise, Rng rng) {
+    std::vector<apps::ScalingPoint> all;
+    for (const double n : {1e5, 1e6, 1e7}) {
+      for (const double d : {1e6, 1e7, 1e8})
+        all.push_back(
+            {n, d,
+             1.7 + 400 / std::pow(n, 0.34) + 410 / std::pow(d, 0.28) + noise * randn<double>({}, rng).item()});
+    }
+    return all;
+  };
+  const auto exact = points(0, Rng{});
+  const apps::ScalingLaw law = apps::fit_scaling_law(exact, {1e6, 1e7});
+  CHECK_CLOSE(Values(law.values.begin(), law.values.end()),
+              (Values{1.7, 400 / std::pow(1e6, 0.34), 0.34, 410 / std::pow(1e7, 0.28), 0.28}), 1e-3);
+  const auto fit = apps::ScalingFit::of(points(0.02, Rng{1}));
+  REQUIRE(fit);
+  CHECK((fit->low[2] < 0.34 && 0.34 < fit->high[2] && fit->high[2] - fit->low[2] < 0.05));
+  CHECK(std::abs(fit->predicted - exact.back().loss) < 0.1);
+  CHECK_FALSE(apps::ScalingFit::of({exact.begin(), exact.begin() + 6}));
 }
 
 }  // namespace

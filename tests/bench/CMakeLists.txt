@@ -7,6 +7,7 @@ function(gradus_benchmark name)
 endfunction()
 
 gradus_benchmark(parts)
+gradus_benchmark(cores)
 gradus_benchmark(op_times)
 target_include_directories(bench_op_times PRIVATE ..)
 

@@ -68,7 +68,20 @@ TEMPLATES = {
     {%- else %}{{- ' ' + m.content | trim + eos_token }}{%- endif %}
 {%- endfor %}""",
 }
-WORDS = ["the", "Tensor", " café ", "😀", "\n", "\u00a0", "{{ 7 * 7 }}", "{% raw %}", '"', "\\n", "12", "<think>a</think>\n"]
+WORDS = [
+    "the",
+    "Tensor",
+    " café ",
+    "😀",
+    "\n",
+    "\u00a0",
+    "{{ 7 * 7 }}",
+    "{% raw %}",
+    '"',
+    "\\n",
+    "12",
+    "<think>a</think>\n",
+]
 
 
 def turn(role: str, content: str) -> dict[str, str]:
@@ -91,7 +104,9 @@ def template_ids(tokenizer: Any, messages: list[dict[str, str]], opens: bool = F
     return tokenizer.apply_chat_template(messages, add_generation_prompt=opens)["input_ids"]
 
 
-def answers_loss(folder: Path | str, chats: list[list[dict[str, str]]], last_only: bool = False) -> tuple[float, int]:
+def answers_loss(
+    folder: Path | str, chats: list[list[dict[str, str]]], last_only: bool = False
+) -> tuple[float, int]:
     """Each answer on its own, in the text in which the model would write it, up to its end token."""
     model, tokenizer = open_model(folder), transformers.AutoTokenizer.from_pretrained(folder)
     nats, count = 0.0, 0
@@ -149,11 +164,15 @@ class Chat(Case):
                 for chat in chats[:6]:
                     asked = chat[: 2 if chat[0]["role"] == "system" else 1]
                     flags = ["--prompt", asked[-1]["content"], "--tokens", 5, "--temperature", 0]
-                    ours = result("generate", folder, *flags, *(["--system", asked[0]["content"]] if asked[1:] else []))
+                    ours = result(
+                        "generate", folder, *flags, *(["--system", asked[0]["content"]] if asked[1:] else [])
+                    )
                     self.assertEqual(ours["prompt_ids"], template_ids(tokenizer, asked, True))
                 self.assertEqual(ours["ids"], greedy(open_model(folder), ours["prompt_ids"], 5))
                 applied = tokenizer.apply_chat_template(asked, add_generation_prompt=True, tokenize=False)
-                self.assertEqual(result("generate", folder, "--prompt", applied, "--tokens", 1)["prompt_ids"], ours["prompt_ids"])
+                self.assertEqual(
+                    result("generate", folder, "--prompt", applied, "--tokens", 1)["prompt_ids"], ours["prompt_ids"]
+                )
                 raw = result("generate", folder, "--prompt", "a b", "--raw", "--tokens", 1)
                 self.assertEqual(raw["prompt_ids"], tokenizer("a b")["input_ids"])
                 page = result("inspect", folder, "--prompt", "a b", "--out", self.folder / "page.html")
@@ -163,12 +182,18 @@ class Chat(Case):
                 self.assert_loss(folder, data, answers_loss(folder, chats))
                 self.prepare(data, "--tokenizer", folder, "--val-fraction", 0, "--shard-tokens", 500)
                 self.assert_loss(folder, self.folder / "out", answers_loss(folder, chats))
-                split = self.lines("split.jsonl", [{"prompt": chat[:-1], "completion": chat[-1:]} for chat in chats])
+                split = self.lines(
+                    "split.jsonl", [{"prompt": chat[:-1], "completion": chat[-1:]} for chat in chats]
+                )
                 self.assert_loss(folder, split, answers_loss(folder, chats, last_only=True))
-                plain = self.lines("plain.jsonl", [{"prompt": c[-2]["content"], "completion": c[-1]["content"]} for c in chats])
+                plain = self.lines(
+                    "plain.jsonl", [{"prompt": c[-2]["content"], "completion": c[-1]["content"]} for c in chats]
+                )
                 self.assert_loss(folder, plain, answers_loss(folder, [chat[-2:] for chat in chats]))
                 self.prepare(split, "--tokenizer", folder, "--val-fraction", 0)
-                self.assert_same_ids(prepared_ids(self.folder / "out"), [id for c in chats for id in template_ids(tokenizer, c)])
+                self.assert_same_ids(
+                    prepared_ids(self.folder / "out"), [id for c in chats for id in template_ids(tokenizer, c)]
+                )
 
     def test_a_tuned_model_answers_and_stops(self) -> None:
         """A model with no template is saved with ours, which `transformers` then applies."""
@@ -178,12 +203,31 @@ class Chat(Case):
         held_out = self.lines("other.jsonl", [{"messages": chat} for chat in chats + [[chats[0][0], chats[1][1]]]])
         for name, start in [("with", TEMPLATES["as_qwen"]), ("without", None), ("new", None)]:
             out = self.folder / name
-            model = ["--init", self.chat_model(start)[0]] if name != "new" else ["--ffn", "swiglu", "--dim", 32, "--layers", 1, "--tokenizer", "bpe:260"]
-            flags = ["--data", data, "--val", held_out, "--context", 64, "--batch", 2, "--keep", "last", "--out", out]
+            model = (
+                ["--init", self.chat_model(start)[0]]
+                if name != "new"
+                else ["--ffn", "swiglu", "--dim", 32, "--layers", 1, "--tokenizer", "bpe:260"]
+            )
+            flags = [
+                "--data",
+                data,
+                "--val",
+                held_out,
+                "--context",
+                64,
+                "--batch",
+                2,
+                "--keep",
+                "last",
+                "--out",
+                out,
+            ]
             flags += [*model, "--optimizer", "adamw", "--lr", 0.01, "--steps", 150, "--dtype", "f32"]
             result("train_gpt", *flags, "--stop-after", 70)
             trained = result("train_gpt", "--resume", "--out", out)
-            self.assertAlmostEqual(result("evaluate", out, "--data", held_out)["loss"], trained["val_loss"], delta=1e-5)
+            self.assertAlmostEqual(
+                result("evaluate", out, "--data", held_out)["loss"], trained["val_loss"], delta=1e-5
+            )
             ours = result("generate", out, "--prompt", "two", "--temperature", 0)
             self.assertEqual((ours["text"], ours["samples"][0]["stopped"]), ("deux", True))
             tokenizer = transformers.AutoTokenizer.from_pretrained(out / "model")
@@ -194,9 +238,13 @@ class Chat(Case):
 
     def test_a_model_that_was_tuned_raw_is_used_raw(self) -> None:
         folder, tokenizer = self.chat_model(TEMPLATES["as_qwen"])
-        data, held_out = (self.lines(name, [{"prompt": "a", "completion": "b"}] * 9) for name in ("a.jsonl", "b.jsonl"))
+        data, held_out = (
+            self.lines(name, [{"prompt": "a", "completion": "b"}] * 9) for name in ("a.jsonl", "b.jsonl")
+        )
         out = self.folder / "run"
-        trained = result("train_gpt", "--init", folder, "--data", data, "--val", held_out, "--raw", "--steps", 2, "--out", out)
+        trained = result(
+            "train_gpt", "--init", folder, "--data", data, "--val", held_out, "--raw", "--steps", 2, "--out", out
+        )
         self.assertAlmostEqual(result("evaluate", out, "--data", held_out)["loss"], trained["val_loss"], delta=1e-5)
         self.assertEqual(result("generate", out, "--prompt", "a")["prompt_ids"], tokenizer("a")["input_ids"])
         self.assertGreater(len(result("generate", out, "--prompt", "a", "--raw=false")["prompt_ids"]), 9)
@@ -225,7 +273,9 @@ class Chat(Case):
         self.assertNotEqual(plain["ids"], ours["ids"])
 
         (folder / "generation_config.json").write_text(json.dumps({"do_sample": True, "top_k": 2}))
-        samples = result("generate", folder, "--prompt", "the", "--samples", 3, "--tokens", 20, "--stop=false")["samples"]
+        samples = result("generate", folder, "--prompt", "the", "--samples", 3, "--tokens", 20, "--stop=false")[
+            "samples"
+        ]
         self.assertEqual(len({tuple(sample["ids"]) for sample in samples}), 3)
         for sample in samples:
             logits = model(torch.tensor([ours["prompt_ids"] + sample["ids"]])).logits[0, -21:-1].log_softmax(-1)
@@ -247,8 +297,14 @@ class Chat(Case):
             self.assertIn("line 2", done.stderr)
         self.assert_fails(run("generate", folder), 2, "is a chat model")
         for template, cause in [
-            ("{% set a = range(9999) %}{% for i in a %}{% for j in a %}{% for k in a %}{% endfor %}{% endfor %}{% endfor %}", "past a limit"),
-            ("{% set n = namespace(s='a') %}{% for i in range(99) %}{% set n.s = n.s + n.s %}{% endfor %}", "past a limit"),
+            (
+                "{% set a = range(9999) %}{% for i in a %}{% for j in a %}{% for k in a %}{% endfor %}{% endfor %}{% endfor %}",
+                "past a limit",
+            ),
+            (
+                "{% set n = namespace(s='a') %}{% for i in range(99) %}{% set n.s = n.s + n.s %}{% endfor %}",
+                "past a limit",
+            ),
             ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "past a limit"),
             ("{{ 'ab' * 1000000 }}", "past a limit"),
             ("{% for m in messages %}", "the chat template says"),
@@ -263,13 +319,17 @@ class Published(Case):
         name = "HuggingFaceTB/SmolLM2-135M-Instruct"
         tokenizer, chat = transformers.AutoTokenizer.from_pretrained(name), []
         questions = ["What is the capital of France?", "And of Italy?"]
-        for question, ours in zip(questions, converse(name, "\n".join(questions), "--temperature", 0, "--tokens", 60), strict=True):
+        for question, ours in zip(
+            questions, converse(name, "\n".join(questions), "--temperature", 0, "--tokens", 60), strict=True
+        ):
             chat.append(turn("user", question))
             self.assertEqual(ours["prompt_ids"], template_ids(tokenizer, chat, True))
             self.assertEqual(ours["ids"], greedy(open_model(name), ours["prompt_ids"], 60))
             chat.append(turn("assistant", ours["text"]))
         chats = conversations(8)
-        self.assert_loss(name, self.lines("chats.jsonl", [{"messages": c} for c in chats]), answers_loss(name, chats))
+        self.assert_loss(
+            name, self.lines("chats.jsonl", [{"messages": c} for c in chats]), answers_loss(name, chats)
+        )
 
 
 if __name__ == "__main__":

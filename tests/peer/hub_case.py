@@ -109,7 +109,12 @@ class HubCase(Workspace):
     ) -> None:
         for file in ("config.json", "tokenizer.json", "tokenizer_config.json", *weights):
             self.python_download(file, name, **variables)
-        for file in ("special_tokens_map.json", "added_tokens.json", "generation_config.json", "chat_template.jinja"):
+        for file in (
+            "special_tokens_map.json",
+            "added_tokens.json",
+            "generation_config.json",
+            "chat_template.jinja",
+        ):
             with contextlib.suppress(errors.EntryNotFoundError):
                 self.python_download(file, name, **variables)
 

@@ -80,7 +80,11 @@ class Promises(unittest.TestCase):
 
     def test_a_comparison_resumes_and_is_overwritten(self):
         old = self.result(RELEASED, f"compare_ffn {SMALL} --seeds 2 --lrs 0.01,0.02 --save-models --out ffn")
-        self.assertEqual(self.result(CURRENT, "compare_ffn --resume --out ffn")["variants"], old["variants"])
+        for now, before in zip(
+            self.result(CURRENT, "compare_ffn --resume --out ffn")["variants"], old["variants"], strict=True
+        ):
+            del before["flops_per_token"]  # It is now a mean over the run.
+            self.assertEqual({key: now[key] for key in before}, before)
         self.result(CURRENT, f"compare_ffn {SMALL} --seeds 1 --variants gelu,relu2 --overwrite --out ffn")
         self.assertEqual(len(list((self.work / "ffn/runs").iterdir())), 2)
 

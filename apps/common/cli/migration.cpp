@@ -50,6 +50,7 @@ Settings migrated(Settings settings, const std::string& origin, bool is_stored) 
 
   add("data-rules", std::to_string(settings.contains("attention-kernel") ? kSecondRules : kFirstRules));
   add("special-tokens", "false");
+  add("sampled-classes", "0");
   if (value("optimizer") == "muon") add("neuron-beta2", "0");
   if (settings.contains("variants")) {
     settings["variants"] = {variants_with_earlier_defaults(value("variants"))};

@@ -28,10 +28,34 @@ inline std::map<std::string, std::string> presets() {
         eval-every = 250
         eval-tokens = 1048576
         val-tokens = 10485760
+        sampled-classes = 0
       )";
   return {
       {"gpt2-124m", at_124m + "arch = 'gpt2'\nffn = 'gelu'"},
       {"dsmfn-124m", at_124m + "arch = 'llama'\nffn = 'dsmfn'"},
+      // It has not been run. It aims at a loss of 3.28 on one H100, from 0.8B tokens.
+      {"fineweb-h100", R"(
+        arch = "modern"
+        layers = 12
+        dim = 768
+        heads = 6
+        context = 1024
+        bigrams = 262144
+        mask-documents = true
+        sampled-classes = 8192
+        batch = "auto"
+        step-tokens = 262144
+        steps = 3000
+        lr = 0.02
+        adam-lr = 0.006
+        momentum = 0.95
+        beta2 = 0.95
+        weight-decay = 0.03
+        hold = 0.4
+        eval-every = 500
+        eval-tokens = 1048576
+        val-tokens = 10485760
+      )"},
       {"finetune", R"(
         context = 256
         batch = 4

@@ -27,6 +27,8 @@ struct TrainingSettings {
   ModelFlags model_flags;
 
   train::Recipe recipe;
+  std::string size;
+  std::optional<Index> sampled_classes;
   Index step_tokens = 0;
   bool no_graph = false, masks_documents = false;
   Index eval_every = 0, eval_tokens = 16384, save_every = 0;

@@ -11,9 +11,9 @@
 namespace gradus::apps {
 
 bool Setup::is_per_invocation(const std::string& name) {
-  return std::set<std::string>{"json",    "threads",     "device",     "preset",       "out",
-                               "resume",  "overwrite",   "stop-after", "memory-limit", "no-graph",
-                               "profile", "step-tokens", "jobs",       "estimate"}
+  return std::set<std::string>{"json",      "threads",    "device",       "preset",   "out",     "resume",
+                               "overwrite", "stop-after", "memory-limit", "no-graph", "profile", "step-tokens",
+                               "jobs",      "estimate",   "size",         "minutes"}
       .contains(name);
 }
 
@@ -42,19 +42,27 @@ io::ModelExtras Setup::model_extras() const {
   return extras;
 }
 
-void Setup::fit_steps_to_data(double epochs, Index fewest_steps) {
-  if (flags_.given("steps")) return;
+double Setup::tokens_in_step() const {
   const Index sequences =
       (recipe.batch == 0 ? train::Recipe{}.batch : recipe.batch) * recipe.accumulate * processes_;
-  const double in_step = step_tokens > 0 ? static_cast<double>(step_tokens)
-                                         : static_cast<double>(sequences) * static_cast<double>(model().context);
-  const double fitting = std::ceil(epochs * static_cast<double>(corpus.train.size()) / in_step);
+  return step_tokens > 0 ? static_cast<double>(step_tokens)
+                         : static_cast<double>(sequences) * static_cast<double>(model().context);
+}
+
+void Setup::fit_steps_to_data(double epochs, Index fewest_steps) {
+  if (flags_.given("steps")) return;
+  const double fitting = std::ceil(epochs * static_cast<double>(corpus.train.size()) / tokens_in_step());
   if (fitting >= static_cast<double>(recipe.steps)) return;
-  recipe.steps = std::max(static_cast<Index>(fitting), fewest_steps);
+  recipe.steps = std::max(static_cast<Index>(fitting), std::min(fewest_steps, recipe.steps));
   if (eval_every == 0) eval_every = detail::ceil_div(recipe.steps, 10);
 }
 
-void Setup::resolve_recipe() {
+void Setup::resolve_recipe(bool is_new_model) {
+  const bool gains = is_new_model && !training_examples && vocab >= 16384;
+  recipe.sampled_classes = *(sampled_classes = sampled_classes.value_or(gains ? 2048 : 0));
+  require(recipe.sampled_classes % 64 == 0 && recipe.sampled_classes < vocab, "flags",
+          "--sampled-classes must be a multiple of 64, below the {} ids; got {}", vocab, recipe.sampled_classes);
+  require(recipe.sampled_classes == 0 || !training_examples, "flags", "--sampled-classes is for plain text");
   if (const auto own = detail::rule_defaults(recipe.optimizer)) {
     if (!flags_.given("momentum")) recipe.momentum = own->momentum.value_or(recipe.momentum);
     if (!flags_.given("beta2")) recipe.beta2 = own->beta2.value_or(recipe.beta2);

@@ -52,6 +52,9 @@ class Setup : public TrainingSettings {
   void declare_flags(ModelFlags::Scope scope);
   void apply_preset(ModelFlags::Scope scope = ModelFlags::kAll);
 
+  /// Sets what --size stands for, where no flag does.
+  void apply_size();
+
   virtual std::optional<ChosenTokenizer> choose_tokenizer(const data::Sources& sources) const;
   void read_data();
   /// In place of `read_data`, if `other` has read the same.
@@ -61,7 +64,7 @@ class Setup : public TrainingSettings {
   void fit_steps_to_data(double epochs = 8, Index fewest_steps = 50);
 
   /// Fills in the defaults that depend on other settings.
-  void resolve_recipe();
+  void resolve_recipe(bool is_new_model = true);
 
   /// Makes the paths absolute, and gives the text of config.toml in `folder`. A run on the default corpus keeps a
   /// copy of it as its --data. That goes into `staging`, from where it will move to `folder`.
@@ -96,6 +99,7 @@ class Setup : public TrainingSettings {
  private:
   void declare_training_flags();
   void note_unused_flags() const;
+  double tokens_in_step() const;
   void resolve_vocabulary();
   void read_text(const data::Sources& sources, const std::optional<data::Sources>& held_out,
                  const std::optional<ChosenTokenizer>& chosen);

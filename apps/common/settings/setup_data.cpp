@@ -61,7 +61,8 @@ void Setup::take_data_of(const Setup& other) {
   model_flags.config.vocab = vocab = other.vocab;
   has_start_tokens_ = other.has_start_tokens_;
   recipe.document_separator = other.recipe.document_separator;
-  require(corpus.train.size() > model().context, "flags", "{} has too few tokens for --context {}", corpus.train.name(), model().context);
+  require(corpus.train.size() > model().context, "flags", "{} has too few tokens for --context {}",
+          corpus.train.name(), model().context);
 }
 
 void Setup::read_examples(const data::Sources& sources, const std::optional<data::Sources>& held_out) {

@@ -3,6 +3,7 @@
 #include "common/cli/extensions.hpp"
 #include "common/cli/toml.hpp"
 #include "common/settings/setup.hpp"
+#include "common/settings/size_rules.hpp"
 
 namespace gradus::apps {
 
@@ -12,6 +13,9 @@ Setup::Setup(Flags flags, Index processes, std::map<std::string, std::string> na
   for (const auto& entry : presets_) preset_names.push_back(entry.first);
   common.declare(flags_);
   flags_.add("preset", &preset, "A named set of flags; other flags win").one_of(preset_names);
+
+  flags_.add("size", &size,
+             "Parameters in the blocks, such as 20M; sets the shape, the batch, the rates and the steps");
 
   flags_.group("Data");
   flags_.add("data", &data_paths,
@@ -41,6 +45,26 @@ void Setup::apply_preset(ModelFlags::Scope scope) {
   Settings values = parse_toml(presets_.at(preset), preset);
   if (scope == ModelFlags::kWithoutFfn) values.erase("ffn");
   flags_.apply(values, "the preset " + preset);
+}
+
+void Setup::apply_size() {
+  if (size.empty()) return;
+  require(
+      !flags_.given("layers") || !flags_.given("dim") || flags_.find("dim").origin != flags_.find("size").origin,
+      "flags", "--size chooses --layers and --dim; give one of them at most");
+  for (const char* name : {"layers", "dim", "heads"}) flags_.reopen_preset(name);
+  const auto given = [&](const char* name, Index value) { return flags_.given(name) ? value : 0; };
+  const SizeRules rules(parse_size(size), given("layers", model().layers), given("dim", model().dim));
+  const auto text = [](double value) { return std::vector{fmt::format("{:.3g}", value)}; };
+  Settings values{{"layers", {std::to_string(rules.layers)}}, {"dim", {std::to_string(rules.dim)}}};
+  if (!flags_.given("batch") && !flags_.given("accumulate")) {
+    values["batch"] = {"auto"};
+    values["step-tokens"] = {
+        std::to_string(detail::round_up(rules.sequences(model().context), processes_) * model().context)};
+  }
+  if (recipe.optimizer == "muon") values.insert({{"lr", text(rules.lr())}, {"adam-lr", text(rules.adam_lr())}});
+  flags_.apply(values, "the preset of --size");
+  if (!flags_.given("steps")) recipe.steps = std::max<Index>(std::llround(rules.tokens() / tokens_in_step()), 1);
 }
 
 void Setup::note_unused_flags() const {
@@ -94,6 +118,8 @@ void Setup::declare_training_flags() {
       .add("table-lr-factor", &recipe.table_lr_factor,
            "The rate of bigrams and value embeddings, over the embedding's")
       .omit_default();
+  flags_.add("sampled-classes", &sampled_classes,
+             "The classes that a step scores at first; 0 for all [2048 for a new model with 16,384 ids or more]");
   flags_.add("weight-decay", &recipe.weight_decay, "Of matrices and embeddings [0.1; sgd 0]");
   flags_.add("clip", &recipe.clip, "The largest gradient norm; 0 for no limit");
   flags_.add("warmup", &recipe.warmup, "Steps over which the rate rises [a fiftieth of the run]");

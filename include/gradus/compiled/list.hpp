@@ -46,7 +46,8 @@
                                           const AttentionOptions<T, D>&);                                          \
   linkage template Tensor<T, D> packed_attention(const Tensor<T, D>&, Index, const AttentionOptions<T, D>&);       \
   linkage template Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>&, const Tensor<Wide<T>, D>&,         \
-                                                           const Tensor<Index, D>&, CrossEntropyOptions, Index);
+                                                           const Tensor<Index, D>&, CrossEntropyOptions, Index,    \
+                                                           const Tensor<Wide<T>, D>&);
 
 /// The layers and the GPT.
 #define GRADUS_MODEL_INSTANCES(linkage, T, D)                                                                      \

@@ -135,7 +135,9 @@ inline bool check_conversion(const nn::GptConfig& stored, const nn::GptConfig& w
   const bool starts_dense = dsmfn.mask == nn::DsmfnConfig::Mask::kNone ||
                             (dsmfn.mask == nn::DsmfnConfig::Mask::kLearned && dsmfn.ramp_end > 0) ||
                             (dsmfn.scales_gate() && dsmfn.mask_start == 1);
-  require(dsmfn.combine == Combine::kConcat && starts_dense && !dsmfn.has_full_width && !dsmfn.counts_live_units && dsmfn.active == 0, "load",
+  require(dsmfn.combine == Combine::kConcat && starts_dense && !dsmfn.has_full_width && !dsmfn.counts_live_units &&
+              dsmfn.active == 0,
+          "load",
           "DSMFN can take over from SwiGLU only with combine=concat, a mask that starts as ones, and all branches "
           "active within its width; got {}",
           wanted.ffn);
@@ -205,13 +207,15 @@ nn::Gpt<T, D> as_saved(const nn::Gpt<T, D>& model, const std::string& dtype) {
   return copy;
 }
 
-/// LoRA is merged in, and units that were pruned away are left out. A loaded model keeps the tokenizer, the templates and the end tokens of its folder. After a
-/// kill, readers find the old model or the new one, or refuse the folder.
+/// LoRA is merged in, and units that were pruned away are left out. A loaded model keeps the tokenizer, the
+/// templates and the end tokens of its folder. After a kill, readers find the old model or the new one, or refuse
+/// the folder.
 template <Floating T, Device D>
 void save_model(const nn::Gpt<T, D>& model, const Path& folder, const ModelExtras& extras = {}) {
   ModelExtras all = extras;
   if (!all.source && model.source()) all.source = *model.source();
-  if (detail::removes_units(model.config())) return save_model(detail::without_removed_units(as_saved(model, "")), folder, all);
+  if (detail::removes_units(model.config()))
+    return save_model(detail::without_removed_units(as_saved(model, "")), folder, all);
   const std::optional<Index> separator = model.document_separator();
   all.config[detail::kSeparatorKey] = separator ? detail::Json(*separator) : detail::Json();
 

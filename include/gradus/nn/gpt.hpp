@@ -17,6 +17,7 @@ class Gpt : public Module<T, D>, public GptSettings {
   using value_type = T;
   using Ids = Tensor<Index, D>;
   using Inputs = GptInputs<T, D>;  ///< Ids with masks or positions, or embeddings in their place
+  using Score = std::function<Tensor<Wide<T>, D>(const Tensor<T, D>&, const Tensor<Wide<T>, D>&)>;
 
   Gpt(const GptConfig& given, const Init& init);
 
@@ -32,7 +33,10 @@ class Gpt : public Module<T, D>, public GptSettings {
   Tensor<T, D> logits_of(const Tensor<T, D>& x) const;
 
   /// Cross-entropy in nats, without materialising all the logits. Training mode adds the layers' auxiliary losses.
-  Tensor<Wide<T>, D> loss(const Inputs& inputs, const Ids& targets, CrossEntropyOptions options = {}) const;
+  /// `score`, if given, takes the place of the cross-entropy. It gets the final hidden states and the head's
+  /// weight.
+  Tensor<Wide<T>, D> loss(const Inputs& inputs, const Ids& targets, CrossEntropyOptions options = {},
+                          const Score& score = {}) const;
 
   // The same, for plain ids.
   Tensor<T, D> operator()(const Ids& ids, KvCache<T, D>* cache = nullptr) const {
@@ -108,11 +112,13 @@ Tensor<T, D> Gpt<T, D>::logits_of(const Tensor<T, D>& x) const {
 }
 
 template <Floating T, Device D>
-Tensor<Wide<T>, D> Gpt<T, D>::loss(const Inputs& inputs, const Ids& targets, CrossEntropyOptions options) const {
+Tensor<Wide<T>, D> Gpt<T, D>::loss(const Inputs& inputs, const Ids& targets, CrossEntropyOptions options,
+                                   const Score& score) const {
   Pass<T, D> pass({.takes_losses = true, .recomputes = recomputes()});
   const auto x = run(inputs, pass, document_separator());
   const ModuleScope scope("lm_head");
-  const auto nats = linear_cross_entropy(x, head_.weight, targets, options, config().vocab);
+  const auto& weight = head_.weight;
+  const auto nats = score ? score(x, weight) : linear_cross_entropy(x, weight, targets, options, config().vocab);
   return this->is_training() ? pass.add_auxiliary_losses(nats, targets, options, this->path()) : nats;
 }
 

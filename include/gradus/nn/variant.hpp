@@ -23,7 +23,8 @@ struct Option {
   std::string help{};
   bool omit_default = false;  ///< A config lists it only when it is set, so that adding it changes no older config.
   std::string implies{};      ///< "key=value": giving this option changes that one's default.
-  /// If there are any, the option's value names one, whose options become defaults. A config lists those in its place.
+  /// If there are any, the option's value names one, whose options become defaults. A config lists those in its
+  /// place.
   std::vector<std::pair<std::string, std::string>> presets{};
 };
 

@@ -8,6 +8,8 @@
 
 #include "gradus/data/loader.hpp"
 #include "gradus/nn/language_model.hpp"
+#include "gradus/nn/scalars.hpp"
+#include "gradus/train/sampled_softmax.hpp"
 
 namespace gradus::detail {
 
@@ -53,6 +55,29 @@ template <class Model, Device D>
 Tensor<typename Model::parameter_type, D> mean_loss(const Model& model, const data::Batch<D>& batch) {
   if (batch.inputs.rank() == 3) return loss_by_documents(model, batch);
   return cast<typename Model::parameter_type>(model.loss(batch.inputs, batch.targets));
+}
+
+/// The same, or for a sample smaller than the vocabulary its estimate.
+template <class Model, Device D>
+Tensor<typename Model::parameter_type, D> training_loss(const Model& model, const data::Batch<D>& batch,
+                                                        Index sample_size) {
+  if (sample_size == 0) return mean_loss(model, batch);
+  if constexpr (requires(typename Model::Inputs inputs, typename Model::Score score) {
+                  model.loss(inputs, batch.targets, {}, score);
+                }) {
+    const Index vocab = model.config().vocab;
+    if (sample_size >= vocab) return mean_loss(model, batch);
+    typename Model::Inputs inputs{batch.inputs};
+    if (batch.inputs.rank() == 3)
+      inputs = {.ids = batch.inputs.select(1, 0), .document_ids = batch.inputs.select(1, 1)};
+    using P = typename Model::parameter_type;
+    if (auto* scalars = nn::Scalars<P, D>::current())
+      scalars->add("sampled_classes", full<P, D>({}, static_cast<double>(sample_size)));
+    return model.loss(inputs, batch.targets, {}, [&](const auto& x, const auto& weight) {
+      return train::sampled_cross_entropy(x, weight, batch.targets, vocab, sample_size);
+    });
+  }
+  fail("train", "a sampled softmax needs a model with Gpt's `loss`");
 }
 
 /// The sum over either kind of batch, by the model's own `loss` if it has one.

@@ -35,6 +35,15 @@ struct Recipe {
   double neuron_beta2 = 0.95;                 ///< See MuonOptions.
   /// Adam's rate for sparse tables, over that of the other embeddings. They have neither momentum nor weight decay.
   double table_lr_factor = 4;
+  /// If positive, the first steps score only so many classes (sampled_softmax.hpp), and a step updates only the
+  /// rows of the embeddings that it used.
+  Index sampled_classes = 0;
+
+  /// The sample doubles after 60% and after 85% of the run. The last 4% score all classes, for which this gives 0.
+  Index sample_size(Index step) const {
+    const auto is_past = [&](Index percent) { return 100 * (step + 1) > percent * steps; };
+    return is_past(96) ? 0 : sampled_classes * (is_past(85) ? 4 : (is_past(60) ? 2 : 1));
+  }
 
   Index sequences_in_step() const { return batch * accumulate; }
   double peak_lr() const {
@@ -73,6 +82,7 @@ optim::Optimizer<P, D> make_optimizer(const nn::Parameters<P, D>& parameters, co
     auto group = parameters;
     std::erase_if(
         group, [&](const auto& parameter) { return parameter.role != role || (uses_adam && parameter.is_sparse); });
+    for (auto& parameter : group) parameter.is_sparse |= role == nn::Role::kEmbedding && recipe.sampled_classes > 0;
     const double lr = recipe.peak_lr(), decay = role == nn::Role::kOther ? 0 : recipe.decay_of_weights();
     if (own != registered.end()) {
       own->second(optimizer, group, {lr, decay, recipe.momentum, recipe.beta2});

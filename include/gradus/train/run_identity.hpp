@@ -54,6 +54,7 @@ io::Metadata identity_of(const AnyTrainer& trainer) {
   add("final_factor", r.final_factor);
   add("neuron_beta2", r.neuron_beta2);
   add("table_lr_factor", r.table_lr_factor);
+  if (r.sampled_classes > 0) add("sampled_classes", r.sampled_classes);
   if constexpr (requires {
                   trainer.model.document_separator();
                   trainer.model.config().stack;

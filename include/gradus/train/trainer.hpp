@@ -42,7 +42,7 @@ class Trainer {
   Trainer(const Model& module, const Recipe& recipe, data::Loader loader, TrainerOptions options = {})
       : Trainer(module, recipe, detail::batches_for<D>(module, loader, recipe.document_separator), options) {
     tokens_ = loader.tokens();
-    loss_of = [this](const Batch& batch) { return detail::mean_loss(model, batch); };
+    loss_of = [this](const Batch& batch) { return detail::training_loss(model, batch, sample_size_); };
   }
 
   Trainer(const Trainer&) = delete;
@@ -50,7 +50,7 @@ class Trainer {
 
   /// The update that follows `done` earlier ones.
   StepResult step(Index done) {
-    if (detail::begin_step(model, {done, recipe_.steps})) replay_.reset();
+    if (detail::begin_step(model, recipe_, done, tokens_, sample_size_)) replay_.reset();
     optimizer.set_lr_factor(recipe_.schedule()(done));
     feed_.load(done);
     replay_();                                           // Calls `update`, or on a GPU launches its recording.
@@ -96,6 +96,7 @@ class Trainer {
   Recipe recipe_;
   detail::BatchFeed<Batch> feed_;
   data::TokenStream tokens_;
+  Index sample_size_ = 0;
   detail::OwnedLeaves owned_{model};  // Finds a layer that was left out of `add`.
   Tensor<Wide<T>, D> loss_ = zeros<Wide<T>, D>({}), gradient_norm_ = zeros<Wide<T>, D>({});
   nn::Scalars<Wide<T>, D> scalars_;

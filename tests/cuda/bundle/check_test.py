@@ -18,7 +18,19 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 TESTS, APPS, BENCH = (Path(word).resolve() for word in sys.argv[1:4])
-STAGES = ["setup", "smoke", "ops", "training", "replay", "124m", "speed", "settings", "programs", "torch", "sanitizer"]
+STAGES = [
+    "setup",
+    "smoke",
+    "ops",
+    "training",
+    "replay",
+    "124m",
+    "speed",
+    "settings",
+    "programs",
+    "torch",
+    "sanitizer",
+]
 COREUTILS = (
     "cat chmod cp cut dirname head mkdir mktemp mv nproc pr realpath rm seq stat tail tee timeout touch tr wc"
 )
@@ -176,7 +188,7 @@ class Quick(BundleTest):
 
     def test_the_stages_of_a_real_gpu_with_stand_ins_for_its_tools(self):
         self.make_bundle(
-            bench=f"[[ $({shlex.quote(str(BENCH))} --help) = *\" $1\"[,\\;]* ]] || exit 2"
+            bench=f'[[ $({shlex.quote(str(BENCH))} --help) = *" $1"[,\\;]* ]] || exit 2'
             """
             [ -z "$CUDA_INJECTION64_PATH" ] || echo '  launches  kernel'
             [[ $* != *fastest* || ! -e $HOME/old-cudnn ]] || echo 'Attention is not fused: no plan' >&2

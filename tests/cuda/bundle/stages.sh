@@ -24,11 +24,12 @@ add_stage smoke 30 'Four steps of a tiny model, against the CPU'
 add_stage ops 45 'Every op in double, float and bf16, against the CPU'
 add_stage training 35 'Short runs of each variant and a longer one, against the CPU'
 add_stage replay 35 'CUDA graphs, and an exact resume'
-add_stage 124m 70 "Two steps of the 124M shapes, against the CPU's losses and gradient norms"
-add_stage speed 70 'Tokens a second, and the time of each kernel'
-add_stage settings 100 "train_gpt's speed with windows, dropout, documents, other contexts and routing"
+add_stage 124m 60 "Two steps of the 124M shapes, against the CPU's losses and gradient norms"
+add_stage speed 60 'Tokens a second, and the time of each kernel'
+add_stage settings 90 "train_gpt's speed with windows, dropout, documents, other contexts and routing"
 add_stage programs 30 'generate, LoRA, gradcheck, inspect and compare_ffn'
-add_stage torch 110 'The same GPT-2 step under torch.compile, if there is a PyTorch'
+add_stage cpu 50 "The host's cores: a step on 1, 4 and all of them, in f32 and bf16, beside PyTorch"
+add_stage torch 100 'The same GPT-2 step under torch.compile, if there is a PyTorch'
 add_stage sanitizer 55 "compute-sanitizer's memcheck and racecheck, if it is there"
 
 enter_stage() {
@@ -292,7 +293,7 @@ stage_programs() {
   check_in_background LoRA run_program train_gpt --init base --lora 2 "${shape[@]}" --sample-tokens 4 --out tuned
   check_in_background gradcheck run_program gradcheck --layers 1 --dim 16 --context 4 --small 4 --samples 2 --diagnose-tokens 4
   check_in_background inspect run_program inspect base --prompt 123 --versus 124 --out page.html
-  check_in_background compare_ffn run_program compare_ffn "${shape[@]}" --variants swiglu,dsmfn --seeds 2 --out compared
+  check_in_background compare_ffn run_program compare_ffn "${shape[@]}" --variants swiglu,dsmfn --seeds 2 --search none --out compared
 }
 
 torch_step() {
@@ -309,6 +310,30 @@ stage_torch() {
   check torch.compile torch_step
   compare_speeds GPT-2 torch.compile
   compare_speeds "GPT-2 with cuDNN's fastest" torch.compile
+}
+
+torch_cpu_step() {
+  export LD_LIBRARY_PATH=$user_library_path
+  "$python" -c 'import torch' 2>/dev/null || { skip "$python has no PyTorch" && return; }
+  timed "$1" "$python" -B "$bundle/torch_step.py" "${@:2}"
+}
+
+stage_cpu() {
+  local workload=small-swiglu seconds=1 program=bench cores type threads
+  if [ -e "$GRADUS_APPS/bench-avx512" ] && grep -q avx512_bf16 /proc/cpuinfo; then program=bench-avx512; fi
+  if grep -qs amx_bf16 /proc/cpuinfo; then report 'the CPU has AMX'; fi
+  cores=$(nproc)
+  if $is_emulated; then workload=tiny seconds=0; fi
+  for type in f32 bf16; do
+    for threads in $(printf '%s\n' 1 $((cores < 4 ? cores : 4)) "$cores" | uniq); do
+      [[ $type = f32 || $threads = "$cores" ]] || continue
+      check "$type on $threads cores" timed "$type on $threads cores" \
+        $program $workload --device cpu --dtype $type --threads "$threads" --seconds $seconds --json
+    done
+    check "PyTorch in $type" torch_cpu_step "PyTorch in $type" $workload --dtype $type --threads "$cores" --seconds $seconds
+    compare_speeds "$type on $cores cores" "PyTorch in $type"
+  done
+  compare_speeds "f32 on $cores cores" 'f32 on 1 cores'
 }
 
 # Prints why compute-sanitizer cannot run here, if it cannot. Some virtual machines hide what it needs.

@@ -31,7 +31,8 @@ TEST_CASE("20 steps of each feedforward variant in float") {
 }
 
 TEST_CASE("20 steps of DSMFN's other readings") {
-  for (const char* ffn : {"dsmfn", kSoftDsmfn, kThinnedDsmfn, kTop1Dsmfn, kTop2Dsmfn}) {
+  for (const char* ffn :
+       {"dsmfn", kSoftDsmfn, kThinnedDsmfn, kTop1Dsmfn, kTop2Dsmfn, "dsmfn:mask=pruned:ramp_end=1"}) {
     auto config = tiny_gpt(ffn);
     config.layers = 1;
     check_training<float>(config, {.optimizer = "adamw"}, 1e-4);
@@ -50,6 +51,26 @@ TEST_CASE("20 steps of a user's optimiser in each form, and of packed documents"
   config.layers = 1;
   check_training<float>(config, {.optimizer = "elementwise", .document_separator = 3}, 1e-4);
   check_training<float>(config, {.optimizer = "on_tensors"}, 1e-4);
+}
+
+TEST_CASE("a sampled softmax gives the CPU's losses as its graph is recorded again") {
+  const auto losses = []<Device D>(D /*device*/) {
+    nn::GptConfig config = tiny_gpt("swiglu");
+    config.vocab = 300;
+    config.layers = 1;
+    Rng rng{1};
+    std::vector<std::uint16_t> ids(500);
+    for (std::uint16_t& id : ids) id = static_cast<std::uint16_t>(rng.uniform() * 300);
+    const data::Loader loader(
+        data::TokenStream("ids", {nullptr, reinterpret_cast<const char*>(ids.data()), 500, 2}), 12, rng);
+    train::Trainer<float, D> trainer(nn::Gpt<float, D>(config, Rng{1}),
+                                     {.steps = 25, .batch = 6, .optimizer = "adamw", .sampled_classes = 64},
+                                     loader);
+    Values all;
+    for (Index step = 0; step < 25; ++step) all.push_back(trainer.step(step).loss);
+    return all;
+  };
+  CHECK_CLOSE(losses(Cuda{}), losses(Cpu{}), 1e-4);
 }
 
 TEST_CASE("a replayed step reports its own numbers") {

@@ -54,11 +54,14 @@ class ThreadPool {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> release(
         &busy_, [](std::atomic<bool>* busy) { busy->store(false, std::memory_order_release); });
-    start_workers();
+    if (stand_in != nullptr) return stand_in(count, task);
+    const auto team = static_cast<int>(smaller(count, size()));  // Further threads would only get in the way.
+    start_workers(team);
     task_ = &task;
-    for (int thread = 0; thread < size(); ++thread) {
-      range(thread).next.store(count * thread / size(), std::memory_order_relaxed);
-      range(thread).end = count * (thread + 1) / size();
+    team_.store(team, std::memory_order_relaxed);
+    for (int thread = 0; thread < team; ++thread) {
+      range(thread).next.store(count * thread / team, std::memory_order_relaxed);
+      range(thread).end = count * (thread + 1) / team;
     }
     publish(kOpen);
     work(0);
@@ -67,6 +70,8 @@ class ThreadPool {
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
     return true;
   }
+
+  bool (*stand_in)(Index, Task) = nullptr;  ///< Runs the loops in the workers' place, to count their tasks.
 
  private:
   ThreadPool(int threads, const ThreadPool* inherited) : size_(threads), inherited_(inherited) {}
@@ -91,10 +96,10 @@ class ThreadPool {
     }
   }
 
-  void start_workers() {
+  void start_workers(int team) {
     if (std::cmp_not_equal(ranges_.size(), size()))
       ranges_ = std::vector<TaskRange>(static_cast<std::size_t>(size()));
-    for (auto thread = static_cast<int>(workers_.size()) + 1; thread < size(); ++thread) {
+    for (auto thread = static_cast<int>(workers_.size()) + 1; thread < team; ++thread) {
       // Not a lambda, for which g++ 11 adds a false error after any error in a user's program.
       workers_.emplace_back(&ThreadPool::worker_loop, this, thread, state_ / kLoop);
     }
@@ -111,6 +116,7 @@ class ThreadPool {
     const FlushDenormals flush;
     while (!stopping_) {
       std::uint64_t state = wait_for_loop_after(last_loop);
+      if (thread >= team_.load(std::memory_order_relaxed)) state &= ~kOpen;
       while ((state & kOpen) != 0 && !state_.compare_exchange_weak(state, state + 1)) spin_hint();
       last_loop = state / kLoop;
       if ((state & kOpen) == 0) continue;
@@ -133,8 +139,9 @@ class ThreadPool {
 
   void work(int thread) {
     try {
-      for (int offset = 0; offset < size(); ++offset) {
-        TaskRange& tasks = range((thread + offset) % size());
+      const int team = team_.load(std::memory_order_relaxed);
+      for (int offset = 0; offset < team; ++offset) {
+        TaskRange& tasks = range((thread + offset) % team);
         while (tasks.next.load(std::memory_order_relaxed) < tasks.end) {
           const Index index = tasks.next.fetch_add(1, std::memory_order_relaxed);
           if (index < tasks.end) (*task_)(index);
@@ -148,7 +155,7 @@ class ThreadPool {
 
   alignas(64) std::atomic<std::uint64_t> state_{0};
   alignas(64) std::atomic<int> size_;
-  std::atomic<int> sleepers_{0};
+  std::atomic<int> sleepers_{0}, team_{0};
   std::atomic<bool> busy_{false}, stopping_{false};
   const Task* task_ = nullptr;
   std::vector<TaskRange> ranges_;

@@ -31,20 +31,23 @@ nn::Gpt<T, D> without_removed_units(const nn::Gpt<T, D>& model) {
     units = ActiveUnits<D>::of(mask).units;
     config.hidden = units.defined() ? units.numel() : mask.numel();
     all[layer + "mask"] = ones<Wide<T>, D>({mask.size(0), config.hidden / mask.size(0)});
-    for (const auto& [name, axis] : {std::pair{"gate_proj.weight", 0}, {"up_proj.weight", 0}, {"down_proj.weight", 1}}) {
+    for (const auto& [name, axis] :
+         {std::pair{"gate_proj.weight", 0}, {"up_proj.weight", 0}, {"down_proj.weight", 1}}) {
       if (units.defined()) all[layer + name] = index_select(all.at(layer + name), axis, units);
     }
   }
   config.ffn = "dsmfn:mask=none";
   const nn::Variant pruned(model.config().ffn);
   for (const nn::Option& option : pruned.options()) {
-    if (option.name == "branches" || option.name.starts_with("router")) config.ffn += ":" + option.name + "=" + option.value;
+    if (option.name == "branches" || option.name.starts_with("router"))
+      config.ffn += ":" + option.name + "=" + option.value;
   }
   nn::Gpt<T, D> compact(config, nn::Init::blank());
   for (const auto& entry : compact.state()) {
     if (entry.value.index() != 0) continue;
     const Weights target = std::get<0>(entry.value).detach();
-    require(target.shape() == all.at(entry.name).shape(), "save", "every pruned layer must keep as many units; {} does not", entry.name);
+    require(target.shape() == all.at(entry.name).shape(), "save",
+            "every pruned layer must keep as many units; {} does not", entry.name);
     target.copy_(all.at(entry.name));
   }
   compact.set_document_separator(model.document_separator());

@@ -32,10 +32,16 @@ struct DsmfnConfig {
         {"router_gain", "8", "how much the router magnifies the mean and deviation at the start"},
         {"mask_start", "1", "a real mask's first value", true},
         {"l1", "0", "the weight of a penalty on a real mask's mean absolute value", true},
-        {"width", "shared", "what the hidden width counts: all branches (shared), each (full), or a token's units in the end (live)", true},
+        {"width", "shared",
+         "what the hidden width counts: all branches (shared), each (full), or a token's units in the end (live)",
+         true},
         {"active", "0", "how many branches a token computes; 0 for all", true},
         {"balance", "0.01", "the weight of the loss that spreads the tokens over the branches", true},
-        {"preset", "none", "a named set of options: sparse or routed", true, "",
+        {"preset",
+         "none",
+         "a named set of options: sparse or routed",
+         true,
+         "",
          {{"sparse", "mask=pruned:width=live:density=0.75:ramp_start=0.02:ramp_end=0.25"},
           {"routed", "width=live:branches=8:active=2:router=both:score_lr=0.01:router_lr=0.01"}}}};
   }

@@ -61,7 +61,8 @@ class DsmfnMask : public nn::ModuleOf<P, D> {
     return cat({config_.mask == Kind::kSoft ? sigmoid(scores) * 2 : scores, ones_like(kept)}).flatten();
   }
 
-  /// Returns whether the layer's work has changed. Frozen scores do not change, so a resumed run arrives at the same mask.
+  /// Returns whether the layer's work has changed. Frozen scores do not change, so a resumed run arrives at the
+  /// same mask.
   bool follow_schedule(nn::Progress progress) {
     refresh();
     const bool was_frozen = is_frozen();
@@ -73,7 +74,8 @@ class DsmfnMask : public nn::ModuleOf<P, D> {
         l1_.fill_(config_.l1 / static_cast<double>(kept.numel()) * (1 - config_.left_to_thin(fraction)));
         if (freezes && !was_frozen) drop_zeros();
       } else if (config_.removes_units) {
-        if (const Index units = config_.active_units(kept.size(1), fraction); units * config_.branches < computed) keep_top(units);
+        if (const Index units = config_.active_units(kept.size(1), fraction); units * config_.branches < computed)
+          keep_top(units);
       } else if (!freezes || !was_frozen) {
         keep_top(config_.active_units(kept.size(1), fraction));
       }
@@ -105,7 +107,8 @@ class DsmfnMask : public nn::ModuleOf<P, D> {
     if (std::exchange(refreshed_for_, seen) == seen) return;
     if (!concatenates()) kept_columns_.copy_(sum(kept, 0) != 0);  // A column of down serves every branch.
     active = {};
-    if (is_frozen() || config_.removes_units) active = ActiveUnits<D>::of(config_.l1 > 0 ? padded_evenly(kept) : kept);
+    if (is_frozen() || config_.removes_units)
+      active = ActiveUnits<D>::of(config_.l1 > 0 ? padded_evenly(kept) : kept);
   }
 
   /// Masked units need not be computed, unless their scores still learn.

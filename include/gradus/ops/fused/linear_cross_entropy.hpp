@@ -51,11 +51,11 @@ Index rows_in_chunk(Index rows, Index classes) {
 }  // namespace detail
 
 /// cross_entropy(linear(x, weight), targets). Only the first `classes` rows of the weight count, if that is given:
-/// the rest pad a vocabulary.
+/// the rest pad a vocabulary. `offsets`, one for each row, are constants that are added to the logits.
 template <Floating T, detail::WeightOf<T> W, Device D>
 Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D>& weight,
                                         const Tensor<Index, D>& targets, CrossEntropyOptions options = {},
-                                        Index classes = -1) {
+                                        Index classes = -1, const Tensor<Wide<T>, D>& offsets = {}) {
   using namespace detail;
   using A = Wide<T>;
   constexpr const char* kOp = "linear_cross_entropy";
@@ -65,9 +65,13 @@ Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D
           weight.shape());
   const Index rows = targets.numel(), dim = x.size(-1);
   if (classes < 0) classes = weight.size(0);
-  if (options.reduce == Reduce::kNone && will_record(x, weight)) {  // Each row's weight is known only in backward.
-    return cross_entropy(linear(x, weight).slice(-1, 0, classes), targets, options);
-  }
+  require(
+      !offsets.defined() || (offsets.shape() == Shape{classes} && offsets.is_contiguous() &&
+                             !will_record(offsets) && classes == weight.size(0) && classes % kGemmMultiple<D> == 0),
+      kOp, "the offsets must be a constant for each row of a weight that needs no padding");
+  // Without a reduction, each row's weight is known only in backward.
+  if ((options.reduce == Reduce::kNone && will_record(x, weight)) || (offsets.defined() && is_unfused()))
+    return cross_entropy(linear(x, weight, offsets).slice(-1, 0, classes), targets, options);
 
   const auto labels = checked_targets(kOp, x.shape(), classes, targets, options.ignore_index);
   if (is_unfused()) return forward_through<A>(LinearCrossEntropyForm<D>{{labels, options}, classes}, x, weight);
@@ -90,7 +94,17 @@ Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D
     const Unobserved scope;
     const Index count = smaller(chunk, rows - first);
     const auto part = as_matrix(input).from(first, 0);
-    D::gemm(Gemm<T, T>{count, padded, dim, part, as_matrix(table).transposed(), {buffer, stride}});
+    D::gemm(Gemm<T, T>{count,
+                       padded,
+                       dim,
+                       part,
+                       as_matrix(table).transposed(),
+                       {buffer, stride},
+                       1,
+                       1,
+                       1,
+                       nullptr,
+                       data_or_null(offsets)});
     D::template rows<A>(count, classes,
                         CrossEntropy<T>{buffer, labels.data() + first, classes, stride, options.ignore_index,
                                         losses.mutable_data() + first, will_record(x, weight) ? buffer : nullptr,
@@ -111,10 +125,12 @@ Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D
   }();
   return record(
       kOp, std::move(loss), inputs(x, weight),
-      differentiable([options, classes, input = Saved(input), weight = Saved(weight), labels = Saved(labels),
-                      saved_dx = std::move(dx),
+      differentiable([options, classes, has_offsets = offsets.defined(), input = Saved(input),
+                      weight = Saved(weight), labels = Saved(labels), saved_dx = std::move(dx),
                       saved_dweight = dweight.defined() ? cast<W>(std::exchange(dweight, {})) : Tensor<W, D>{}](
                          const auto& dloss, auto x_grad, auto weight_grad) mutable {
+        require(!has_offsets || !creates_graph(), "linear_cross_entropy",
+                "with offsets it has no higher derivative");
         if (creates_graph())
           return backward_through(LinearCrossEntropyForm<D>{{*labels, options}, classes}, dloss,
                                   Operand{x_grad, *input}, Operand{weight_grad, *weight});
