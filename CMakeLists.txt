@@ -31,6 +31,7 @@ endif()
 set(GRADUS_ARCH native CACHE STRING "The -march value for the apps and tests; empty for the compiler's default")
 set(GRADUS_EXTENSIONS "" CACHE FILEPATH "A header with your own feedforward and attention variants")
 set(GRADUS_SANITIZE "" CACHE STRING "A -fsanitize value, such as address,undefined")
+set(GRADUS_PYTHON "" CACHE FILEPATH "A Python with torch, for the parity tests and the example torch_op")
 option(GRADUS_WERROR "Treat warnings as errors" OFF)
 option(GRADUS_TESTS "Configure the tests" ON)
 

@@ -5,7 +5,7 @@ JOBS ?= $(shell sh third_party/jobs.sh)
 SHARDS ?= 1
 export DATA
 
-.PHONY: all help configure train exercise test bench install package gpu-bundle gpu-check check-full clean
+.PHONY: all help configure train course exercise grade docs test bench install package gpu-bundle gpu-check check-full clean
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS)
@@ -16,6 +16,8 @@ help:
 	@echo 'make train           build train_gpt and train; ARGS="--steps 500"'
 	@echo '                     DATA=path, DATA=shakespeare, or DATA=fineweb with SHARDS=1 to 103'
 	@echo 'make exercise N=3    build and check an exercise; SOLUTION=1 checks its solution, and SKIP="4 5" borrows those'
+	@echo 'make grade           check every exercise, or those in N, and write $(BUILD)/grades.json'
+	@echo 'make docs            write the flags into docs/reference, and the API into $(BUILD)/docs with Doxygen'
 	@echo 'make test            build and run the tests'
 	@echo 'make bench           time training beside the release and PyTorch; PYTHONS="path ..." names your own builds of it'
 	@echo 'make install         install the headers and the apps; PREFIX=folder'
@@ -48,20 +50,32 @@ train: apps/train_gpt
 	   $(BUILD)/apps/train_gpt --data "$$DATA" $(ARGS); \
 	 fi
 
-exercises := 1 2 3 4 5 6 7 8 9 10 11 12
-exercise_program = $(if $(filter 1,$(SOLUTION)),solution,exercise)_$(N)
+exercises := 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16
+checked = $(if $(filter 1,$(SOLUTION)),solution,exercise)
 comma := ,
 skipped = $(sort $(subst $(comma), ,$(SKIP)))
 
-exercise: configure
-	$(if $(and $(filter 1,$(words $(N))),$(filter $(exercises),$(N))),,$(error N must be an exercise from 1 to 12; got '$(N)'))
+course: configure
 	$(if $(filter-out 0 1,$(SOLUTION)),$(error SOLUTION must be 0 or 1; got '$(SOLUTION)'))
-	$(if $(filter-out all $(exercises),$(skipped)),$(error SKIP must be exercises from 1 to 12, or all; got '$(SKIP)'))
-	$(if $(filter $(N),$(skipped)),$(error SKIP is for the exercises that $(N) uses; SOLUTION=1 runs its own solution))
+	$(if $(filter-out all $(exercises),$(skipped)),$(error SKIP must be exercises from 1 to 16, or all; got '$(SKIP)'))
 	@skip=$$(echo $(skipped) | tr ' ' ';'); \
 	 grep -qxF "GRADUS_SKIP:STRING=$$skip" $(BUILD)/CMakeCache.txt || cmake -S . -B $(BUILD) -DGRADUS_SKIP="$$skip" >/dev/null
-	@cmake --build $(BUILD) -j $(JOBS) --target $(exercise_program)
-	@$(BUILD)/apps/exercises/$(exercise_program) $${DATA:+"$$DATA"}
+
+exercise: course
+	$(if $(and $(filter 1,$(words $(N))),$(filter $(exercises),$(N))),,$(error N must be an exercise from 1 to 16; got '$(N)'))
+	$(if $(filter $(N),$(skipped)),$(error SKIP is for the exercises that $(N) uses; SOLUTION=1 runs its own solution))
+	@cmake --build $(BUILD) -j $(JOBS) --target $(checked)_$(N)
+	@$(BUILD)/apps/exercises/$(checked)_$(N) $${DATA:+"$$DATA"}
+
+# Each exercise gets the solutions of those that it uses, so that one fault costs one exercise.
+grade: SKIP ?= all
+grade: course
+	$(if $(filter-out $(exercises),$(N)),$(error N must be exercises from 1 to 16; got '$(N)'))
+	@cmake -DBUILD=$(BUILD) -DJOBS=$(JOBS) -DPROGRAM=$(checked) -DNUMBERS="$(or $(N),$(exercises))" -P apps/exercises/course/grade.cmake
+
+docs: all
+	@python3 .ci/reference.py $(BUILD)/apps --write
+	@GRADUS_DOCS="$(BUILD)/docs" doxygen docs/reference/Doxyfile && echo 'Open $(BUILD)/docs/html/index.html'
 
 test: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target tests

@@ -2,7 +2,7 @@
 # Installs the tools that the checks need, into the system and into .cache.
 
 sh third_party/install.sh git python3 debootstrap openssl shellcheck clang-16 libclang-rt-16-dev clang-format-16 clang-tidy-16 libdnnl-dev \
-  libopenblas-dev libopenmpi-dev openmpi-bin chromium fonts-dejavu-core "${packages:-}"
+  libdlpack-dev libopenblas-dev libopenmpi-dev openmpi-bin chromium fonts-dejavu-core "${packages:-}"
 
 oracles=$PWD/.cache/oracles
 python=$oracles/bin/python

@@ -53,8 +53,8 @@ gradus_parts(gradcheck findings.cpp model.cpp ops.cpp request.cpp reference.cpp)
 target_link_libraries(gradcheck_parts PUBLIC op_table gradus_double_derivatives)
 gradus_model_app(gradcheck gradus_extensions_in_double gradcheck_parts $<TARGET_NAME_IF_EXISTS:gradus_cuda_models_derivatives>)
 
-gradus_parts(compare_ffn charts.cpp equal_time.cpp fingerprint.cpp folder.cpp report.cpp request.cpp study.cpp sweep.cpp table.cpp
-             trial.cpp variant.cpp)
+gradus_parts(compare_ffn equal_time.cpp fingerprint.cpp folder.cpp request.cpp study.cpp trial.cpp variant.cpp
+             report/charts.cpp report/report.cpp report/sweep.cpp report/table.cpp)
 target_link_libraries(compare_ffn_parts PUBLIC gradus_pages)
 gradus_model_app(compare_ffn gradus_extensions compare_ffn_parts)
 

@@ -7,6 +7,9 @@ set(GRADUS_TESTS_LEFT_OUT "" CACHE STRING "A regular expression for the files of
 if(GRADUS_TESTS_LEFT_OUT)
   list(FILTER test_files EXCLUDE REGEX "${GRADUS_TESTS_LEFT_OUT}")
 endif()
+if(NOT DLPACK_INCLUDE_DIR)
+  list(REMOVE_ITEM test_files io/dlpack_test.cpp)
+endif()
 add_executable(gradus_tests EXCLUDE_FROM_ALL support/main.cpp ${test_files})
 add_dependencies(tests gradus_tests)
 target_include_directories(gradus_tests PRIVATE .)
@@ -16,9 +19,7 @@ if(GRADUS_SANITIZE AND GRADUS_TESTS_LEFT_OUT)  # The other types run the same co
     target_compile_options(${library} PRIVATE -fno-sanitize=all)
   endforeach()
 endif()
-if(TARGET gradus_files)
-  target_link_libraries(gradus_tests PRIVATE gradus_files)
-endif()
+target_link_libraries(gradus_tests PRIVATE gradus_files gradus_dlpack)
 
 # Compiling takes far longer than running, so tests are not optimised. The layers and their ops are `extern` to them,
 # so they run the same kernels as the apps.
@@ -104,7 +105,6 @@ if(GRADUS_TEST_EXERCISES)
   add_subdirectory(exercises)
 endif()
 
-set(GRADUS_PYTHON "" CACHE FILEPATH "A Python with torch and safetensors, for the parity tests")
 if(GRADUS_PYTHON)
   add_subdirectory(peer)
   add_subdirectory(random_programs)

@@ -1,5 +1,5 @@
 # The libraries that the programs share. Each depends only on those above it.
-foreach(library cli11 json mpi toml pcre2 utf8proc compression csv minja downloads arrow)
+foreach(library cli11 json mpi toml pcre2 utf8proc compression csv minja downloads arrow dlpack)
   include(${PROJECT_SOURCE_DIR}/third_party/${library}.cmake)
 endforeach()
 find_package(Iconv REQUIRED)
@@ -65,7 +65,7 @@ endfunction()
 
 file(ARCHIVE_EXTRACT INPUT ${apps}/common/sources/default_corpus.tar.xz DESTINATION ${CMAKE_CURRENT_BINARY_DIR})
 gradus_embed(default_corpus ${CMAKE_CURRENT_BINARY_DIR}/default_corpus.txt)
-foreach(file common/pages/page.html common/pages/page.css common/pages/page.js compare_ffn/report.html
+foreach(file common/pages/page.html common/pages/page.css common/pages/page.js compare_ffn/report/report.html
              inspect/inspect.html inspect/inspect.css inspect/inspect.js inspect/widgets.js inspect/attention.js
              inspect/causes.js)
   cmake_path(GET file FILENAME name)

@@ -4,7 +4,7 @@
 #include "common/cli/dispatch.hpp"
 #include "common/settings/flops.hpp"
 #include "common/settings/step_time.hpp"
-#include "compare_ffn/report.hpp"
+#include "compare_ffn/report/report.hpp"
 
 namespace {
 

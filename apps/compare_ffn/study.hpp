@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "compare_ffn/statistics.hpp"
+#include "compare_ffn/report/statistics.hpp"
 #include "compare_ffn/trial.hpp"
 
 namespace gradus::apps {

@@ -1,6 +1,7 @@
 #include "compare_ffn/variant.hpp"
 
 #include "common/cli/toml.hpp"
+#include "common/settings/flops.hpp"
 #include "compare_ffn/width.hpp"
 #include "gradus/data/utf8.hpp"
 #include "gradus/io/checksum.hpp"
@@ -211,7 +212,7 @@ void Variant::resolve(const Engine& own_engine, const Variant& baseline_variant,
   recipe.warmup = warmup;
   plan_passes(engine.memory_need(config, recipe), engine.memory_limit / jobs);
   plan = {config, recipe, static_cast<std::uint64_t>(common.seed), plan.reseed, corpus, this};
-  flops_per_token = engine.flops_per_token(config);
+  flops_per_token = engine.flops_per_token(config) - flops_saved_by_sampling(config, recipe);
   fingerprint = fingerprint_of(config);
 }
 

@@ -14,3 +14,17 @@ if(TARGET MPI::MPI_CXX AND MPI_CXX_FOUND)
   gradus_use_precompiled_header(resumable_training)
   add_dependencies(gradus_apps resumable_training)
 endif()
+
+# A module for Python, if that has nanobind.
+if(GRADUS_PYTHON AND DLPACK_INCLUDE_DIR AND NOT GRADUS_SANITIZE)
+  execute_process(COMMAND ${GRADUS_PYTHON} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                  OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  set(Python_EXECUTABLE ${GRADUS_PYTHON})
+  find_package(Python QUIET COMPONENTS Interpreter Development.Module)
+  if(nanobind_ROOT AND Python_FOUND)
+    find_package(nanobind CONFIG REQUIRED)
+    nanobind_add_module(gradus_op NB_SUPPRESS_WARNINGS torch_op.cpp)
+    target_link_libraries(gradus_op PRIVATE gradus gradus_dlpack)
+    add_dependencies(examples gradus_op)
+  endif()
+endif()

@@ -54,7 +54,8 @@ void train_gpt(apps::Job& job) {
   apps::JobStore store(job, save_model, [&] { model.on_load(); });
   apps::Reporter reporter(
       job, apps::count_parameters(model),
-      {apps::flops_per_token(model), apps::peak_flops<T, D>(), [&] { return trainer.is_recorded(); }},
+      {apps::flops_per_token(model) - apps::flops_saved_by_sampling(model.config(), trainer.recipe()),
+       apps::peak_flops<T, D>(), [&] { return trainer.is_recorded(); }},
       D::synchronize);
   const apps::BestModel<T, D> best(job, model);
   train::SessionOptions options = reporter.with_callbacks({.validate = validate,

@@ -30,7 +30,7 @@ TEST_CASE("a run with a dial repeats from its config.toml, resumes to the same b
   CHECK(Json::parse(contents(work / "whole/model/config.json"))["ffn_options"]["mask"] == "none");
 }
 
-TEST_CASE("a softmax is sampled by default only for a new model with many ids") {
+TEST_CASE("a softmax is sampled by default only for a small new model with many ids") {
   const Workspace work;
   const auto classes = [&](const std::string& flags) {
     work.train("--steps 1 --overwrite " + flags).json();
@@ -40,6 +40,15 @@ TEST_CASE("a softmax is sampled by default only for a new model with many ids") 
   CHECK(classes("--out a") == 0);
   CHECK(classes("--vocab 16384 --out b") > 0);
   CHECK(classes("--init b --out c") == 0);
+  CHECK(classes("--vocab 16384 --layers 11 --dim 32 --out d") == 0);
+
+  const auto flops_per_token = [&](const std::string& flags) {
+    const Json result = work.train("--steps 1 --dim 32 --vocab 1000 --out e --overwrite " + flags).json();
+    return result["flops"].get<double>() / result["tokens"].get<double>();
+  };
+  const double mean_sample = 0.6 * 64 + 0.25 * 128 + 0.11 * 256 + 0.04 * 1000;
+  CHECK(flops_per_token("") - flops_per_token("--sampled-classes 64") ==
+        doctest::Approx(6 * 32 * (1000 - mean_sample)));
   for (const auto& [flags, cause] :
        std::map<std::string, std::string>{{"--sampled-classes 100", "multiple of 64"},
                                           {"--minutes 1 --steps 3", "leave out --steps"},

@@ -156,8 +156,8 @@ TEST_CASE("gradcheck --ops fails on a user's faulty op") {
   CHECK(outcome.output.find("wrong sign") != std::string::npos);
 }
 
-TEST_CASE("docs/extending.md shows that header") {
-  const std::string page = contents(GRADUS_CHECKOUT "/docs/extending.md");
+TEST_CASE("docs/tutorial.md shows that header") {
+  const std::string page = contents(GRADUS_CHECKOUT "/docs/tutorial.md");
   const std::size_t start = page.find("```cpp\n") + 7;
   CHECK(page.substr(start, page.find("```", start) - start) ==
         contents(GRADUS_CHECKOUT "/tests/extension/mine.hpp"));

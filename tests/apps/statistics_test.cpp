@@ -1,6 +1,6 @@
-#include "compare_ffn/statistics.hpp"
+#include "compare_ffn/report/statistics.hpp"
 
-#include "compare_ffn/scaling_law.hpp"
+#include "compare_ffn/report/scaling_law.hpp"
 
 #include "support/testing.hpp"
 

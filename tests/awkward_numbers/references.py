@@ -325,6 +325,8 @@ add(
         "conv2d, stride, dilation and groups": lambda x: F.conv2d(*x, None, (2, 3), 2, (1, 2), 2),
         "avg_pool1d": lambda x: F.avg_pool1d(x[0], 3, 2, 1, count_include_pad=False),
         "avg_pool2d": lambda x: F.avg_pool2d(x[0], (2, 3), padding=1, ceil_mode=True),
+        "interpolate": lambda x: F.interpolate(x[0], (4, 8)),
+        "interpolate, bilinear": lambda x: F.interpolate(x[0], (4, 8), mode="bilinear"),
         "token_shift": lambda x: token_shift(x[0], x.flags("w"), x.flags("a b")),
         "rope, own positions": lambda x: rope(x[0], x[0].size(-2), x.indices("a b", x[0].size(1) + 2)),
         "mse_loss": lambda x: F.mse_loss(*x),

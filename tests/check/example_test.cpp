@@ -1,7 +1,7 @@
 #include "extension/mine.hpp"
 #include "support/models.hpp"
 
-// The example of docs/extending.md does what the page says.
+// The example of docs/tutorial.md does what the page says.
 namespace gradus::testing {
 namespace {
 

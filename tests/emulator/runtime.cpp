@@ -221,6 +221,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return wait_until(machine().enqueued); }
+cudaError_t cudaDeviceSynchronize() { return wait_until(machine().enqueued); }
 
 cudaError_t cudaMemcpyAsync(void* target, const void* source, std::size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {

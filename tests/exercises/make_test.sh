@@ -17,7 +17,16 @@ expect passes 'Exercise 6 passes' N=6 SOLUTION=1
 expect fails 'uses your exercise 5, which does not pass yet' N=6 SKIP=4
 expect fails 'split_heads is not written yet' N=6 SKIP='4, 5'
 expect fails 'uses your exercise 4' N=6
-expect fails 'from 1 to 12' N=13
-expect fails 'from 1 to 12, or all' N=6 SKIP=five
+expect fails 'from 1 to 16' N=17
+expect fails 'from 1 to 16, or all' N=6 SKIP=five
+expect fails 'no such folder' N=14 SOLUTION=1 DATA='no such folder'
 expect fails 'takes no DATA' N=1 DATA=README.md
 expect fails 'no such file.txt' N=12 SOLUTION=1 DATA='no such file.txt'
+
+# expect_grades PYTHON-CONDITION VARIABLE...
+expect_grades() {
+  make grade BUILD="$build" "${@:2}" >/dev/null 2>&1 &&
+    python3 -c "import json, sys; grades = json.load(sys.stdin); assert $1, grades" <"$build/grades.json" || exit
+}
+expect_grades 'grades["passed"] == grades["total"] == 2' N='2 14' SOLUTION=1
+expect_grades 'grades["passed"] == 0 and "split_heads is not written" in grades["exercises"][0]["hint"]' N=6

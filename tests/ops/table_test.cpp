@@ -91,6 +91,10 @@ TEST_CASE("any axis may have size 0, 1, 7 or 65") {
                                                    "conv2d, stride, dilation and groups/d",
                                                    "max_pool2d/b",
                                                    "avg_pool2d/b",
+                                                   "interpolate/b",
+                                                   "interpolate/w",
+                                                   "interpolate, bilinear/b",
+                                                   "interpolate, bilinear/w",
                                                    "attention/b",
                                                    "attention, grouped/b"};
   const auto exact = detail::op_table<double, Cpu>();

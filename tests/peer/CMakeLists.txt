@@ -10,6 +10,11 @@ add_dependencies(tests examples)
 add_test(NAME peer/examples COMMAND ${GRADUS_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/examples_test.py $<TARGET_FILE_DIR:maml>)
 set_tests_properties(peer/examples PROPERTIES LABELS peer)
 
+if(TARGET gradus_op)
+  add_test(NAME peer/torch_op COMMAND ${GRADUS_PYTHON} -B ${PROJECT_SOURCE_DIR}/apps/examples/torch_op.py)
+  set_tests_properties(peer/torch_op PROPERTIES LABELS peer ENVIRONMENT PYTHONPATH=$<TARGET_FILE_DIR:gradus_op>)
+endif()
+
 add_executable(npy_run EXCLUDE_FROM_ALL npy_run.cpp)
 gradus_build_quickly(npy_run)
 target_link_libraries(npy_run PRIVATE gradus_double)

@@ -55,12 +55,12 @@ TEMPLATES = {
 {%- if add_generation_prompt %}
     {{- '<|head|>assistant\n\n' }}
 {%- endif %}""",
-    # Markers that are plain text, `selectattr`, `raise_exception`, and a system turn that moves to the last question
+    # Markers that are plain text, `selectattr`, `raise_exception`, and a system turn that moves to the end
     "as_mistral": r"""{%- set turns = messages | rejectattr('role', 'equalto', 'system') | list %}
 {%- set questions = messages | selectattr('role', 'equalto', 'user') | list %}
 {{- bos_token }}
 {%- for m in turns %}
-    {%- if (m['role'] == 'user') != (loop.index0 % 2 == 0) %}{{ raise_exception('Roles must alternate') }}{% endif %}
+    {%- if (m['role'] == 'user') != (loop.index0 % 2 == 0) %}{{ raise_exception('Roles alternate') }}{% endif %}
     {%- if m['role'] == 'user' %}
         {%- if messages[0].role == 'system' and loop.index0 // 2 == questions | length - 1 %}
             {{- '[INST] ' ~ messages[0].content ~ '\n\n' ~ m.content ~ '[/INST]' }}
@@ -200,7 +200,7 @@ class Chat(Case):
         pairs = {"one": "un", "two": "deux", "three": "trois"}
         chats = [[turn("user", q), turn("assistant", a)] for q, a in pairs.items()]
         data = self.lines("train.jsonl", [{"messages": chat} for chat in chats] * 4)
-        held_out = self.lines("other.jsonl", [{"messages": chat} for chat in chats + [[chats[0][0], chats[1][1]]]])
+        held_out = self.lines("other.jsonl", [{"messages": chat} for chat in [*chats, [chats[0][0], chats[1][1]]]])
         for name, start in [("with", TEMPLATES["as_qwen"]), ("without", None), ("new", None)]:
             out = self.folder / name
             model = (
@@ -286,7 +286,7 @@ class Chat(Case):
     def test_bad_templates_and_conversations_are_refused(self) -> None:
         folder, _ = self.chat_model(TEMPLATES["as_mistral"])
         for messages, cause in [
-            ([turn("user", "a"), turn("user", "b"), turn("assistant", "c")], "Roles must alternate"),
+            ([turn("user", "a"), turn("user", "b"), turn("assistant", "c")], "Roles alternate"),
             ([turn("user", "a")], "no turn of the assistant"),
             ([{"role": "user"}], "content"),
             ("hello", "must be a list"),
@@ -298,7 +298,7 @@ class Chat(Case):
         self.assert_fails(run("generate", folder), 2, "is a chat model")
         for template, cause in [
             (
-                "{% set a = range(9999) %}{% for i in a %}{% for j in a %}{% for k in a %}{% endfor %}{% endfor %}{% endfor %}",
+                "{% set a = range(9999) %}" + "{% for i in a %}" * 3 + "{% endfor %}" * 3,
                 "past a limit",
             ),
             (

@@ -233,6 +233,13 @@ def a_pooling(axes, flags):
     return ranked(axes + 1, axes + 2, choose)
 
 
+def some_groups(g, shape):
+    return [shape[1:2], shape[1:2]], [g.choice([n for n in range(1, shape[1] + 1) if shape[1] % n == 0])]
+
+
+a_resizing = ranked(3, 3, lambda g, _: ([], [g.randint(1, 6), g.randint(1, 6), g.randrange(2)]))
+
+
 class Op(NamedTuple):
     choose: Callable
     run: Callable  # Of the operands, then the numbers
@@ -338,6 +345,19 @@ OPS = {
     "max_pool1d": Op(a_pooling(1, 1), lambda x, *n: F.max_pool1d(without_ties(x), *n[:3], 1, bool(n[3]))),
     "max_pool2d": Op(a_pooling(2, 1), lambda x, *n: F.max_pool2d(without_ties(x), *in_pairs(n[:6]), 1, bool(n[6]))),
     "avg_pool2d": Op(a_pooling(2, 2), lambda x, *n: F.avg_pool2d(x, *in_pairs(n[:6]), *map(bool, n[6:]))),
+    "nearest": Op(a_resizing, lambda x, *n: F.interpolate(x[None], n[:2])),
+    "bilinear": Op(
+        a_resizing, lambda x, *n: F.interpolate(x[None], n[:2], mode="bilinear", align_corners=bool(n[2]))
+    ),
+    "group_norm": Op(
+        ranked(2, 4, some_groups), lambda x, w, b, groups: torch.group_norm(x.contiguous(), groups, w, b, 0.1)
+    ),
+    "smoothed_cross_entropy": Op(
+        ranked(2, 2, lambda g, s: ([], [g.randrange(-1, s[1]) for _ in range(s[0])])),
+        lambda x, *targets: F.cross_entropy(
+            x, torch.tensor(targets), ignore_index=-1, reduction="sum", label_smoothing=0.25
+        ),
+    ),
     "clamp_min": Op(alone, lambda x: off_zero(x).clamp(min=0)),
     "remainder": Op(broadcast, remainder),
     "soft_cross_entropy": Op(ranked(2, 2, lambda g, s: ([s], [])), F.cross_entropy),

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "gradus/nn/gpt.hpp"
+#include "gradus/train/recipe.hpp"
 
 namespace gradus::apps {
 
@@ -40,6 +41,17 @@ double flops_per_token(const nn::Gpt<T, D>& model) {
     flops += 12 * static_cast<double>(config.heads * config.head_dim()) * reach * (1 - reach / context / 2);
   }
   return flops;
+}
+
+/// What a sampled softmax takes off that, as a mean over the run.
+inline double flops_saved_by_sampling(const nn::GptConfig& config, train::Recipe recipe) {
+  recipe.steps = 100;
+  Index skipped = 0;
+  for (Index step = 0; step < recipe.steps; ++step) {
+    if (const Index sample = recipe.sample_size(step); sample > 0)
+      skipped += std::max<Index>(config.vocab - sample, 0);
+  }
+  return 6 * static_cast<double>(config.dim * skipped) / 100;
 }
 
 }  // namespace gradus::apps

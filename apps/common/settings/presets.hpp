@@ -28,7 +28,6 @@ inline std::map<std::string, std::string> presets() {
         eval-every = 250
         eval-tokens = 1048576
         val-tokens = 10485760
-        sampled-classes = 0
       )";
   return {
       {"gpt2-124m", at_124m + "arch = 'gpt2'\nffn = 'gelu'"},

@@ -58,7 +58,9 @@ void Setup::fit_steps_to_data(double epochs, Index fewest_steps) {
 }
 
 void Setup::resolve_recipe(bool is_new_model) {
-  const bool gains = is_new_model && !training_examples && vocab >= 16384;
+  // Where the output layer has 4 times the blocks' 12·layers·dim² weights. Elsewhere no gain has been measured.
+  const bool gains =
+      is_new_model && !training_examples && vocab >= std::max<Index>(48 * model().layers * model().dim, 16384);
   recipe.sampled_classes = *(sampled_classes = sampled_classes.value_or(gains ? 2048 : 0));
   require(recipe.sampled_classes % 64 == 0 && recipe.sampled_classes < vocab, "flags",
           "--sampled-classes must be a multiple of 64, below the {} ids; got {}", vocab, recipe.sampled_classes);

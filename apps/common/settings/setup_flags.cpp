@@ -62,7 +62,8 @@ void Setup::apply_size() {
     values["step-tokens"] = {
         std::to_string(detail::round_up(rules.sequences(model().context), processes_) * model().context)};
   }
-  if (recipe.optimizer == "muon") values.insert({{"lr", text(rules.lr())}, {"adam-lr", text(rules.adam_lr())}});
+  if (recipe.optimizer == "muon")
+    values.insert({{"lr", text(SizeRules::lr())}, {"adam-lr", text(rules.adam_lr())}});
   flags_.apply(values, "the preset of --size");
   if (!flags_.given("steps")) recipe.steps = std::max<Index>(std::llround(rules.tokens() / tokens_in_step()), 1);
 }
@@ -119,7 +120,7 @@ void Setup::declare_training_flags() {
            "The rate of bigrams and value embeddings, over the embedding's")
       .omit_default();
   flags_.add("sampled-classes", &sampled_classes,
-             "The classes that a step scores at first; 0 for all [2048 for a new model with 16,384 ids or more]");
+             "The classes that a step scores at first; 0 for all [2048 for a small new model with many ids]");
   flags_.add("weight-decay", &recipe.weight_decay, "Of matrices and embeddings [0.1; sgd 0]");
   flags_.add("clip", &recipe.clip, "The largest gradient norm; 0 for no limit");
   flags_.add("warmup", &recipe.warmup, "Steps over which the rate rises [a fiftieth of the run]");

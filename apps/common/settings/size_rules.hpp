@@ -47,8 +47,8 @@ struct SizeRules {
     return std::llround(
         std::exp2(std::max(std::round(std::log2(power(1024, 0.5) / static_cast<double>(context))), 0.0)));
   }
-  double lr() const { return power(0.02, 0); }
-  double adam_lr() const { return power(0.01, 0); }
+  static double lr() { return 0.01; }
+  double adam_lr() const { return power(0.0135, -0.25); }
 
   Index layers, dim;
   double parameters;

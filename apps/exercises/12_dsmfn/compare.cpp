@@ -2,8 +2,8 @@
 
 #include "exercises/12_dsmfn/weights.hpp"
 #include "exercises/course/exercises.hpp"
+#include "exercises/course/short_run.hpp"
 #include "exercises/course/step.hpp"
-#include "exercises/course/windows.hpp"
 
 namespace gradus::course {
 
@@ -27,23 +27,9 @@ class StudentLayer : public nn::Ffn<float> {
 
 /// The seed sets the initial weights and the batches.
 double validation_loss(const char* ffn, const SplitText& text, std::uint64_t seed) {
-  constexpr Index kTime = 32;
-  const nn::Gpt<float> model({.vocab = 256, .context = kTime, .layers = 2, .dim = 32, .hidden = 96, .ffn = ffn},
+  const nn::Gpt<float> model({.vocab = 256, .context = 32, .layers = 2, .dim = 32, .hidden = 96, .ffn = ffn},
                              Rng{seed});
-  const auto loss_on = [&](const Ids& rows) {
-    return model.loss(rows.slice(1, 0, kTime), rows.slice(1, 1, kTime + 1));
-  };
-  const train::Recipe recipe{.steps = 300};
-  auto optimizer = train::make_optimizer(model.parameters(), recipe);
-  Rng batches{seed}, same_for_all{0};
-  for (Index done = 0; done < recipe.steps; ++done) {
-    loss_on(random_windows(text.train, 16, kTime, batches)).backward();
-    optimizer.set_lr_factor(recipe.schedule()(done));
-    optimizer.step();
-    optimizer.zero_grad();
-  }
-  const nn::Inference inference(model);
-  return loss_on(random_windows(text.validation, 256, kTime, same_for_all)).item();
+  return loss_after_training(model, text, 300, 16, Rng{seed});
 }
 
 }  // namespace
@@ -52,9 +38,7 @@ void compare_with_swiglu(const std::string& text) {
   constexpr int kSeeds = 5;
   constexpr double kT = 2.776;  // 95% of Student's t with 4 degrees of freedom lies within this.
   nn::register_variant<StudentLayer>("yours");
-  std::vector<Index> bytes;
-  for (const unsigned char byte : text) bytes.push_back(byte);
-  const SplitText split(bytes);
+  const SplitText split(bytes_of(text));
 
   fmt::print("\nThe loss on unseen text:\n{:>6}{:>10}{:>10}{:>12}\n", "Seed", "Yours", "SwiGLU", "Difference");
   std::vector<double> yours, swiglu;

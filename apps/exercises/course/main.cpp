@@ -2,4 +2,6 @@
 
 #include "exercises/course/run.hpp"
 
-int main(int argc, char** argv) { return gradus::course::run({GRADUS_EXERCISES}, argc > 1 ? argv[1] : nullptr); }
+int main(int argc, char** argv) {
+  return gradus::course::run({GRADUS_EXERCISES}, GRADUS_OBJECT_FILE, argc > 1 ? argv[1] : nullptr);
+}

@@ -14,6 +14,8 @@ using Ids = Tensor<Index>;
 #define GRADUS_COURSE_INSTANCES(linkage)                                                          \
   linkage template course::Floats sin(const course::Floats&);                                     \
   linkage template course::Floats cos(const course::Floats&);                                     \
+  linkage template course::Floats gelu_tanh(const course::Floats&);                               \
+  linkage template course::Floats softplus(const course::Floats&);                                \
   linkage template course::Floats rsqrt(const course::Floats&);                                   \
   linkage template course::Floats norm(const course::Floats&, const Axes&, bool);                 \
   linkage template course::Floats var(const course::Floats&, const Axes&, VarianceOptions);       \

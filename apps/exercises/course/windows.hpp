@@ -6,6 +6,12 @@
 
 namespace gradus::course {
 
+inline std::vector<Index> bytes_of(const std::string& text) {
+  std::vector<Index> bytes;
+  for (const unsigned char byte : text) bytes.push_back(byte);
+  return bytes;
+}
+
 /// The last tenth is for validation.
 struct SplitText {
   explicit SplitText(const std::vector<Index>& tokens)

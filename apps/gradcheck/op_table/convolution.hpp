@@ -1,9 +1,10 @@
 #pragma once
 
-// The op table's cases for convolution and pooling.
+// The op table's cases for convolution, pooling and resizing.
 
 #include "gradus/check/op_table/case.hpp"
 #include "gradus/ops/conv.hpp"
+#include "gradus/ops/more/interpolate.hpp"
 
 namespace gradus::detail {
 
@@ -23,6 +24,8 @@ std::vector<OpCase<T, D>> convolution_cases() {
       {"avg_pool1d", "a w", kAny,
        GRADUS_OP(avg_pool1d(x[0], 3, {.stride = 2, .padding = 1, .count_include_pad = false}))},
       {"avg_pool2d", "a b w", kAny, GRADUS_OP(avg_pool2d(x[0], {2, 3}, {.padding = 1, .ceil_mode = true}))},
+      {"interpolate", "a 2 b w", kAny, GRADUS_OP(interpolate(x[0], {4, 8}))},
+      {"interpolate, bilinear", "a 2 b w", kAny, GRADUS_OP(interpolate(x[0], {4, 8}, {Interpolation::kBilinear}))},
   };
 }
 

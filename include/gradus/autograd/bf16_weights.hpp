@@ -19,7 +19,7 @@ Tensor<T, D> read_as(const Tensor<W, D>& weight) {
     return weight;
   } else {
     const auto& storage = Internals::storage(weight);
-    if (storage->is_borrowed()) return copy_as<T>(weight);  // External writes do not bump the version.
+    if (storage->is_shared()) return copy_as<T>(weight);  // External writes do not bump the version.
     if constexpr (!D::kIsHost) TouchedStorage::note_bf16_read(storage);
     weight.data();  // Logs the read, even if the cached copy is used.
     const std::lock_guard lock(cache_mutex());

@@ -31,11 +31,13 @@ class Storage {
 
   void* data() const { return data_; }
   Index bytes() const { return bytes_; }
-  bool is_borrowed() const { return allocator_ == nullptr; }
+  /// Whether code outside Gradus may write to it.
+  bool is_shared() const { return allocator_ == nullptr || is_lent; }
 
   /// Counts writes, so that a saved tensor or a cached copy can tell that it is out of date.
   Index version = 0;
   bool is_read_only = false;
+  bool is_lent = false;
 
   /// The bf16 copy of a float parameter, and the version that it was made from.
   std::shared_ptr<Storage> bf16_copy;

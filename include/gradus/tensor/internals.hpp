@@ -73,7 +73,7 @@ struct Internals {
   /// Whether anything else may refer to x's memory.
   template <Element T, Device D>
   static bool has_aliases(const Tensor<T, D>& x) {
-    return !is_only_handle(x) || storage(x).use_count() > 1 || storage(x)->is_borrowed();
+    return !is_only_handle(x) || storage(x).use_count() > 1 || storage(x)->is_shared();
   }
 
   /// Whether x may be overwritten without anyone else seeing it.

@@ -1,4 +1,9 @@
+#include "gradus/ops/more/multinomial.hpp"
 #include "support/op_checks.hpp"
+
+#if __has_include(<dlpack/dlpack.h>)
+#include "gradus/io/dlpack.hpp"
+#endif
 
 namespace gradus::detail {
 extern template std::vector<OpCase<float, Cuda>> op_table();
@@ -247,6 +252,24 @@ TEST_CASE("a tensor larger than both pinned buffers goes there and back") {
   const auto there = to_device<Cuda>(arange(5'000'000));
   CHECK(all(to_device<Cpu>(there) == arange(5'000'000)).item());
 }
+
+TEST_CASE("multinomial draws what the CPU does") {
+  const auto weights = tensor({2, 4}, {1, 0, 2, 5, 3, 3, 0, 1});
+  for (const bool replacement : {false, true}) {
+    Rng here{4}, there{4};
+    CHECK_SAME(multinomial(to_device<Cuda>(weights), 3, there, replacement),
+               multinomial(weights, 3, here, replacement));
+  }
+}
+
+#ifdef DLPACK_DLPACK_H_
+TEST_CASE("a tensor crosses DLPack on its own device") {
+  const auto x = ones<float, Cuda>({2, 2});
+  from_dlpack<float, Cuda>(to_dlpack(x.select(1, 1))).fill_(5);
+  CHECK_VALUES(x, 1, 5, 1, 5);
+  CHECK_FAILS(from_dlpack<float>(to_dlpack(x)), "must be on cpu");
+}
+#endif
 
 TEST_CASE("TF32 is off unless it is asked for") {
   const auto x = full<float, Cuda>({64, 64}, 1 + 0x1p-16), identity = eye<float, Cuda>(64);

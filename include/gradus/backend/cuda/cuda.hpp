@@ -67,6 +67,14 @@ struct Cuda {
   static void download(void* target, const void* source, Index bytes) { stream().download(target, source, bytes); }
   static void synchronize() { stream().synchronize(); }
 
+  /// For memory that another library uses too. A fault is left for the next `synchronize`.
+  static void wait_for_all_streams() noexcept { static_cast<void>(cudaDeviceSynchronize()); }
+  static int ordinal() {
+    int device = 0;
+    cuda::detail::check(cudaGetDevice(&device), "cudaGetDevice");
+    return device;
+  }
+
   template <Scalar A, class Function, Element Out, class... In>
   static void map(const Shape& shape, const Function& function, const detail::Strided<Out>& out,
                   const detail::Strided<In>&... in) {

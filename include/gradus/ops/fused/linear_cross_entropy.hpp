@@ -70,8 +70,10 @@ Tensor<Wide<T>, D> linear_cross_entropy(const Tensor<T, D>& x, const Tensor<W, D
                              !will_record(offsets) && classes == weight.size(0) && classes % kGemmMultiple<D> == 0),
       kOp, "the offsets must be a constant for each row of a weight that needs no padding");
   // Without a reduction, each row's weight is known only in backward.
-  if ((options.reduce == Reduce::kNone && will_record(x, weight)) || (offsets.defined() && is_unfused()))
-    return cross_entropy(linear(x, weight, offsets).slice(-1, 0, classes), targets, options);
+  if ((options.reduce == Reduce::kNone && will_record(x, weight)) || (offsets.defined() && is_unfused())) {
+    const auto bias = offsets.defined() ? cast<W>(offsets) : Tensor<W, D>{};
+    return cross_entropy(linear(x, weight, bias).slice(-1, 0, classes), targets, options);
+  }
 
   const auto labels = checked_targets(kOp, x.shape(), classes, targets, options.ignore_index);
   if (is_unfused()) return forward_through<A>(LinearCrossEntropyForm<D>{{labels, options}, classes}, x, weight);

@@ -1,7 +1,7 @@
-#include "compare_ffn/sweep.hpp"
+#include "compare_ffn/report/sweep.hpp"
 
 #include "common/pages/figure.hpp"
-#include "compare_ffn/scaling_law.hpp"
+#include "compare_ffn/report/scaling_law.hpp"
 
 namespace gradus::apps {
 

@@ -2,8 +2,8 @@
 
 // What --sweep adds to a report: a figure, and over sizes and budgets a scaling law for each variant.
 
-#include "compare_ffn/charts.hpp"
-#include "compare_ffn/table.hpp"
+#include "compare_ffn/report/charts.hpp"
+#include "compare_ffn/report/table.hpp"
 
 namespace gradus::apps {
 

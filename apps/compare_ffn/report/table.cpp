@@ -1,4 +1,4 @@
-#include "compare_ffn/table.hpp"
+#include "compare_ffn/report/table.hpp"
 
 #include <algorithm>
 #include <map>

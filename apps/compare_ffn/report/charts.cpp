@@ -1,4 +1,4 @@
-#include "compare_ffn/charts.hpp"
+#include "compare_ffn/report/charts.hpp"
 
 #include "common/pages/figure.hpp"
 

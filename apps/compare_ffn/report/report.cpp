@@ -1,4 +1,4 @@
-#include "compare_ffn/report.hpp"
+#include "compare_ffn/report/report.hpp"
 
 #include <set>
 
@@ -6,7 +6,7 @@
 #include "common/pages/markup.hpp"
 #include "common/pages/page.hpp"
 #include "compare_ffn/folder.hpp"
-#include "compare_ffn/sweep.hpp"
+#include "compare_ffn/report/sweep.hpp"
 
 namespace gradus::apps {
 
