@@ -113,11 +113,11 @@ add_library(gradus_remote STATIC common/hub/download.cpp common/hub/file_hash.cp
                                  common/sources/parquet.cpp)
 target_link_libraries(gradus_remote PUBLIC gradus_cli PRIVATE gradus_downloads)
 target_compile_options(gradus_remote PRIVATE ${gradus_light_optimisation})
-add_library(gradus_jinja STATIC common/chat/jinja.cpp)
+add_library(gradus_jinja STATIC common/sources/jinja.cpp)
 target_include_directories(gradus_jinja PUBLIC ${apps})
 target_link_libraries(gradus_jinja PUBLIC gradus_files PRIVATE gradus_minja)
 target_compile_options(gradus_jinja PRIVATE ${gradus_light_optimisation})
-add_library(gradus_sources STATIC common/chat/prompter.cpp common/sources/inputs.cpp common/sources/stored_model.cpp)
+add_library(gradus_sources STATIC common/sources/prompter.cpp common/sources/inputs.cpp common/sources/stored_model.cpp)
 target_link_libraries(gradus_sources PUBLIC gradus_remote gradus_embedded gradus_jinja)
 set_target_properties(gradus_cli gradus_remote gradus_sources PROPERTIES UNITY_BUILD ON)
 

@@ -2,8 +2,8 @@
 
 #include <iostream>
 
-#include "common/chat/prompter.hpp"
 #include "common/cli/dispatch.hpp"
+#include "common/sources/prompter.hpp"
 #include "common/sources/stored_model.hpp"
 #include "generate/sampling_flags.hpp"
 #include "gradus/io/model_folder.hpp"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/chat/prompter.hpp"
+#include "common/sources/prompter.hpp"
 #include "gradus/nn/gpt/config.hpp"
 #include "gradus/ops/cast.hpp"
 

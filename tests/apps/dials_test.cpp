@@ -24,7 +24,7 @@ TEST_CASE("a run with a dial repeats from its config.toml, resumes to the same b
     const double scored = work.run("evaluate whole --data val.txt --json").json()["loss"];
     CHECK(scored == doctest::Approx(whole["val_loss"].get<double>()).epsilon(1e-4));
     const bool is_sampled = flags.find("sampled") != std::string::npos;
-    CHECK((contents(work / "whole/metrics.jsonl").find("\"sampled_classes\":64") != std::string::npos) ==
+    CHECK((contents(work / "whole/metrics.jsonl").find("\"sampled_classes\": 64") != std::string::npos) ==
           is_sampled);
   }
   CHECK(Json::parse(contents(work / "whole/model/config.json"))["ffn_options"]["mask"] == "none");

@@ -85,7 +85,7 @@ TEST_CASE("a user's files inside a comparison and a prepared folder are kept") {
   const io::Path model =
       work.run(compare + "--lrs 0.01,0.02").json()["variants"][0]["models"][0].get<std::string>();
   work.write(model / "notes.txt", "mine");
-  work.run(compare + "--seed 5").json();
+  work.run(compare + "--seed 5 --search none").json();
   CHECK(contents(work / model / "notes.txt") == "mine");
   CHECK(!exists(work / model / "model.safetensors"));
   CHECK(!exists(work / "ffn/search.csv"));

@@ -5,7 +5,7 @@ target_link_libraries(interpreter PRIVATE gradus_double_derivatives)
 add_dependencies(tests interpreter)
 
 set(compare ${GRADUS_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/compare.py $<TARGET_FILE:interpreter>)
-add_test(NAME peer/random_programs COMMAND ${compare} --count 600)
+add_test(NAME peer/random_programs COMMAND ${compare} --count 900)
 set_tests_properties(peer/random_programs PROPERTIES LABELS peer)
 add_test(NAME slow/random_programs COMMAND ${compare} --count 100000)
 set_tests_properties(slow/random_programs PROPERTIES LABELS slow TIMEOUT 7200)

@@ -2,11 +2,11 @@
 
 #include <charconv>
 
-#include "common/chat/prompter.hpp"
 #include "common/cli/progress.hpp"
 #include "common/embedded.hpp"
 #include "common/sources/earlier_data_rules.hpp"
 #include "common/sources/parquet.hpp"
+#include "common/sources/prompter.hpp"
 #include "common/sources/stored_model.hpp"
 #include "gradus/data/corpus.hpp"
 #include "gradus/data/learn_bpe.hpp"

@@ -27,11 +27,11 @@ void check_encoding() {
   expect_row("second targets", targets[1], {kNo, kNo, kNo, 'd', kEnd, kNo, kNo, kNo, kNo, kNo});
 }
 
-void update_with_adamw(CopiedModel& gpt, const Floats& loss, double lr) {
+void update_weights(CopiedModel& gpt, const Floats& loss, double lr) {
   loss.backward();
   const NoGrad no_grad;
   for (Trained& trained : gpt.weights) {
-    adamw_step(trained.weight, trained.weight.grad(), trained.moments, lr);
+    (trained.is_hidden_matrix ? muon_step : adamw_step)(trained.weight, trained.weight.grad(), trained.moments, lr);
     trained.weight.zero_grad();
   }
 }
@@ -117,10 +117,10 @@ void tune_assistant() {
   };
 
   for (int done = 0; done < 400; ++done)
-    update_with_adamw(gpt, masked_loss(forward(gpt.model, both.inputs), both.targets),
-                      0.005 * std::min((done + 1) / 20.0, 1 - done / 400.0));
+    update_weights(gpt, masked_loss(forward(gpt.model, both.inputs), both.targets),
+                   0.02 * std::min((done + 1) / 20.0, 1 - done / 400.0));
   const Preference reference = report("tuning on both kinds of answer");
-  for (int done = 0; done < 20; ++done) update_with_adamw(gpt, dpo_loss(preference(), reference, 0.5), 1e-4);
+  for (int done = 0; done < 30; ++done) update_weights(gpt, dpo_loss(preference(), reference, 0.5), 2e-4);
   const Preference tuned = report("DPO");
   fmt::print("\n");
   expect(mean(exp(tuned.chosen) - exp(reference.chosen)).item() > 0,

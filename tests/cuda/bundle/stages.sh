@@ -273,7 +273,7 @@ stage_settings() {
   check dropout setting dropout "${text[@]}" --dropout 0.1
   check documents setting documents --data "$scratch/documents.jsonl" --val-tokens 64 --mask-documents
   check prompts setting prompts --data "$scratch/prompts.jsonl"
-  check 'odd context' setting 'odd context' "${text[@]}" --context $((context - 24)) --step-tokens $((size[-1] / context * (context - 24)))
+  check 'odd context' setting 'odd context' "${text[@]}" --context $((context - 24)) --step-tokens $((size[-1] * (context - 24) / context))
   check 'long context' setting 'long context' "${text[@]}" --context "$long"
   check routed setting routed "${text[@]}" --ffn dsmfn:active=2:width=full
 }

@@ -40,7 +40,8 @@ class InputEmbedding : public nn::Module<T, D> {
     const Index start = pass.cache() == nullptr ? 0 : pass.cache()->length;
     const auto [end, position_ids, masks, is_real] = positions_of(inputs, config_, start, separator.value_or(-1));
     auto x = inputs.ids.defined() ? look_up(inputs.ids) : inputs.embeddings;
-    nn::Positions<T, D>& positions = pass.positions = {.masks = masks, .ids = inputs.ids, .is_real = is_real};
+    nn::Positions<T, D>& positions = pass.positions;
+    positions = nn::Positions<T, D>{.masks = masks, .ids = inputs.ids, .is_real = is_real};
     if (masks && config_.reads_previous_token())
       positions.follows = has_predecessor(masks->attention_mask, masks->document_starts, x.size(1));
     x = mixer_(x, inputs.ids, positions.follows, pass.cache());

@@ -1,6 +1,6 @@
-#include "common/chat/prompter.hpp"
+#include "common/sources/prompter.hpp"
 
-#include "common/chat/jinja.hpp"
+#include "common/sources/jinja.hpp"
 #include "common/sources/stored_model.hpp"
 
 namespace gradus::apps {

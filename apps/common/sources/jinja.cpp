@@ -1,4 +1,4 @@
-#include "common/chat/jinja.hpp"
+#include "common/sources/jinja.hpp"
 
 #include <sys/resource.h>
 #include <sys/socket.h>
