@@ -50,7 +50,7 @@ def flags_of(build: Path) -> list[str]:
         for word in shlex.split(re.sub(r"-isystem[ =]", "-isystem", entry["command"])):
             if word.startswith(("-I", "-isystem")):
                 folders[word] = None
-            elif word.startswith("-D") and word not in ("-DGRADUS_CUDA_EMULATOR", "-DNDEBUG"):
+            elif word.startswith("-D") and word not in ("-DGRADUS_CUDA_EMULATOR", "-DNDEBUG", "-DNB_BUILD"):
                 macros.setdefault(word.split("=")[0], word)
     macros.pop("-DGRADUS_EXTENSIONS", None)
     return ["-std=c++20", "-march=native", "-w", "-Itests/fuzz", "-Iapps/examples", *folders, *macros.values()]

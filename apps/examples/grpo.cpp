@@ -14,8 +14,9 @@ constexpr Index kPrompt = 4, kAnswer = 3, kGroup = 8;
 
 /// Two numbers below 100. One in eleven of these problems is kept for the test.
 Index draw_problem(Rng& rng) {
-  const auto problem = static_cast<Index>(rng.uniform() * 10'000);
-  return problem % 11 == 0 ? draw_problem(rng) : problem;
+  Index problem = 0;
+  while (problem % 11 == 0) problem = static_cast<Index>(rng.uniform() * 10'000);
+  return problem;
 }
 Ids prompt_of(Index problem) { return {problem / 1000, problem / 100 % 10, problem / 10 % 10, problem % 10}; }
 

@@ -88,8 +88,8 @@ void limit_memory() {
 /// Answers each request with "+" and the text, or with "-" and an error.
 [[noreturn]] void serve(int socket, const std::string& source, const std::tm& now) {
   limit_memory();
-  for (const int ending : {SIGPROF, SIGSEGV, SIGABRT}) std::signal(ending, SIG_DFL);
-  std::signal(SIGINT, SIG_IGN);
+  for (const int ending : {SIGPROF, SIGSEGV, SIGABRT}) std::ignore = std::signal(ending, SIG_DFL);
+  std::ignore = std::signal(SIGINT, SIG_IGN);
   const auto builtins = functions(now);
   std::shared_ptr<minja::TemplateNode> parsed;
   while (const auto request = receive_text(socket)) {

@@ -38,7 +38,7 @@ void compare_with_swiglu(const std::string& text) {
   constexpr int kSeeds = 5;
   constexpr double kT = 2.776;  // 95% of Student's t with 4 degrees of freedom lies within this.
   nn::register_variant<StudentLayer>("yours");
-  const SplitText split(bytes_of(text));
+  const SplitText split(byte_tokens(text));
 
   fmt::print("\nThe loss on unseen text:\n{:>6}{:>10}{:>10}{:>12}\n", "Seed", "Yours", "SwiGLU", "Difference");
   std::vector<double> yours, swiglu;

@@ -129,7 +129,7 @@ void check_training_loop() {
 
 void show_overfitting(const std::string& text) {
   constexpr Index kTime = 32;
-  const Split split = hold_out(bytes_of(text.substr(0, 4000)), 1000);
+  const Split split = hold_out(byte_tokens(text.substr(0, 4000)), 1000);
   const auto gpt_with = [](Index layers, double deviation) {
     return CopiedModel(nn::Gpt<float>(
         {.vocab = 256, .context = kTime, .layers = layers, .dim = 64, .ffn = "swiglu", .init_deviation = deviation},

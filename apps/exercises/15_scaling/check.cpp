@@ -62,7 +62,7 @@ void check_scaling() {
 
 void test_scaling_law(const std::string& text) {
   constexpr double kLargeBudget = 40e9;
-  const SplitText split(bytes_of(text));
+  const SplitText split(byte_tokens(text));
   fmt::print("\n{:>8}{:>12}{:>8}{:>8}\n", "GFLOP", "Parameters", "Steps", "Loss");
   std::vector<Run> runs;
   for (const double flops : {1e9, 4e9, 16e9}) {

@@ -6,7 +6,7 @@
 
 namespace gradus::course {
 
-inline std::vector<Index> bytes_of(const std::string& text) {
+inline std::vector<Index> byte_tokens(const std::string& text) {
   std::vector<Index> bytes;
   for (const unsigned char byte : text) bytes.push_back(byte);
   return bytes;

@@ -214,8 +214,8 @@ template <Floating T, Device D>
 void save_model(const nn::Gpt<T, D>& model, const Path& folder, const ModelExtras& extras = {}) {
   ModelExtras all = extras;
   if (!all.source && model.source()) all.source = *model.source();
-  if (detail::removes_units(model.config()))
-    return save_model(detail::without_removed_units(as_saved(model, "")), folder, all);
+  const auto stored =
+      detail::removes_units(model.config()) ? detail::without_removed_units(as_saved(model, "")) : model;
   const std::optional<Index> separator = model.document_separator();
   all.config[detail::kSeparatorKey] = separator ? detail::Json(*separator) : detail::Json();
 
@@ -226,8 +226,8 @@ void save_model(const nn::Gpt<T, D>& model, const Path& folder, const ModelExtra
   detail::StagedFiles::finish(place);
   {
     const detail::StagedFiles staged(place);
-    all.dtype = detail::save_weights(model, staged.path() / detail::kWeightsFile, all);
-    detail::replace_model(staged, place, detail::files_beside_weights(model.config(), all));
+    all.dtype = detail::save_weights(stored, staged.path() / detail::kWeightsFile, all);
+    detail::replace_model(staged, place, detail::files_beside_weights(stored.config(), all));
   }
   if (is_new) detail::move_into_place(place, target);
 }
