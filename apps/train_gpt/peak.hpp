@@ -14,16 +14,17 @@ namespace gradus::apps {
 template <Floating T, Device D>
 double peak_flops() {
 #ifdef GRADUS_HAS_CUDA
-  constexpr std::pair<std::string_view, double> kTeraflops[] = {
-      {"H100 PCIe", 756}, {"H100 NVL", 835}, {"H200 NVL", 835}, {"H100", 989},
-      {"H200", 989},      {"A100", 312},     {"L40S", 362},     {"RTX 4090", 165}};
-  int device = 0;
-  cudaDeviceProp properties{};
-  if (D::kIsHost || !std::same_as<T, bf16> || cudaGetDevice(&device) != cudaSuccess ||
-      cudaGetDeviceProperties(&properties, device) != cudaSuccess)
-    return NAN;
-  for (const auto& [name, teraflops] : kTeraflops) {
-    if (std::string_view(properties.name).find(name) != std::string_view::npos) return teraflops * 1e12;
+  if constexpr (!D::kIsHost && std::same_as<T, bf16>) {
+    constexpr std::pair<std::string_view, double> kTeraflops[] = {
+        {"H100 PCIe", 756}, {"H100 NVL", 835}, {"H200 NVL", 835}, {"H100", 989},
+        {"H200", 989},      {"A100", 312},     {"L40S", 362},     {"RTX 4090", 165}};
+    int device = 0;
+    cudaDeviceProp properties{};
+    if (cudaGetDevice(&device) != cudaSuccess || cudaGetDeviceProperties(&properties, device) != cudaSuccess)
+      return NAN;
+    for (const auto& [name, teraflops] : kTeraflops) {
+      if (std::string_view(properties.name).find(name) != std::string_view::npos) return teraflops * 1e12;
+    }
   }
 #endif
   return NAN;
