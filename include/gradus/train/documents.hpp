@@ -68,8 +68,10 @@ Tensor<typename Model::parameter_type, D> training_loss(const Model& model, cons
     const Index vocab = model.config().vocab;
     if (sample_size >= vocab) return mean_loss(model, batch);
     typename Model::Inputs inputs{batch.inputs};
-    if (batch.inputs.rank() == 3)
-      inputs = {.ids = batch.inputs.select(1, 0), .document_ids = batch.inputs.select(1, 1)};
+    if (batch.inputs.rank() == 3) {
+      inputs.ids = batch.inputs.select(1, 0);
+      inputs.document_ids = batch.inputs.select(1, 1);
+    }
     using P = typename Model::parameter_type;
     if (auto* scalars = nn::Scalars<P, D>::current())
       scalars->add("sampled_classes", full<P, D>({}, static_cast<double>(sample_size)));
