@@ -54,7 +54,7 @@ if(GRADUS_BUILDS_CUDA)
   target_include_directories(nvcc_op_table PRIVATE .. ${PROJECT_SOURCE_DIR}/apps)
   target_link_libraries(nvcc_op_table PRIVATE gradus_cuda)
   add_custom_target(nvcc_objects)
-  add_dependencies(nvcc_objects nvcc_op_table gradus_cuda_models_float gradus_cuda_models_bf16)
+  add_dependencies(nvcc_objects nvcc_op_table gradus_cuda_models_bf16)
 endif()
 
 add_subdirectory(bundle)
