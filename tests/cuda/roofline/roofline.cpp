@@ -38,6 +38,10 @@ std::vector<Launch> count_step(const std::string& name, unsigned sampled_blocks)
   const auto batches = [&](Index /*first*/, Index /*count*/) { return data::Batch<Cuda>{ids, ids}; };
   train::Trainer<bf16, Cuda> trainer(model, {.steps = 10, .batch = kBatch, .optimizer = "adamw"}, batches,
                                      {.may_record = false});
+  // Most blocks do not run, so the loss may be a NaN, which would skip the update. Keep the plan of an empty step.
+  trainer.optimizer.step();
+  Cuda::synchronize();
+  counter.idle_kernel = "PlanStep";
   for (const unsigned blocks : {8U, sampled_blocks}) {  // The first step also fills caches and makes plans.
     Cuda::synchronize();
     counter.sampled_blocks = blocks;

@@ -35,10 +35,14 @@ inline std::string kernel_name(const std::type_info& signature) {
 class TrafficCounter final : public Observer {
  public:
   unsigned sampled_blocks = 1;
+  std::string idle_kernel;  ///< A kernel with this in its name counts as a launch, and does not run.
   std::vector<Launch> launches;
 
   void run_grid(const std::type_info& signature, unsigned blocks,
                 const std::function<void(unsigned)>& run_block) override {
+    const std::string name = kernel_name(signature);
+    if (!idle_kernel.empty() && name.find(idle_kernel) != std::string::npos)
+      return launches.push_back({name, 0, 0});
     const auto sample = [&](unsigned block, double weight) {
       cache_.clear();
       weight_ = weight;
@@ -57,7 +61,7 @@ class TrafficCounter final : public Observer {
       for (const double moved : {tensor.read, tensor.written})
         bytes += is_shared ? std::min(moved, tensor.size) : moved;
     }
-    launches.push_back({kernel_name(signature), 0, bytes});
+    launches.push_back({name, 0, bytes});
   }
 
   void on_access(const void* address, std::size_t /*bytes*/, bool is_store) override {
