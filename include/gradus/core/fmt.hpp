@@ -13,7 +13,14 @@
 #if defined(__NVCC__) && !__has_include(<fmt/base.h>) && !defined(FMT_USE_CONSTEXPR)
 #define FMT_USE_CONSTEXPR 1
 #endif
+// At -O3, g++ 12 and 13 report overflows in fmt 9 that cannot happen.
+#pragma GCC diagnostic push
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#endif
 #include <fmt/format.h>
+#pragma GCC diagnostic pop
 
 // fmt was included before this file, and so expects its library. These are the definitions that the library has.
 #ifdef GRADUS_FMT_CAME_FIRST
