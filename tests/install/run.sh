@@ -20,10 +20,11 @@ build_classifier() {
   cmake -S classifier -B "$1" -DWAY="$1" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "${@:2}" >"$1.log"
   cmake --build "$1" >>"$1.log"
   "$1/classifier"
-  [ "$(grep -c '"command"' "$1/compile_commands.json")" = 2 ] || fail "Gradus added files to the build"
-  ! grep -q -e -march -e ' -O' -e ' -W' "$1/compile_commands.json" || fail "Gradus added flags to the build"
-  ! grep '"command".*unrelated' "$1/compile_commands.json" | grep -q -e -std -e ' -I' -e ' -D' || fail "Gradus set global flags"
-  [ -z "$(find "$1" -name 'libgradus*')" ] || fail "Gradus built a library that nothing links"
+  grep '"command"' "$1/compile_commands.json" | grep -v cudnn.cpp >commands.txt # Where there is cuDNN, it needs that file.
+  [ "$(wc -l <commands.txt)" = 2 ] || fail "Gradus added files to the build"
+  ! grep -q -e -march -e ' -O' -e ' -W' commands.txt || fail "Gradus added flags to the build"
+  ! grep unrelated commands.txt | grep -q -e -std -e ' -I' -e ' -D' || fail "Gradus set global flags"
+  [ -z "$(find "$1" -name 'libgradus*' ! -name 'libgradus_cudnn*')" ] || fail "Gradus built a library that nothing links"
   [ ! -e "$1/CTestTestfile.cmake" ] || fail "Gradus added tests"
 }
 

@@ -85,7 +85,7 @@ class Promises(unittest.TestCase):
         ):
             del before["flops_per_token"]  # It is now a mean over the run.
             self.assertEqual({key: now[key] for key in before}, before)
-        self.result(CURRENT, f"compare_ffn {SMALL} --seeds 1 --variants gelu,relu2 --overwrite --out ffn")
+        self.result(CURRENT, f"compare_ffn {SMALL} --seeds 1 --lr 0.02 --variants gelu,relu2 --overwrite --out ffn")
         self.assertEqual(len(list((self.work / "ffn/runs").iterdir())), 2)
 
 
