@@ -86,7 +86,7 @@ class Promises(unittest.TestCase):
             del before["flops_per_token"]  # It is now a mean over the run.
             self.assertEqual({key: now[key] for key in before}, before)
         self.result(CURRENT, f"compare_ffn {SMALL} --seeds 1 --lr 0.02 --variants gelu,relu2 --overwrite --out ffn")
-        self.assertEqual(len(list((self.work / "ffn/runs").iterdir())), 2)
+        self.assertEqual(len(list((self.work / "ffn/runs").glob("[!.]*"))), 2)
 
 
 if __name__ == "__main__":
