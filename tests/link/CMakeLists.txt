@@ -3,6 +3,9 @@ file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/inclu
      ${PROJECT_SOURCE_DIR}/include/gradus/*.hpp)
 list(FILTER headers EXCLUDE REGEX compiled/compiled)  # It needs its library.
 list(FILTER headers EXCLUDE REGEX backend/cuda/)  # The emulated tests link these from several files.
+if(NOT DLPACK_INCLUDE_DIR)
+  list(REMOVE_ITEM headers gradus/io/dlpack.hpp)
+endif()
 list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
 string(JOIN "" includes ${headers})
 file(CONFIGURE OUTPUT every_header.hpp CONTENT "${includes}")
@@ -10,7 +13,7 @@ file(CONFIGURE OUTPUT every_header.hpp CONTENT "${includes}")
 add_library(every_header OBJECT EXCLUDE_FROM_ALL every_header.cpp)
 target_include_directories(every_header PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(every_header PRIVATE ${quick_to_compile})
-target_link_libraries(every_header PUBLIC gradus $<TARGET_NAME_IF_EXISTS:gradus_files>)
+target_link_libraries(every_header PUBLIC gradus gradus_dlpack $<TARGET_NAME_IF_EXISTS:gradus_files>)
 
 add_executable(two_files EXCLUDE_FROM_ALL two_files.cpp)
 target_link_libraries(two_files PRIVATE every_header)

@@ -33,8 +33,7 @@ if [ "$(uname -m)" = x86_64 ]; then # For the stage `cpu`. This build also finds
   cmake -S "$checkout" -B "$build/avx512" "${options[@]}" -DGRADUS_CUDA=OFF -DGRADUS_TESTS=OFF -DGRADUS_ARCH=x86-64-v4 \
     -DCMAKE_CXX_FLAGS=-mavx512bf16 -DCMAKE_DISABLE_FIND_PACKAGE_minja=ON >/dev/null
   cmake --build "$build/avx512" -j "$jobs" --target bench
-  cp "$build/avx512/apps/bench" "$build/bench-avx512"
-  programs+=("$build/bench-avx512")
+  programs+=("bench-avx512=$build/avx512/apps/bench")
 fi
 commit=$(git -C "$checkout" describe --always --dirty 2>/dev/null) || true
 "$here/pack.sh" "$bundle" "$(<"$generated/description.txt")${commit:+, from commit $commit}" "${programs[@]}"
