@@ -84,7 +84,7 @@ way_optional() {
   lacks libssl-dev "README.md --tokenizer owner/model" OpenSSL
   lacks libcurl4-openssl-dev "README.md --tokenizer owner/model" libcurl
   lacks libpcre2-dev "README.md --tokenizer bpe:300" PCRE2
-  as root "sed 's/\"normalizer\": *null/\"normalizer\": {\"type\": \"NFC\"}/' /tmp/tokens/tokenizer.json >/tmp/nfc.json"
+  as root "sed '1s/{/{\"normalizer\": {\"type\": \"NFC\"},/' /tmp/tokens/tokenizer.json >/tmp/nfc.json"
   lacks libutf8proc-dev "README.md --tokenizer /tmp/nfc.json" libutf8proc-dev
   lacks zlib1g-dev /tmp/a.gz zlib1g-dev
   lacks libzstd-dev /tmp/a.zst libzstd-dev
