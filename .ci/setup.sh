@@ -23,7 +23,6 @@ fi
 cuda_headers=$(nvcc --dryrun -x cu -c /dev/null 2>&1 | sed -n 's/^#\$ INCLUDES="-I\([^"]*\)".*/\1/p')
 
 jobs=$(sh third_party/jobs.sh)
-export GLIBC_TUNABLES=glibc.malloc.hugetlb=1 # Huge pages save clang a fifth of its time on a virtual machine.
 common_options="-DGRADUS_WERROR=ON -DGRADUS_ARROW_ROOT=$oracles"
 # g++ is a fifth faster when it does not collect garbage until it holds 3 GB.
 test_options="$common_options -DGRADUS_PYTHON=$python -DGRADUS_TEST_EXERCISES=ON -DCMAKE_CXX_FLAGS=--param=ggc-min-heapsize=3000000"
