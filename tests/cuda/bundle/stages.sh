@@ -37,7 +37,7 @@ enter_stage() {
   python=${PYTHON:-python3}
   wrapper=()
   user_library_path=${LD_LIBRARY_PATH:-}
-  export TMPDIR=$scratch GRADUS_APPS=$scratch/programs
+  export TMPDIR=$scratch GRADUS_APPS=$scratch/bin
   PATH=$GRADUS_APPS:$PATH
   # shellcheck source=/dev/null # The setup stage writes it.
   [ ! -e "$scratch/machine.sh" ] || source "$scratch/machine.sh"
@@ -314,7 +314,7 @@ stage_torch() {
 
 torch_cpu_step() {
   export LD_LIBRARY_PATH=$user_library_path
-  "$python" -c 'import torch' 2>/dev/null || { skip "$python has no PyTorch" && return; }
+  "$python" -c 'import torch' 2>/dev/null || skip "$python has no PyTorch" || return
   timed "$1" "$python" -B "$bundle/torch_step.py" "${@:2}"
 }
 
