@@ -28,6 +28,7 @@ STAGES = [
     "speed",
     "settings",
     "programs",
+    "cpu",
     "torch",
     "sanitizer",
 ]
@@ -293,7 +294,8 @@ class Whole(BundleTest):
             self.set_in_manifest("has_cudnn=true")
         stages = self.check(status=0)
         self.assertEqual(list(stages), STAGES)
-        self.assert_results(list(stages.values())[:9], ["passed"] * 9)
+        self.assert_results(list(stages.values())[:10], ["passed"] * 10)
+        self.assertNotIn("No such file", self.output)
         self.assertIn("ms a step", self.log)
         command = [TESTS, "--source-file=*/device/*", "--list-test-cases", "--no-intro"]
         cases = [line for line in subprocess.check_output(command, text=True).splitlines() if line[0] not in "[="]
