@@ -33,7 +33,7 @@ STAGES = [
     "sanitizer",
 ]
 COREUTILS = (
-    "cat chmod cp cut dirname head mkdir mktemp mv nproc pr realpath rm seq stat tail tee timeout touch tr wc"
+    "cat chmod cp cut dirname head mkdir mktemp mv nproc pr realpath rm seq stat tail tee timeout touch tr uniq wc"
 )
 REAL = {
     name: f'exec {shlex.quote(str(path))} "$@"'
@@ -296,6 +296,7 @@ class Whole(BundleTest):
         self.assertEqual(list(stages), STAGES)
         self.assert_results(list(stages.values())[:10], ["passed"] * 10)
         self.assertNotIn("No such file", self.output)
+        self.assertNotIn("command not found", self.log.replace("python3: command not found", ""))
         self.assertIn("ms a step", self.log)
         command = [TESTS, "--source-file=*/device/*", "--list-test-cases", "--no-intro"]
         cases = [line for line in subprocess.check_output(command, text=True).splitlines() if line[0] not in "[="]

@@ -26,7 +26,7 @@ add_stage training 35 'Short runs of each variant and a longer one, against the 
 add_stage replay 35 'CUDA graphs, and an exact resume'
 add_stage 124m 60 "Two steps of the 124M shapes, against the CPU's losses and gradient norms"
 add_stage speed 60 'Tokens a second, and the time of each kernel'
-add_stage settings 90 "train_gpt's speed with windows, dropout, documents, other contexts and routing"
+add_stage settings 80 "train_gpt's speed with windows, dropout, documents, other contexts and routing"
 add_stage programs 30 'generate, LoRA, gradcheck, inspect and compare_ffn'
 add_stage cpu 50 "The host's cores: a step on 1, 4 and all of them, in f32 and bf16, beside PyTorch"
 add_stage torch 100 'The same GPT-2 step under torch.compile, if there is a PyTorch'
@@ -320,8 +320,8 @@ torch_cpu_step() {
 
 stage_cpu() {
   local workload=small-swiglu seconds=1 program=bench cores type threads
-  if [ -e "$GRADUS_APPS/bench-avx512" ] && grep -q avx512_bf16 /proc/cpuinfo; then program=bench-avx512; fi
-  if grep -qs amx_bf16 /proc/cpuinfo; then report 'the CPU has AMX'; fi
+  if [[ -e $GRADUS_APPS/bench-avx512 && $(</proc/cpuinfo) = *avx512_bf16* ]]; then program=bench-avx512; fi
+  if [[ $(</proc/cpuinfo) = *amx_bf16* ]]; then report 'the CPU has AMX'; fi
   cores=$(nproc)
   if $is_emulated; then workload=tiny seconds=0; fi
   for type in f32 bf16; do
