@@ -26,6 +26,4 @@ jobs=$(sh third_party/jobs.sh)
 common_options="-DGRADUS_WERROR=ON -DGRADUS_ARROW_ROOT=$oracles"
 # g++ is a fifth faster when it does not collect garbage until it holds 3 GB.
 test_options="$common_options -DGRADUS_PYTHON=$python -DGRADUS_TEST_EXERCISES=ON -DCMAKE_CXX_FLAGS=--param=ggc-min-heapsize=3000000"
-sanitizer_options="$common_options -DGRADUS_CUDA=OFF -DGRADUS_MPI=OFF -DGRADUS_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None"
-slow_under_sanitizers='^apps/|^lessons/|^backend/attention|^check/gradcheck|^check/locate|^ops/table|^optim/training|^train/memory'
 sources() { git ls-files "$@"; }

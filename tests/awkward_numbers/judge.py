@@ -85,9 +85,11 @@ class Judge:
     def faults(self, scenario, actual):
         """For the output and each gradient: where it is wrong, and what was expected."""
         expected = self.precise(self.flushed(scenario.arrays) if self.is_fast_math else scenario.arrays)
-        right = self.agrees(scenario, actual, expected)
         is_awkward = [~np.isfinite(array) for array in scenario.arrays]
         is_awkward = np.any(is_awkward, 0) if self.reference.is_elementwise else any(map(np.any, is_awkward))
+        if self.is_fast_math and np.all(is_awkward):  # Even a shape may differ, as when NaN > 0 picks an element.
+            return [np.zeros(result.shape, bool) for result in actual], expected
+        right = self.agrees(scenario, actual, expected)
         for part in range(1, len(actual)):  # Whether a gradient that is not finite is infinite or NaN
             is_undefined = np.isnan(expected[part]) | (
                 np.isinf(expected[part]) & np.isnan(actual[part]) & is_awkward

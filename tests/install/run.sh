@@ -24,7 +24,8 @@ build_classifier() {
   [ "$(wc -l <commands.txt)" = 2 ] || fail "Gradus added files to the build"
   ! grep -q -e -march -e ' -O' -e ' -W' commands.txt || fail "Gradus added flags to the build"
   ! grep unrelated commands.txt | grep -q -e -std -e ' -I' -e ' -D' || fail "Gradus set global flags"
-  [ -z "$(find "$1" -name 'libgradus*' ! -name 'libgradus_cudnn*')" ] || fail "Gradus built a library that nothing links"
+  [ "$1" != cuda ] || find cuda -name 'libgradus_cudnn*' -delete # gradus::cuda links it.
+  [ -z "$(find "$1" -name 'libgradus*')" ] || fail "Gradus built a library that nothing links"
   [ ! -e "$1/CTestTestfile.cmake" ] || fail "Gradus added tests"
 }
 

@@ -59,7 +59,7 @@ class Formats(Workspace):
         ]:
             table = io.StringIO()
             csv.writer(table, **dialect).writerows(
-                [["id", "Text", ""], *([1, text, ""] for text in texts), [""] * 3, ["  "]]
+                [["id", "Text", ""], *([1, text, ""] for text in texts), [""] * 3, ["  "], [" ", "\t"]]
             )
             path = self.write(name, (title + table.getvalue()).encode(encoding))
             self.assert_same_ids(self.prepare(path, "--encoding", encoding.removesuffix("-sig")), expected)

@@ -13,7 +13,7 @@
 #if defined(__NVCC__) && !__has_include(<fmt/base.h>) && !defined(FMT_USE_CONSTEXPR)
 #define FMT_USE_CONSTEXPR 1
 #endif
-// At -O3, g++ 12 and 13 report overflows in fmt 9 that cannot happen.
+// At -O3, g++ 12 reports overflows in fmt 9 that cannot happen.
 #pragma GCC diagnostic push
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic ignored "-Wstringop-overflow"

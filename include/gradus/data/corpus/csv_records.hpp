@@ -132,12 +132,12 @@ class CsvRecords {
     take_rows(parser_->push(std::exchange(start_, {})));
   }
 
+  static bool is_blank(const std::string& cell) { return cell.find_first_not_of(" \t") == std::string::npos; }
+
   void take_rows(bool is_well_formed) {
     for (Row& row : std::exchange(parser_->rows, {})) {
       while (!row.empty() && row.back().empty()) row.pop_back();
-      const bool is_blank =
-          row.empty() || (row.size() == 1 && row[0].find_first_not_of(" \t") == std::string::npos);
-      if (rows_++ <= header_row_ || is_blank) continue;
+      if (rows_++ <= header_row_ || std::ranges::all_of(row, is_blank)) continue;
       if (row.size() > names_.size())
         reject_file(file_,
                     "row {} has {} cells, and the header {}; put quotes around a cell that holds the delimiter",
