@@ -57,6 +57,12 @@ def recurrence(b, a, state, axis):
     return torch.stack(states, axis)
 
 
+def layer_norm(x, weight, bias):
+    """The third derivative of PyTorch's own is wrong."""
+    centred = x - x.mean(-1, keepdim=True)
+    return centred * (centred.square().mean(-1, keepdim=True) + 0.1).rsqrt() * weight + bias
+
+
 def window_attention(q, k, v, window, softcap):
     scores = softcap * (q @ k.mT / math.sqrt(q.size(-1)) / softcap).tanh()
     visible = torch.ones(scores.shape[1:], dtype=torch.bool).tril().triu(1 - window)
@@ -307,9 +313,7 @@ OPS = {
     "softmax": Op(along, torch.softmax),
     "log_softmax": Op(along, torch.log_softmax),
     "index_select": Op(some_indices, lambda x, axis, *indices: x.index_select(axis, torch.tensor(indices))),
-    "layer_norm": Op(
-        ranked(1, 4, lambda g, s: ([s[-1:], s[-1:]], [])), lambda x, w, b: F.layer_norm(x, w.shape, w, b, 0.1)
-    ),
+    "layer_norm": Op(ranked(1, 4, lambda g, s: ([s[-1:], s[-1:]], [])), layer_norm),
     "rms_norm": Op(ranked(1, 4, lambda g, s: ([s[-1:]], [])), lambda x, w: F.rms_norm(x, w.shape, w, 0.1)),
     "cross_entropy": Op(
         ranked(2, 2, lambda g, s: ([], [g.randrange(s[1]) for _ in range(s[0])])),

@@ -3,7 +3,7 @@
 Two things make this a stricter oracle than plain PyTorch. Saved tensors are copies and graphs are never freed, so
 it has the right gradient even where PyTorch would throw. And a recomputed function is simply called.
 
-A comment that starts with "Listed" marks a difference that docs/autograd.md lists.
+A comment that starts with "Listed" marks a difference that docs/differences.md lists.
 """
 
 from typing import NamedTuple
@@ -46,6 +46,7 @@ WRITES = COMPOUND | {
     "slice+=": lambda x, y, *where: sliced(x, *where).add_(y),
 }
 REARRANGED = ("attention", "window_attention", "einsum")  # Their results may be permuted views.
+READ_BACK = ("cumprod", "linear_recurrence")  # Our derivatives read their results, and PyTorch's do not.
 HOOKS = [lambda gradient: gradient * -2, torch.tanh, lambda gradient: gradient * 3]
 
 # Parts of Gradus's messages
@@ -71,10 +72,12 @@ class Oracle:
         self.script = []  # The program with its `show` statements
         self.expected = []  # For each of those: it, the tensor or None, and the errors that have a cause by then
         self.causes = set()
+        self.recomputes_hook = False
         self.refusal = None  # PyTorch's message, if it refused the last statement
         self.outdated = set()  # Variables that may have missed a write
         # Sets of memory
         self.written, self.left, self.rearranged, self.watched_views = set(), set(), set(), set()
+        self.read_back = set()
         self.keep_alive = []  # So that no address is used twice
 
     def records(self):
@@ -138,6 +141,8 @@ class Oracle:
             y = y.clone(memory_format=torch.contiguous_format)  # Listed: a result's layout is not PyTorch's.
             if op in REARRANGED or (op.endswith("softmax") and numbers[0] % y.ndim != y.ndim - 1):
                 self.rearranged.add(memory_of(y))
+            if op in READ_BACK:
+                self.read_back.add(memory_of(y))
             return y
         if op == "dropout":
             first = self.drawn[numbers[0]]
@@ -155,6 +160,7 @@ class Oracle:
     def derivative(self, y, x):
         """Of Σ sin(y), in the graph."""
         need(self.records() and y.requires_grad and x.requires_grad)
+        need(memory_of(x) not in self.read_back)  # Listed
         # Listed: PyTorch's `grad` also adds to the gradients of tensors that retain theirs.
         need(not any(tensor.retains_grad for tensor in self.keep_alive))
         # Listed: PyTorch gives a view a new place in the graph when its memory is written.
@@ -168,6 +174,8 @@ class Oracle:
             self.causes.add("[own_product]")  # It is not marked as differentiable.
         if any(statement.op == "hook" and statement.numbers == (2,) for statement in self.program):
             self.causes.update(NO_FLOW)  # Listed: that hook writes to a gradient that is in the graph.
+        if self.recomputes_hook:
+            self.causes.add("registers hooks has no second derivative")  # Listed
         if x._is_view():
             self.watched_views.add(memory_of(x))
         return gradient.clone(memory_format=torch.contiguous_format)
@@ -240,6 +248,8 @@ class Oracle:
             return None
         need(tensor.requires_grad)
         if op in ("hook", "retain_grad"):
+            need(memory_of(tensor) not in self.read_back)  # Listed
+            self.recomputes_hook |= self.in_function()
             if tensor._is_view():
                 need(memory_of(tensor) not in self.written)
                 self.watched_views.add(memory_of(tensor))

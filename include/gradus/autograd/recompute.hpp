@@ -81,10 +81,14 @@ class Recomputation {
     value_.require_same(Fingerprint<D>(second.value), "recompute", kNotDeterministic);
     extra_.require_same(Fingerprint<D>(second.extra), "recompute", kNotDeterministic);
     require_same_nodes(second.root(), input_node.get(), start);
+    // A later pass would reach such a hook through both runs, and give it half a gradient each time.
+    const bool has_hooks = hook_changes() != hooks_before;
+    require(!has_hooks || !creates_graph(), "recompute",
+            "a function that registers hooks has no second derivative");
 
     // The extra result has a pass of its own, unless the function has hooks, which must see whole gradients.
     auto dextra = std::exchange(extra_gradient, {});
-    if (dextra.defined() && hook_changes() == hooks_before)
+    if (dextra.defined() && !has_hooks)
       Result{{}, second.extra}.backward({}, std::exchange(dextra, {}), true, start);
     Result{second.value, dextra.defined() ? second.extra : dextra}.backward(dy, dextra, false, start);
     if (input_node && input_node->gradient.defined()) dx += input_node->take();
