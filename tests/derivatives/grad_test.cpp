@@ -138,6 +138,17 @@ TEST_CASE("a GPT's Hessian times a vector matches differences of its gradient, w
   }
 }
 
+TEST_CASE("a hook in a recomputed function has a first derivative, and no second") {
+  const auto x = tensor<double>({1, 2}).requires_grad();
+  const auto hooked = [](const Double& input) {
+    const auto h = input * 3;
+    h.register_hook([](const Double& gradient) { return square(gradient); });
+    return square(h);
+  };
+  CHECK_VALUES(grad(sum(recompute(hooked, x)), x)[0], 108, 432);  // 3·(6x)²
+  CHECK_FAILS(grad(sum(recompute(hooked, x)), x, {.create_graph = true}), "no second derivative");
+}
+
 TEST_CASE("functional_call leaves the module as it was, even after an error") {
   Rng rng{1};
   const nn::Linear<double> layer(2, 1, rng);

@@ -81,7 +81,7 @@ class Recomputation {
     value_.require_same(Fingerprint<D>(second.value), "recompute", kNotDeterministic);
     extra_.require_same(Fingerprint<D>(second.extra), "recompute", kNotDeterministic);
     require_same_nodes(second.root(), input_node.get(), start);
-    // A later pass would reach such a hook through both runs, and give it half a gradient each time.
+    // A later pass would reach such a hook through both runs, and give it part of its gradient each time.
     const bool has_hooks = hook_changes() != hooks_before;
     require(!has_hooks || !creates_graph(), "recompute",
             "a function that registers hooks has no second derivative");
