@@ -66,8 +66,8 @@ void write_answers(const nn::Gpt<T, D>& model, const data::Tokenizer& tokenizer,
   };
   Progress progress("question", 0, std::ssize(questions));
   for (Index first = 0; first < std::ssize(questions); first += batch) {
-    const auto part =
-        std::span(questions.begin() + first, questions.begin() + std::min(first + batch, std::ssize(questions)));
+    const auto part = std::span(questions.begin() + first,
+                                questions.begin() + std::min<Index>(first + batch, std::ssize(questions)));
     nn::Sampling sampling{.temperature = 0, .vocab = tokenizer.size(), .stop_ids = stop_ids};
     std::vector<std::vector<Index>> prompts;
     for (const OpenQuestion& question : part) {
@@ -79,7 +79,7 @@ void write_answers(const nn::Gpt<T, D>& model, const data::Tokenizer& tokenizer,
       const std::vector<Index> ids = generator.tokens(row++);
       std::string bytes;
       for (const Index id :
-           std::span(ids).first(static_cast<std::size_t>(std::min(std::ssize(ids), allowed(question)))))
+           std::span(ids).first(static_cast<std::size_t>(std::min<Index>(std::ssize(ids), allowed(question)))))
         bytes += std::ranges::count(stop_ids, id) > 0 ? "" : tokenizer.token_bytes(id);
       question.written = answer_in(data::valid_utf8(bytes), question);
     }

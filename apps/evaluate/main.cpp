@@ -76,8 +76,8 @@ void score_answers(Request& request, const std::optional<data::Tokenizer>& token
                                              request.reading.example_options(tokenizer));
   Index longest = 0;
   for (const auto& question : questions)
-    longest = std::max(longest,
-                       std::ssize(question.prompt) + std::ssize(tokenizer->encode_continuation(question.expected)));
+    longest = std::max<Index>(
+        longest, std::ssize(question.prompt) + std::ssize(tokenizer->encode_continuation(question.expected)));
   request.options.context = request.model_context;
   request.window_for(longest, "question");
   apps::write_answers(io::load_model<T, D>(request.folder), *tokenizer, apps::stop_ids(request.folder, *tokenizer),

@@ -42,7 +42,7 @@ class Generator {
       require(!prompt.empty(), "generate", "the prompt must have at least one token");
       const Rng own = sequences_.empty() ? rng : rng.stream(std::to_string(sequences_.size()));
       sequences_.push_back({prompt, {own.key(), own.counter()}});
-      sequences_.back().kept = std::min({options_.kept_start, context_ / 4, std::ssize(prompt)});
+      sequences_.back().kept = std::min<Index>({options_.kept_start, context_ / 4, std::ssize(prompt)});
     }
   }
 
