@@ -297,6 +297,13 @@ def gated_branches(gate_up, weights, mask=1):
     return gated(gate_up).unflatten(-1, (3, -1)) * mask * weights[..., None]
 
 
+def exact_remainder(a, b):
+    """NumPy's value with PyTorch's gradient. PyTorch gives NaN when the quotient overflows."""
+    y = a.remainder(b)
+    y.data = torch.from_numpy(np.remainder(a.detach().numpy(), b.detach().numpy()))
+    return y
+
+
 add(
     {
         "add, broadcast": lambda x: x[0] + x[1],
@@ -312,7 +319,10 @@ add(
             1, i := x.indices("a v", x[0].size(1)), x[1][: len(i), : i.size(1)]
         ),
         "bincount": lambda x: x[0].new_zeros(7).index_add(0, x.indices("w", 7), x[0]),
-        "remainder": lambda x: (x[0] - 3.0001220703125).remainder(x[1]),
+        "remainder": (
+            lambda x: (x[0] - 3.0001220703125).remainder(x[1]),
+            {"rewritten": lambda x: exact_remainder(x[0] - 3.0001220703125, x[1])},
+        ),
         "kl_div": lambda x: F.kl_div(*x, reduction="batchmean"),
         "cross_entropy, probabilities": lambda x: F.cross_entropy(*x),
         "einsum": lambda x: torch.einsum("bij,kj->kbi", *x),
