@@ -61,7 +61,7 @@ inline std::string answer_in(const std::string& text, const OpenQuestion& questi
 template <Floating T, Device D>
 void write_answers(const nn::Gpt<T, D>& model, const data::Tokenizer& tokenizer, const std::vector<Index>& stop_ids,
                    Index batch, std::vector<OpenQuestion>& questions) {
-  const auto allowed = [&](const OpenQuestion& question) {
+  const auto allowed = [&](const OpenQuestion& question) -> Index {
     return 2 * std::ssize(tokenizer.encode_continuation(question.expected)) + 16;
   };
   Progress progress("question", 0, std::ssize(questions));
