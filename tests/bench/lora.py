@@ -6,6 +6,7 @@ Both start from one adapter, and train on the same four rows of 256 tokens at ev
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -70,9 +71,10 @@ def compare(apps: Path, folder: Path, steps: int, modes: list[str], flags: list[
     pages = [(MANUAL / name).read_text()[:3000] for name in ("data.md", "training.md", "autograd.md", "dsmfn.md")]
     rows = folder / "rows.jsonl"
     rows.write_text("".join(json.dumps({"prompt": "", "completion": page}) + "\n" for page in pages))
-    train: list[object] = [apps / "train_gpt", "--init", MODEL, "--data", rows, "--val", rows, "--json"]
+    copy = shutil.copy(rows, folder / "copy.jsonl")  # A file that --val names is never trained on.
+    train: list[object] = [apps / "train_gpt", "--init", MODEL, "--data", rows, "--val", copy, "--json"]
     train += f"--context {CONTEXT} --batch {ROWS} --lora {RANK} --lr {LR} --dtype f32 --sample-tokens 0".split()
-    train += ["--warmup", 0, "--decay", "none", "--clip", 0, "--weight-decay", 0, *flags]
+    train += ["--truncate", "--warmup", 0, "--decay", "none", "--clip", 0, "--weight-decay", 0, *flags]
     measured([*train, "--steps", 0, "--out", folder / "start"])
     ours = measured([*train, "--steps", steps, "--out", folder / "run"])
     metrics = [json.loads(line) for line in (folder / "run" / "metrics.jsonl").read_text().splitlines()]
