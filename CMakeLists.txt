@@ -4,6 +4,9 @@ include(packaging/version.cmake)
 project(gradus VERSION ${version} LANGUAGES CXX)
 
 if(PROJECT_IS_TOP_LEVEL)
+  # A package beside a folder of PATH, as in conda, would bring headers such as iconv.h that hide the system's.
+  set(gradus_ignore_path NO_SYSTEM_ENVIRONMENT_PATH)
+  set(CURL_NO_CURL_CMAKE ON)
   option(GRADUS_STATIC "Link the programs so that they need no library but C's" OFF)
   if(GRADUS_STATIC)
     set(CMAKE_FIND_LIBRARY_SUFFIXES .a)

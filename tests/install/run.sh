@@ -32,7 +32,13 @@ build_classifier() {
 install_library() {
   [ ! -d prefix ] || return 0
   copy_checkout
-  cmake -S gradus -B gradus/build -DGRADUS_TESTS=OFF -DGRADUS_CUDA=OFF -DGRADUS_MPI=OFF >install.log
+  # An environment that is only on PATH, as conda's is, must lend no library.
+  mkdir -p environment/bin
+  for name in fmt Eigen3 nlohmann_json CLI11 CURL; do
+    echo "message(FATAL_ERROR \"$name was looked for beside PATH\")" |
+      tee "environment/${name}Config.cmake" >"environment/${name}ConfigVersion.cmake"
+  done
+  PATH=$work/environment/bin:$PATH cmake -S gradus -B gradus/build -DGRADUS_TESTS=OFF -DGRADUS_CUDA=OFF -DGRADUS_MPI=OFF >install.log
   cmake --install gradus/build --prefix "$work/first prefix" >>install.log
   mv "first prefix" prefix
   rm -rf gradus
