@@ -43,10 +43,10 @@ struct SumColumnPieces {
     Wide<T>* sum = sums + number * lines.inner + column;
     const Index count = smaller(piece, lines.size - first);
     for (Index row = 0; row < count; row += 4) {  // Four rows at a time are few enough to stay in the cache.
+      const T* const four = rows + row * lines.inner;
       team.each(smaller(kColumns, lines.inner - column), [&](auto at) {
-        auto total = at.load(rows + row * lines.inner);
-        for (Index next = row + 1; next < smaller(row + 4, count); ++next)
-          total += at.load(rows + next * lines.inner);
+        auto total = at.load(four);
+        for (int next = 1; next < 4 && row + next < count; ++next) total += at.load(four + next * lines.inner);
         at.store(sum, row == 0 ? total : at.load(sum) + total);
       });
     }
