@@ -163,7 +163,9 @@ TEST_CASE("a bad comparison is refused by name, before anything is written") {
            {"--variants swiglu,swiglu@layers=9", "--equal steps, flops or time"},
            {"--variants swiglu,swiglu@threads=1", "got 'threads=1'"},
            {"--variants swiglu,swiglu@qk-norm=maybe", "swiglu@qk-norm=maybe: --qk-norm must be"},
+#ifdef GRADUS_WITH_PCRE2
            {"--variants swiglu,swiglu@tokenizer=bpe:300 --equal steps", "different texts"},
+#endif
            {"--variants swiglu,gelu@steps=3 --equal time", "leave out @steps"},
            {"--variants swiglu,gelu@dim=16 --sweep dim=16,32", "--sweep does too"},
            {"--sweep dim=16", "two or more"},
@@ -180,12 +182,15 @@ TEST_CASE("a bad comparison is refused by name, before anything is written") {
 TEST_CASE("variants differ in any setting, and each run is still train_gpt's") {
   const Workspace work;
   work.write("val.txt", contents(work / "text.txt").substr(50, 300));
-  const std::vector<std::pair<std::string, std::string>> cases{
+  std::vector<std::pair<std::string, std::string>> cases{
       {"swiglu@optimizer=adamw@hold=0", "--ffn swiglu --optimizer adamw --hold 0"},
       {"gelu@layers=2@qk-norm=true@context=8", "--ffn gelu --layers 2 --qk-norm --context 8"},
       {"@arch=modern@bigrams=64@dtype=bf16", "--arch modern --bigrams 64 --dtype bf16"},
-      {"dsmfn:preset=sparse@batch=4@mask-documents=true", "--ffn dsmfn:preset=sparse --batch 4 --mask-documents"},
-      {"swiglu@tokenizer=bpe:320@sampled-classes=64", "--ffn swiglu --tokenizer bpe:320 --sampled-classes 64"}};
+      {"dsmfn:preset=sparse@batch=4@mask-documents=true", "--ffn dsmfn:preset=sparse --batch 4 --mask-documents"}};
+#ifdef GRADUS_WITH_PCRE2
+  cases.emplace_back("swiglu@tokenizer=bpe:320@sampled-classes=64",
+                     "--ffn swiglu --tokenizer bpe:320 --sampled-classes 64");
+#endif
   std::string list = "swiglu";
   for (const auto& entry : cases) list += "," + entry.first;
   const std::string flags = "--val val.txt --dtype f32 ";

@@ -41,6 +41,9 @@ TEST_CASE("with no flags, evaluate gives a run's validation loss, whatever the r
       return choices[rng.below(std::ssize(choices))] + " ";
     };
     const std::string kind = one_of({"txt", "jsonl", "csv", "pairs.jsonl"});
+#ifndef GRADUS_WITH_CSV
+    if (kind == "csv ") continue;
+#endif
     std::string flags = "--data train." + kind + "--val val." + kind + (kind == "csv " ? "--text-field body " : "");
     if (rng.below(2) == 0) {
       flags += "--layers 1 --dim 32 --context 16 " + one_of({"", "--tokenizer starts.json"});
